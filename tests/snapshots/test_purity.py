@@ -1,0 +1,15 @@
+import anndata as ad
+
+import unbulk as ub
+
+
+def test_dna_purity(genomes, assert_unchanged):
+    obs, segments, snvs = genomes
+    called = ub.tl.purity(ad.AnnData(obs=obs[[]]), segments=segments, snvs=snvs, copy=True)
+    ploidy, estimates = called.obsm["purity_ploidy"], called.obsm["purity_estimates"]
+    assert_unchanged(consensus=called.obs, estimates=estimates, ploidy=ploidy, rtol=1e-4)
+
+
+def test_rna_purity(assert_unchanged):
+    bulk = ub.tl.purity(ub.datasets.endometrial_cohort()["rna"], copy=True)
+    assert_unchanged(purity=bulk.obs[["purity", "purity_sd"]], rtol=1e-4)
