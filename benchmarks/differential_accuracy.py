@@ -4,7 +4,6 @@ A case is TISSUE,SAMPLES,FOLD,SEED, which runs the six trials of ../shared/bench
 or `melanoma`, which splits real TCGA tumours into groups at random.
 """
 
-import logging
 import sys
 from pathlib import Path
 
@@ -59,7 +58,7 @@ def melanoma(n_splits: int = 5) -> str:
 
 
 if __name__ == "__main__":
-    logging.getLogger("unbulk").setLevel(logging.ERROR)
+    ub.settings.verbosity = "warning"
     for name in sys.argv[1:] or ALL_CASES:
         tissue, *numbers = name.split(",")
         print(f"{name}: {melanoma() if tissue == 'melanoma' else mixtures(tissue, *map(int, numbers))}", flush=True)

@@ -7,7 +7,6 @@ on inline data or on simulated sections keep their size.
 """
 
 import doctest
-import logging
 import sys
 import time
 import warnings
@@ -39,7 +38,7 @@ def timed(name, function):
 
 
 plt.switch_backend("agg")
-logging.getLogger("unbulk").setLevel(logging.ERROR)
+ub.settings.verbosity = "warning"
 warnings.simplefilter("ignore")
 simulate = ub.datasets.simulated_tumours
 cohort = simulate(**sizes)

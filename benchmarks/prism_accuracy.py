@@ -8,7 +8,6 @@ intervals: 90% intervals on the mixture cases of ../shared/bench.
 normals: the malignant share of TCGA's normal breast samples, which hold no cancer.
 """
 
-import logging
 import sys
 import warnings
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import unbulk as ub
-from unbulk._blocks import dense
+from unbulk._core.blocks import dense
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "shared/bench"))
 import accuracy
@@ -126,7 +125,7 @@ def normals() -> None:
 
 
 if __name__ == "__main__":
-    logging.getLogger("unbulk").setLevel(logging.WARNING)
+    ub.settings.verbosity = "warning"
     warnings.filterwarnings("ignore", "The reference has one donor")
     for part in sys.argv[1:] or ("fresh", "intervals", "normals"):
         {"fresh": fresh, "intervals": intervals, "normals": normals}[part]()

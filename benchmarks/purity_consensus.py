@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 import unbulk as ub
-from unbulk._log import logger
 
 TABLE = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables" / "purity_skandlab_consensus.tsv.gz"
 CALLERS = ["AbsCNseq", "ASCAT", "PurBayes", "ESTIMATE"]
@@ -24,7 +23,7 @@ def correlations(table: pd.DataFrame, estimates: list[str], consensus: str) -> p
 
 
 if __name__ == "__main__":
-    logger.setLevel("ERROR")
+    ub.settings.verbosity = "warning"
     published = pd.read_csv(TABLE, sep="\t").drop_duplicates("sample").set_index("sample")
     gaps = np.random.default_rng(0).random((len(published), len(CALLERS))) < 0.2
     nameless = dict(zip(CALLERS, "abcd", strict=True))

@@ -14,7 +14,6 @@ import pandas as pd
 from _measure import measure
 
 import unbulk as ub
-from unbulk._log import logger
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -54,7 +53,7 @@ if __name__ == "__main__":
     parser.add_argument("cohorts", nargs="*", default=["acc", "luad", "gbm", "skcm"])
     parser.add_argument("--folder", type=Path, default=DATA / "dna")
     arguments = parser.parse_args()
-    logger.setLevel("ERROR")
+    ub.settings.verbosity = "warning"
     truth = pd.read_csv(DATA / "tables" / "purity_absolute_pancanatlas.tsv.gz", sep="\t").dropna(subset="purity")
     truth = truth.drop_duplicates("array").set_index("array")
     results = {name: score(name, arguments.folder, truth) for name in arguments.cohorts}

@@ -10,13 +10,12 @@ import pandas as pd
 from _measure import measure
 
 import unbulk as ub
-from unbulk._log import logger
 
 BULK = Path(__file__).resolve().parents[2] / "shared" / "data" / "bulk"
 COHORTS = ("cptac_ucec_rna", "hgsc_hippen2023_bulk", "hgsc_lee2020_cohort", "pbmc_finotello2019_bulk")
 
 if __name__ == "__main__":
-    logger.setLevel("ERROR")
+    ub.settings.verbosity = "warning"
     for name in COHORTS:
         bulk = ad.read_h5ad(BULK / f"{name}.h5ad")
         ub.tl.purity(bulk)

@@ -1,6 +1,5 @@
 """Accuracy of the spot model: `python benchmarks/spatial_accuracy.py [sections] [simulated]`."""
 
-import logging
 import sys
 import warnings
 
@@ -93,7 +92,7 @@ def simulated() -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    logging.getLogger("unbulk").setLevel(logging.WARNING)
+    ub.settings.verbosity = "warning"
     warnings.filterwarnings("ignore", "Samples:")
     for study in (sections, simulated):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):

@@ -1,6 +1,5 @@
 """False positives and power of the spatial tests: `python benchmarks/spatial_null.py [neighbours] [regions]`."""
 
-import logging
 import sys
 
 import anndata as ad
@@ -104,7 +103,7 @@ def neighbours() -> None:
 
 
 if __name__ == "__main__":
-    logging.getLogger("unbulk").setLevel(logging.WARNING)
+    ub.settings.verbosity = "warning"
     for study in (neighbours, regions):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             study()

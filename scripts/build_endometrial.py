@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from unbulk._crosstalk.pairs import read_pairs
 from unbulk._io.genes import locate_genes
-from unbulk._methods.crosstalk.pairs import read_pairs
-from unbulk._models.purity.rna import load_model
+from unbulk._purity.rna import load_model
 from unbulk.datasets._simulated_genes import NAMED_GENES
 
 TARGET = Path(__file__).resolve().parents[1] / "src" / "unbulk" / "_data"

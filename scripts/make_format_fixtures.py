@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import unbulk as ub
-from unbulk._results import FORMAT_VERSION
+from unbulk._core.results import FORMAT_VERSION
 
 FOLDER = Path(__file__).parents[1] / "tests" / "fixtures" / f"format_{FORMAT_VERSION}"
 ODD_TYPE = "T/NK (CD8+)"

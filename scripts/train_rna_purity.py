@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from unbulk._io.genes import gene_info, locate_genes
-from unbulk._models.purity.estimate import estimate_purity, estimate_scores
-from unbulk._models.purity.rna import NORMAL_LIKE, RnaModel, gene_folds, normal_scores
+from unbulk._purity.estimate import estimate_purity, estimate_scores
+from unbulk._purity.rna import NORMAL_LIKE, RnaModel, gene_folds, normal_scores
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"

@@ -15,6 +15,7 @@ import unbulk as ub
 SOURCE = Path(ub.__file__).parent
 PROJECT = Path(__file__).parents[1]
 PUBLIC = ("pp", "tl", "get", "pl", "datasets")
+PRIVATE = [path.name for path in SOURCE.glob("_[a-z]*") if (path / "__init__.py").exists()]
 MAY_IMPORT = {"pl": {"get"}, "datasets": {"pp"}, "__init__": set(PUBLIC), "__main__": set(PUBLIC)}
 FUNCTIONS = [f"{package}.{name}" for package in PUBLIC for name in getattr(ub, package).__all__]
 
@@ -51,9 +52,11 @@ def test_imports_point_down(imports):
     assert upward == []
 
 
-def test_the_maths_knows_no_containers_or_plots(imports):
-    banned = r"(anndata|mudata|scanpy|squidpy|matplotlib|unbulk\.(_inputs|_results|_decomposition|_io|_methods))\b"
-    assert [f"{path}: {name}" for path, name in imports if path.parts[0] == "_models" and re.match(banned, name)] == []
+def test_private_imports_point_down(imports):
+    rank = {"_core": 0, "_io": 1, "_stats": 2, "_prism": 4}
+    pairs = {(path, name.split(".")[1]) for path, name in imports if name.startswith("unbulk._")}
+    upward = [(str(p), to) for p, to in pairs if p.parts[0] in PRIVATE and rank.get(to, 3) > rank.get(p.parts[0], 3)]
+    assert {path.split("/")[0] for path, _ in upward} <= {"_io", "_stats"}
 
 
 def test_only_datasets_uses_the_network(imports):

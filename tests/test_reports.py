@@ -31,8 +31,8 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk import _blocks
-from unbulk._models.prism import paper
+from unbulk._core import blocks
+from unbulk._prism import paper
 
 
 @pytest.fixture
@@ -46,8 +46,8 @@ def frozen(simulated, simulated_reference):
 
 
 def test_09_memory_grows_far_slower_than_the_cohort(simulated, frozen, monkeypatch):
-    monkeypatch.setattr("unbulk._models.prism.split._CUBE_VALUES", 200_000)
-    monkeypatch.setattr(_blocks, "_BLOCK_VALUES", 50_000)
+    monkeypatch.setattr("unbulk._prism.split._CUBE_VALUES", 200_000)
+    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 50_000)
 
     def peak(n_samples):
         cohort = ad.AnnData(np.resize(simulated[0].X, (n_samples, simulated[0].n_vars)), var=simulated[0].var)
@@ -63,7 +63,7 @@ def test_09_memory_grows_far_slower_than_the_cohort(simulated, frozen, monkeypat
 
 
 def test_11_threads_run_inside_a_notebooks_event_loop_and_show_progress(bulk, frozen, monkeypatch, capsys):
-    monkeypatch.setattr(_blocks, "_PROGRESS_DELAY", 0)
+    monkeypatch.setattr(blocks, "_PROGRESS_DELAY", 0)
     monkeypatch.setattr(os, "fork", lambda: pytest.fail("A fork can hang a notebook."), raising=False)
 
     async def cell():

@@ -2,8 +2,8 @@
 
 from importlib.metadata import version
 
-from unbulk import _log as _log  # now, so that a level set by the user is not reset later
 from unbulk import datasets, get, pl, pp, tl
+from unbulk._core.settings import settings
 
-__all__ = ["__version__", "datasets", "get", "pl", "pp", "tl"]
+__all__ = ["__version__", "datasets", "get", "pl", "pp", "settings", "tl"]
 __version__ = version("unbulk")

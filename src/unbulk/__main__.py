@@ -76,7 +76,7 @@ def _markers(bulk: AnnData) -> pd.DataFrame:
 def _figure(bulk: AnnData) -> Figure:
     from matplotlib.figure import Figure
 
-    from unbulk._decomposition import read_decomposition
+    from unbulk._core.decomposition import read_decomposition
     from unbulk.pl._style import NEUTRAL_COLOR, axes, part_colors
 
     figure = Figure(figsize=(11, 7.5), layout="constrained")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from unbulk import _blocks
-from unbulk._blocks import (
+from unbulk._core import blocks
+from unbulk._core.blocks import (
     dense,
     map_items,
     select_rows,
@@ -59,16 +59,16 @@ def thirds(block):
 
 def test_layers_are_stored_like_the_input(matrix):
     layers, (total,) = split_blocks(thirds, matrix, n_layers=2, rows=40)
-    assert (_blocks.is_lazy(layers[1]), _blocks.is_sparse(layers[1])) == (
-        _blocks.is_lazy(matrix),
-        _blocks.is_sparse(matrix),
+    assert (blocks.is_lazy(layers[1]), blocks.is_sparse(layers[1])) == (
+        blocks.is_lazy(matrix),
+        blocks.is_sparse(matrix),
     )
     np.testing.assert_allclose(dense(take_rows(layers[1], slice(None))), VALUES * 2 / 3, rtol=1e-6)
     assert total == pytest.approx(VALUES.sum())
 
 
 def test_a_shared_pattern_cannot_be_corrupted(monkeypatch):
-    monkeypatch.setattr("unbulk._blocks.layers._SHARED_PATTERN_ENTRIES", 0)
+    monkeypatch.setattr("unbulk._core.blocks.layers._SHARED_PATTERN_ENTRIES", 0)
     (first, second), _ = split_blocks(thirds, sparse.csr_matrix(VALUES), n_layers=2, rows=40)
     assert np.shares_memory(first.indices, second.indices)
     first.data[:5] = 0
@@ -127,7 +127,7 @@ def test_an_error_stops_the_run_early():
 
 @pytest.mark.parametrize(("level", "shown"), [("INFO", True), ("WARNING", False)])
 def test_progress_bars_follow_the_log(level, shown, monkeypatch, caplog, capsys):
-    monkeypatch.setattr("unbulk._blocks._PROGRESS_DELAY", 0)
+    monkeypatch.setattr("unbulk._core.blocks._PROGRESS_DELAY", 0)
     with caplog.at_level(level, "unbulk"):
         stack_blocks(lambda block: (block,), np.ones((4, 2)), progress="Counting")
     assert ("Counting" in capsys.readouterr().err) == shown

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unbulk._inputs import modality, obs_groups, preview, working_copy
+from unbulk._core.inputs import modality, obs_groups, preview, working_copy
 
 
 def samples(names, gene):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unbulk._decomposition import read_decomposition, write_decomposition
-from unbulk._results import read_result, safe_names, write_result
+from unbulk._core.decomposition import read_decomposition, write_decomposition
+from unbulk._core.results import read_result, safe_names, write_result
 
 PARTS = ["T/NK", "T_NK", "t_nk", "_index"]
 

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unbulk._arguments import as_names, require_level, require_n_top, require_share
-from unbulk._models.indicator import first_members, indicator
-from unbulk._obs import obs_table, sample_codes
+from unbulk._core.arguments import as_names, require_level, require_n_top, require_share
+from unbulk._core.indicator import first_members, indicator
+from unbulk._core.obs import obs_table, sample_codes
 from unbulk.pl._marks import draw_correlations
 
 

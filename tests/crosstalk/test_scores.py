@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import unbulk as ub
-from unbulk._methods.crosstalk.pairs import read_pairs
+from unbulk._crosstalk.pairs import read_pairs
 
 ROW = ["ligand", "receptor", "source", "target"]
 ONE_PAIR = pd.DataFrame({"ligand": ["HGF"], "receptor": ["MET"]})

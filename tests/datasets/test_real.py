@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import unbulk as ub
-from unbulk._expression import expression
-from unbulk._methods.prism.reference import read_reference
+from unbulk._io.expression import expression
+from unbulk._prism.adapter_reference import read_reference
 from unbulk.datasets import _download
 
 

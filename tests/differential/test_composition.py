@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import unbulk as ub
-from unbulk._models.clustered import regress
+from unbulk._stats.clustered import regress
 
 
 def log_ratios(bulk, relative_to=None):

@@ -7,7 +7,7 @@ from scipy import sparse, stats
 from statsmodels.stats.multitest import multipletests
 
 import unbulk as ub
-from unbulk._models.fdr import adjust
+from unbulk._stats.fdr import adjust
 
 SHIFT = (0.7, 0.4)
 T_CELL = "T/NK (CD8+)"

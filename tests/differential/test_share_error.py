@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from unbulk._models.differential.null import drifts, null_spread, without_drifts
-from unbulk._models.differential.scores import Scores
+from unbulk._differential.null import drifts, null_spread, without_drifts
+from unbulk._differential.scores import Scores
 
 
 def scores_of(changes, se, df=100.0):

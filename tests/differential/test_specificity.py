@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import unbulk as ub
-from unbulk._models.specificity import comparable_genes, exceeds
+from unbulk._differential.specificity import comparable_genes, exceeds
 
 
 def test_scores_follow_the_definition(cohort):

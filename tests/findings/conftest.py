@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unbulk._decomposition import write_decomposition
+from unbulk._core.decomposition import write_decomposition
 
 
 @pytest.fixture(scope="session")

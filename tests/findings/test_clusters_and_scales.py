@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 import unbulk as ub
-from unbulk._models.clustering import agglomerate
+from unbulk._prism.cells.clustering import agglomerate
 
 
 def pure(n, depth, n_types=3):

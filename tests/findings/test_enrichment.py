@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import unbulk as ub
-from unbulk._models.enrichment import prerank
+from unbulk._gene_sets.enrichment import prerank
 
 LYMPHOCYTES = "T/NK (CD8+)"
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # gseapy's use of pandas

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from unbulk._gene_sets.locate import locate_sets
 from unbulk._io.gene_sets import read_gene_sets
-from unbulk._methods.findings.gene_sets import locate_sets
 
 SETS = {"T cells": ["CD3D", "CD2", "CD8A"], "stroma": ["FAP", "DCN"]}
 LONG = "T cells{0}CD3D\nT cells{0}CD2\nT cells{0}CD8A\nstroma{0}FAP\nstroma{0}DCN\n"

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import rankdata
 
-from unbulk._models.gene_sets import membership, ssgsea
+from unbulk._stats.ssgsea import membership, ssgsea
 
 
 def oracle(shared_data, name, **options):

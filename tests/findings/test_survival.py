@@ -8,8 +8,8 @@ from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import survdiff
 
 import unbulk as ub
-from unbulk._methods.survival.outcomes import read_events, read_times
-from unbulk._models.survival import STATISTICS, Cohort, scan
+from unbulk._survival.outcomes import read_events, read_times
+from unbulk._survival.tests import STATISTICS, Cohort, scan
 
 LYMPHOCYTES = "T/NK (CD8+)"
 

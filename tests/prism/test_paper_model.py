@@ -4,10 +4,10 @@ from scipy.optimize import minimize
 from scipy.special import kl_div, softmax
 
 import unbulk as ub
-from unbulk._methods.prism.reference import read_reference
-from unbulk._models.prism.paper_dispersion import estimate_dispersion
-from unbulk._models.prism.paper_likelihood import SampleSplitter, Types, fit_amounts
-from unbulk._models.prism.paper_replicates import ReplicateSplitter
+from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.paper.dispersion import estimate_dispersion
+from unbulk._prism.paper.likelihood import SampleSplitter, Types, fit_amounts
+from unbulk._prism.paper.replicates import ReplicateSplitter
 
 
 def direct_fit(types, counts):

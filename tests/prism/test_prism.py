@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._blocks import dense, is_lazy, is_sparse, take_rows
+from unbulk._core.blocks import dense, is_lazy, is_sparse, take_rows
 
 STORAGES = {
     "csr": sparse.csr_matrix,
@@ -44,7 +44,7 @@ def test_parts_sum_to_the_input_and_fractions_are_their_reads(fitted):
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("replicate_key", [None, "specimen"])
 def test_storage_and_threads_do_not_change_the_result(bulk, reference, storage, replicate_key, monkeypatch):
-    monkeypatch.setattr("unbulk._models.prism.split._CUBE_VALUES", 2000)
+    monkeypatch.setattr("unbulk._prism.split._CUBE_VALUES", 2000)
     bulk = with_genes(bulk[:8], ["unknown"], np.arange(8) % 2)
     bulk.obs["specimen"] = list("abcdefga")
     expected = prism(bulk, reference, replicate_key=replicate_key, n_jobs=1, copy=True)
@@ -73,9 +73,9 @@ def test_backed_input(bulk, reference, fitted, tmp_path):
 @pytest.mark.parametrize("storage", ["dask", "sparse dask"])
 def test_write_zarr_splits_each_block_once(bulk, reference, fitted, storage, tmp_path, monkeypatch):
     monkeypatch.setattr("unbulk.pp._write_zarr._SPARSE_BATCH_VALUES", 7 * 4 * bulk.n_vars)
-    monkeypatch.setattr("unbulk._models.prism.split._CUBE_VALUES", 7 * 3 * bulk.n_vars)
-    calls, split = [], ub._models.prism.split._split_block
-    monkeypatch.setattr("unbulk._models.prism.split._split_block", lambda *args: calls.append(1) or split(*args))
+    monkeypatch.setattr("unbulk._prism.split._CUBE_VALUES", 7 * 3 * bulk.n_vars)
+    calls, split = [], ub._prism.split._split_block
+    monkeypatch.setattr("unbulk._prism.split._split_block", lambda *args: calls.append(1) or split(*args))
     bulk.X = STORAGES[storage](bulk.X)
     prism(bulk, reference)
     calls.clear()
@@ -228,7 +228,7 @@ def test_bad_input_leaves_the_object_unchanged(bulk, reference, spoil, options, 
 def test_layers_beyond_memory_are_refused_at_once(reference):
     huge = ad.AnnData(np.broadcast_to(np.float32(50), (20_000, 20_000)))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(MemoryError, match=r"4\.8 GB.*profiles="):
-        patch.setattr("unbulk._methods.prism.problem.memory_bytes", lambda: 4e9)
+        patch.setattr("unbulk._prism.adapter.memory_bytes", lambda: 4e9)
         prism(huge, reference)
 
 

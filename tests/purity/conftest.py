@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unbulk._models.purity.rna import load_model
+from unbulk._purity.rna import load_model
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import unbulk as ub
-from unbulk._methods.purity.column import read_purity
+from unbulk._io.purity import read_purity
 
 
 def join(columns, **arguments):

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import unbulk as ub
-from unbulk._models.purity.genome import Segments
-from unbulk._models.purity.purbayes import call_purbayes
+from unbulk._purity.genome import Segments
+from unbulk._purity.purbayes import call_purbayes
 
 
 def run(obs, **arguments):

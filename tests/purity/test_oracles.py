@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import unbulk as ub
-from unbulk._methods.purity.genomes import read_genomes
-from unbulk._models.purity import abscnseq, ascat, purbayes
-from unbulk._models.purity.impute import impute_pca
+from unbulk._purity import abscnseq, ascat, purbayes
+from unbulk._purity.genomes import read_genomes
+from unbulk._purity.impute import impute_pca
 
 
 @pytest.fixture(scope="module")

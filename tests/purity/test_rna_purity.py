@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._methods.purity.column import read_purity
+from unbulk._io.purity import read_purity
 
 
 def rna_purity(bulk):

@@ -1,4 +1,4 @@
-"""Pin each model's numbers, so that a mistyped constant fails. After a deliberate change: `pytest --update-snapshots`."""
+"""Pin each model's numbers, so that a mistyped constant fails. To change them: `pytest --update-snapshots`."""
 
 import json
 from pathlib import Path

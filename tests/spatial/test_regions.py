@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import unbulk as ub
-from unbulk._models.spatial.graph import graph_from_coordinates
+from unbulk._spatial.graph import graph_from_coordinates
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize, sparse
 
 import unbulk as ub
-from unbulk._models.spatial.graph import graph_from_coordinates
-from unbulk._models.spatial.likelihood import fit_shares
+from unbulk._prism.spots.likelihood import fit_shares
+from unbulk._spatial.graph import graph_from_coordinates
 
 
 def test_newton_finds_the_optimum_that_scipy_finds(lab):

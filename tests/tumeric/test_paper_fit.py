@@ -5,9 +5,9 @@ import pytest
 from scipy import optimize, stats
 
 import unbulk as ub
-from unbulk._models.bootstrap import Resampling
-from unbulk._models.tumeric import copy_number
-from unbulk._models.tumeric.fit import Cohort, Model, fit_genes
+from unbulk._stats.bootstrap import Resampling
+from unbulk._tumeric import copy_number
+from unbulk._tumeric.fit import Cohort, Model, fit_genes
 
 
 def nnls(purity, logs):

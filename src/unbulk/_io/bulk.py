@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import preview
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
 from unbulk._io.genes import ID_COLUMNS, SYMBOL_COLUMNS, is_human_gene, looks_like_gene, plain_name
 from unbulk._io.layout import split_rows
 from unbulk._io.tables import distinct_names
-from unbulk._log import logger
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

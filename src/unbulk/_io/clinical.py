@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from unbulk._inputs import preview
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
+from unbulk._core.results import safe_names
 from unbulk._io.bulk import alignment_name
 from unbulk._io.numbers import blank_missing, is_number
 from unbulk._io.samples import match_samples
 from unbulk._io.tables import read_table, typed_column
-from unbulk._log import logger
-from unbulk._results import safe_names
 
 if TYPE_CHECKING:
     from os import PathLike

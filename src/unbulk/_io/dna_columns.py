@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import preview
+from unbulk._core.inputs import preview
 from unbulk._io.genes import plain_name
 from unbulk._io.tables import existing_file
 

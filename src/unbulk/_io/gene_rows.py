@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unbulk._inputs import preview
+from unbulk._core.indicator import indicator
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
 from unbulk._io.genes import gene_symbols, is_human_gene, own_lengths
 from unbulk._io.tables import distinct_names, read_table
-from unbulk._log import logger
-from unbulk._models.indicator import indicator
 
 if TYPE_CHECKING:
     from os import PathLike

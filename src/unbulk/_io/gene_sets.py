@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from unbulk._inputs import preview
+from unbulk._core.inputs import preview
 from unbulk._io.genes import plain_name
 
 type GeneSets = str | PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unbulk._inputs import preview
+from unbulk._core.inputs import preview
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence

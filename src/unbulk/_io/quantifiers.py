@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import preview
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
 from unbulk._io.bulk import Bulk, named_rows, table_bulk
 from unbulk._io.clinical import storable
 from unbulk._io.genes import plain_name
 from unbulk._io.sheet import read_sheet
 from unbulk._io.tables import PARQUET
 from unbulk._io.text import WORKBOOKS, file_type
-from unbulk._log import logger
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Mapping, Sequence

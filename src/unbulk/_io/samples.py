@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from unbulk._inputs import preview
-from unbulk._log import logger
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from unbulk._blocks import map_items
+from unbulk._core.blocks import map_items
+from unbulk._core.log import logger
 from unbulk._io.dna_columns import CHROMOSOME, Columns, read_files
 from unbulk._io.tables import read_table
-from unbulk._log import logger
-from unbulk._models.purity import aspcf
+from unbulk._purity import aspcf
 
 if TYPE_CHECKING:
     from unbulk._io.dna_columns import Source

@@ -12,8 +12,8 @@ import zlib
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from unbulk._blocks import memory_bytes
-from unbulk._log import logger
+from unbulk._core.blocks import memory_bytes
+from unbulk._core.log import logger
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

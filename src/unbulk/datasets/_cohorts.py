@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from unbulk import pp
-from unbulk._expression import record_unit
+from unbulk._io.expression import record_unit
 from unbulk.datasets._download import fetch_rda
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from unbulk._models.purity.rna import load_model
+from unbulk._purity.rna import load_model
 from unbulk.datasets._simulated_genes import HOUSEKEEPING, MARKERS, NAMED_GENES, PROGRAMMES, STATES, TYPES
 
 MIN_GENES = 600

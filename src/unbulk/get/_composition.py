@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unbulk._inputs import modality
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality
+from unbulk._core.results import read_result
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def composition(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return the result of :func:`unbulk.tl.composition`.
 
@@ -22,8 +24,7 @@ def composition(data: Data, *, key: str | None = None, mod: str | None = None) -
         Samples on which the test was run.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

@@ -7,26 +7,28 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._decomposition import NORMAL, read_decomposition
-from unbulk._inputs import modality, obs_groups, preview, require_choice
-from unbulk._methods.crosstalk.pairs import read_pairs, resolve_pairs
-from unbulk._methods.crosstalk.profiles import linear_means, normal_last, sample_profiles
-from unbulk._methods.crosstalk.table import KIND, require_rows, score_table
-from unbulk._methods.tumeric.contrasts import compare_ends
-from unbulk._methods.tumeric.tumours import WHOLE_COHORT, compared_groups
-from unbulk._models.bootstrap import compare
-from unbulk._models.fdr import adjust
-from unbulk._results import read_result
+from unbulk._core.decomposition import NORMAL, read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_groups, preview, require_choice
+from unbulk._core.results import read_result
+from unbulk._crosstalk.adapter import linear_means, normal_last, sample_profiles
+from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
+from unbulk._crosstalk.table import KIND, require_rows, score_table
+from unbulk._stats.bootstrap import compare
+from unbulk._stats.fdr import adjust
+from unbulk._tumeric.adapter import WHOLE_COHORT, compared_groups
+from unbulk._tumeric.contrasts import compare_ends
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from unbulk._inputs import Data
-    from unbulk._methods.crosstalk.pairs import PairSource
+    from unbulk._core.inputs import Data
+    from unbulk._crosstalk.pairs import PairSource
 
 ROW = ["ligand", "receptor", "source", "target"]
 
 
+@shared_parameters
 def crosstalk(
     data: Data | pd.DataFrame,
     *,
@@ -52,8 +54,7 @@ def crosstalk(
         Keep only the pairs that pass the expression filter: in their group, or for the median, across groups.
     pairs
         Keep only these pairs, given as to :func:`unbulk.tl.crosstalk`.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------
@@ -90,6 +91,7 @@ def crosstalk(
     return _median(table) if by == "median" else table.reset_index(drop=True)
 
 
+@shared_parameters
 def crosstalk_contrasts(
     data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str = "crosstalk", mod: str | None = None
 ) -> pd.DataFrame:
@@ -109,8 +111,7 @@ def crosstalk_contrasts(
         The group or groups to compare it with, or ``"rest"``. Several are averaged, weighted by their sizes.
     key
         The result's key.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from unbulk._arguments import require_n_top
-from unbulk._decomposition import read_decomposition
+from unbulk._core.arguments import require_n_top
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
 from unbulk._io.genes import gene_symbols
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return how far each type's expression of each gene comes from the samples, and not from the reference.
 
@@ -27,8 +29,7 @@ def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -
         After :func:`unbulk.tl.prism` with the adaptive model.
     key
         The decomposition's key; needed only if there are several.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------
@@ -48,6 +49,7 @@ def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -
     return decomposition.gene_table("reliability")
 
 
+@shared_parameters
 def unexplained_genes(
     data: Data, *, n_top: int | None = 30, key: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
@@ -68,8 +70,7 @@ def unexplained_genes(
         The number of genes; None for all that were compared.
     key
         The decomposition's key; needed only if there are several.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------

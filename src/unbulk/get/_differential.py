@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from unbulk._arguments import require_level
-from unbulk._inputs import modality, require_known
-from unbulk._methods.findings.gene_tables import with_symbols
-from unbulk._results import read_result
+from unbulk._core.arguments import require_level
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_known
+from unbulk._core.results import read_result
+from unbulk._io.gene_tables import with_symbols
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 CHANGED, OTHER_TYPE, UNCLEAR = "changed", "changed in another type", "changed, but the type cannot be told"
 NO_EVIDENCE, UNTESTED = "no evidence of change", "not tested: too rarely expressed, or not covered"
@@ -28,6 +29,7 @@ _SCANPY_COLUMNS = {
 }
 
 
+@shared_parameters
 def differential(
     data: Data,
     *,
@@ -49,8 +51,7 @@ def differential(
         Keep only this cell type, or only this group's comparison with the reference.
     fdr
         The threshold behind `verdict`.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------
@@ -88,6 +89,7 @@ def differential(
     return with_symbols(table.reset_index(drop=True), adata.var)
 
 
+@shared_parameters
 def rank_genes_groups(
     data: Data, part: str | None = None, *, key: str = "differential", mod: str | None = None
 ) -> dict[str, Any]:
@@ -102,8 +104,7 @@ def rank_genes_groups(
         Without it, there is a ranking for each type, which suits :func:`scanpy.pl.rank_genes_groups`.
     key
         The test's `key_added`.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

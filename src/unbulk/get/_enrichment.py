@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unbulk._inputs import modality, require_known
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_known
+from unbulk._core.results import read_result
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def enrichment(data: Data, *, group: str | None = None, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return the results of :func:`unbulk.tl.enrichment`.
 
@@ -24,8 +26,7 @@ def enrichment(data: Data, *, group: str | None = None, key: str | None = None, 
         Keep one group's rows; ``"all"`` is the whole cohort.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

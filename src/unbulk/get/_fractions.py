@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import require_choice
-from unbulk._methods.findings.parts import cell_fractions
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_choice
+from unbulk._core.parts import cell_fractions
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def fractions(
     data: Data,
     *,
@@ -37,8 +39,7 @@ def fractions(
         DNA purity or flow cytometry. It is an error where the sizes are unknown.
     rna_per_cell
         The relative RNA content of a cell of each part, in place of the stored one.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 
 from scipy import special
 
-from unbulk._arguments import require_level
-from unbulk._decomposition import read_decomposition
+from unbulk._core.arguments import require_level
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def fraction_intervals(
     data: Data, *, key: str | None = None, level: float = 0.9, mod: str | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -31,8 +33,7 @@ def fraction_intervals(
         The decomposition's key; needed only if there are several.
     level
         The share of true values that the intervals should hold. The errors were calibrated at 0.9.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------

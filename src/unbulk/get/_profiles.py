@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from unbulk._decomposition import read_decomposition
-from unbulk._methods.findings.parts import part_profiles
-from unbulk._obs import obs_table
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.obs import obs_table
+from unbulk._core.parts import part_profiles
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def profiles(
     data: Data, part: str, *, key: str | None = None, normalize: bool = True, mod: str | None = None
 ) -> AnnData:
@@ -36,8 +38,7 @@ def profiles(
     normalize
         True gives the profile within the part, in CPM. False gives the part's contribution to the input, which
         already includes its share. Log ratios of protein have no total, and are divided by the share instead.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------
@@ -67,6 +68,7 @@ def profiles(
     return AnnData(values, obs=obs, var=var, obsm=obsm, uns=uns)
 
 
+@shared_parameters
 def mean_profiles(
     data: Data, *, key: str | None = None, group: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
@@ -80,8 +82,7 @@ def mean_profiles(
         The decomposition's key; needed only if there are several.
     group
         One of the groups that the fit was given with `groupby`.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import modality
-from unbulk._methods.purity.column import purity_table
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality
+from unbulk._core.results import read_result
+from unbulk._io.purity import purity_table
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _COLUMNS = {
     "purity": "estimates",
@@ -25,6 +26,7 @@ _COLUMNS = {
 }
 
 
+@shared_parameters
 def purity(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return what each method of :func:`unbulk.tl.purity` found in each sample.
 
@@ -34,8 +36,7 @@ def purity(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.
         The samples.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

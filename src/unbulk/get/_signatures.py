@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unbulk._inputs import modality, require_known
-from unbulk._methods.findings.signals import BULK
-from unbulk._methods.findings.signatures import read_scores
-from unbulk._results import result_keys
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_known
+from unbulk._core.results import result_keys
+from unbulk._gene_sets.adapter import read_scores
+from unbulk._stats.signals import BULK
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def signatures(
     data: Data, part: str | None = None, *, summary: bool = False, key: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
@@ -30,8 +32,7 @@ def signatures(
         Return a row for each part and set instead.
     key
         The result's key, if there are several. By default signatures come before subtypes.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

@@ -9,31 +9,33 @@ import pandas as pd
 from anndata import AnnData
 from scipy.spatial import KDTree
 
-from unbulk._arguments import require_n_top
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality, require_choice
+from unbulk._core.arguments import require_n_top
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.indicator import indicator
+from unbulk._core.inputs import modality, require_choice
+from unbulk._core.log import logger
+from unbulk._core.results import result_keys
+from unbulk._crosstalk.pairs import resolve_pairs
+from unbulk._crosstalk.score import complex_expression, relative_crosstalk
 from unbulk._io.genes import locate_genes
-from unbulk._log import logger
-from unbulk._methods.crosstalk.pairs import resolve_pairs
-from unbulk._methods.spatial.counts import part_counts
-from unbulk._methods.spatial.tissue import ANNOTATES, COORDINATES, fitted_tissue, read_coordinates, read_slides
-from unbulk._models.crosstalk import complex_expression, relative_crosstalk
-from unbulk._models.indicator import indicator
-from unbulk._models.spatial.graph import neighbourhoods, slide_rows
-from unbulk._results import result_keys
+from unbulk._spatial.adapter import ANNOTATES, COORDINATES, fitted_tissue, read_coordinates, read_slides
+from unbulk._spatial.counts import part_counts
+from unbulk._spatial.graph import neighbourhoods, slide_rows
 from unbulk.get._spatial_crosstalk import PAIR, read_spatial_crosstalk, spatial_crosstalk
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
 
 LIBRARY = "library_id"
 TOTAL = "all directions"
 _LEAST_SHARE = 0.05  # of a spot's reads, for a part's CPM to mean anything
 
 
+@shared_parameters
 def spatial_scatter(
     data: Data,
     *,
@@ -64,8 +66,7 @@ def spatial_scatter(
         whose settings are used if there is only one.
     library_key
         The `obs` column of slides. By default, the fit's.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
+    {mod}
 
     Returns
     -------
@@ -91,6 +92,7 @@ def spatial_scatter(
     return spots
 
 
+@shared_parameters
 def ligrec(
     data: Data, *, n_top: int | None = 30, min_rc: float = 0.1, key: str = "spatial_crosstalk", mod: str | None = None
 ) -> dict[str, pd.DataFrame]:
@@ -106,8 +108,7 @@ def ligrec(
         The RC score from which a direction shows its pair's p-value. Other directions' are NaN.
     key
         The result's key.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
+    {mod}
 
     Returns
     -------

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import require_level
-from unbulk._decomposition import NORMAL, read_decomposition
-from unbulk._inputs import modality, obs_groups, preview, require_known
-from unbulk._methods.crosstalk.pairs import read_pairs, resolve_pairs
-from unbulk._methods.spatial.counts import pair_counts
-from unbulk._methods.spatial.tissue import read_slides
-from unbulk._models.crosstalk import complex_expression, directions, relative_crosstalk
-from unbulk._models.fdr import adjust
-from unbulk._models.indicator import indicator
-from unbulk._models.spatial.local import patient_test, region_changes, typical_change
-from unbulk._results import read_result
+from unbulk._core.arguments import require_level
+from unbulk._core.decomposition import NORMAL, read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.indicator import indicator
+from unbulk._core.inputs import modality, obs_groups, preview, require_known
+from unbulk._core.results import read_result
+from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
+from unbulk._crosstalk.score import complex_expression, directions, relative_crosstalk
+from unbulk._spatial.adapter import read_slides
+from unbulk._spatial.counts import pair_counts
+from unbulk._spatial.local import patient_test, region_changes, typical_change
+from unbulk._stats.fdr import adjust
 from unbulk.get._crosstalk import ROW
 
 if TYPE_CHECKING:
@@ -25,14 +26,15 @@ if TYPE_CHECKING:
 
     from scipy import sparse
 
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
-    from unbulk._methods.crosstalk.pairs import Pairs, PairSource
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
+    from unbulk._crosstalk.pairs import Pairs, PairSource
 
 PAIR = ["ligand", "receptor"]
 _LEAST_PATIENTS = 3
 
 
+@shared_parameters
 def spatial_crosstalk(data: Data, *, key: str = "spatial_crosstalk", mod: str | None = None) -> pd.DataFrame:
     """Return the neighbourhoods' crosstalk as one flat table, with the best supported pairs first.
 
@@ -42,8 +44,7 @@ def spatial_crosstalk(data: Data, *, key: str = "spatial_crosstalk", mod: str | 
         Spots after :func:`unbulk.tl.spatial_crosstalk`.
     key
         The result's key.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
+    {mod}
 
     Returns
     -------
@@ -76,6 +77,7 @@ def spatial_crosstalk(data: Data, *, key: str = "spatial_crosstalk", mod: str | 
     return table.sort_values(["pvalue", *PAIR, "rc"], ascending=[True, True, True, False], ignore_index=True)
 
 
+@shared_parameters
 def region_contrasts(
     data: Data,
     group: str = "edge",
@@ -114,8 +116,7 @@ def region_contrasts(
         Return each patient's values, and no tests.
     key
         The result's key.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
+    {mod}
 
     Returns
     -------
@@ -166,6 +167,7 @@ def region_contrasts(
     return table.sort_values("pvalue", kind="stable", ignore_index=True)
 
 
+@shared_parameters
 def spatial_support(
     data: Data, scores: pd.DataFrame, *, key: str = "spatial_crosstalk", mod: str | None = None
 ) -> pd.DataFrame:
@@ -180,8 +182,7 @@ def spatial_support(
         with `ligand` and `receptor` columns.
     key
         The spatial result's key.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
+    {mod}
 
     Returns
     -------

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from unbulk._arguments import require_share
-from unbulk._inputs import modality, require_choice, require_known
-from unbulk._methods.findings.gene_tables import with_symbols
-from unbulk._results import read_result
+from unbulk._core.arguments import require_share
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_choice, require_known
+from unbulk._core.results import read_result
+from unbulk._io.gene_tables import with_symbols
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def specificity(
     data: Data,
     *,
@@ -44,8 +46,7 @@ def specificity(
           and one-sided rank-sum tests over the samples: against each other type (the largest p-value) and the bulk.
           The tests need the types' layers.
         - ``"housekeeping"``: the median specificity of these genes and of others of their level, with a rank-sum test.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

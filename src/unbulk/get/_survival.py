@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import modality, obs_column, require_known
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, require_known
+from unbulk._core.results import read_result, slot_name
 from unbulk._io.genes import locate_genes
-from unbulk._methods.findings.signals import find_signals
-from unbulk._methods.survival.predictors import Selection, load_predictors
-from unbulk._models.survival import upper_half
-from unbulk._results import read_result, slot_name
+from unbulk._stats.signals import find_signals
+from unbulk._survival.adapter import Selection, load_predictors
+from unbulk._survival.tests import upper_half
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
-    from unbulk._methods.survival.predictors import Predictors
+    from unbulk._core.inputs import Data
+    from unbulk._survival.adapter import Predictors
 
 
+@shared_parameters
 def survival(data: Data, *, part: str | None = None, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return the results of :func:`unbulk.tl.survival`, smallest Cox p-value first.
 
@@ -30,8 +32,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
         Keep one part's rows, or those of ``"bulk"``.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------
@@ -71,6 +72,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
     return table.sort_values("pvalue", kind="stable", ignore_index=True)
 
 
+@shared_parameters
 def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return the patients behind one feature's tests, as a tidy table for other survival software.
 
@@ -82,8 +84,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
         A feature of :func:`unbulk.get.survival`. A gene may be named by any of its ids.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

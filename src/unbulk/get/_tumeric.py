@@ -8,24 +8,26 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from unbulk._arguments import require_n_top
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality
+from unbulk._core.arguments import require_n_top
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality
+from unbulk._core.results import result_keys
 from unbulk._io.genes import gene_symbols
-from unbulk._methods.tumeric.contrasts import compare_ends, line_ends
-from unbulk._methods.tumeric.tumours import CONVERGED, compared_groups
-from unbulk._models.fdr import adjust
-from unbulk._results import result_keys
+from unbulk._stats.fdr import adjust
+from unbulk._tumeric.adapter import CONVERGED, compared_groups
+from unbulk._tumeric.contrasts import compare_ends, line_ends
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
 
 _CONFIDENCE = 0.95
 
 
+@shared_parameters
 def estimates(data: Data, *, key: str | None = None, group: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return the mean profiles as a long table, with their intervals and flags.
 
@@ -37,8 +39,7 @@ def estimates(data: Data, *, key: str | None = None, group: str | None = None, m
         The decomposition's key; needed only if there are several.
     group
         One of the groups that the fit was given with `groupby`; the whole cohort by default.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------
@@ -66,6 +67,7 @@ def estimates(data: Data, *, key: str | None = None, group: str | None = None, m
     return _long(fit, list(tables["mean"].columns), {name: table.to_numpy() for name, table in tables.items()})
 
 
+@shared_parameters
 def contrasts(
     data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
@@ -83,8 +85,7 @@ def contrasts(
         The group or groups to compare it with, or ``"rest"``. Several are averaged, weighted by their sizes.
     key
         The fit's key; needed only if there are several TUMERIC fits.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------
@@ -121,6 +122,7 @@ def contrasts(
     return table.sort_values("pvalue", kind="stable", ignore_index=True)
 
 
+@shared_parameters
 def specific_genes(
     data: Data, *, n_top: int | None = 100, key: str | None = None, group: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
@@ -139,8 +141,7 @@ def specific_genes(
         The fit's key; needed only if there are several TUMERIC fits.
     group
         One of the fit's groups; the whole cohort by default.
-    mod
-        The modality, if `data` is a MuData.
+    {mod}
 
     Returns
     -------

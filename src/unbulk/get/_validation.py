@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import require_choice
-from unbulk._results import read_result
+from unbulk._core.inputs import require_choice
+from unbulk._core.results import read_result
 
 if TYPE_CHECKING:
     from anndata import AnnData

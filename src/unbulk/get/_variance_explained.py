@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from unbulk._inputs import modality, require_known
-from unbulk._methods.findings.gene_tables import with_symbols
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_known
+from unbulk._core.results import read_result
+from unbulk._io.gene_tables import with_symbols
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def variance_explained(
     data: Data, *, key: str | None = None, part: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
@@ -27,8 +29,7 @@ def variance_explained(
         The result's key, if there are several.
     part
         Keep only this cell type.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

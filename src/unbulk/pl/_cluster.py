@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from unbulk._inputs import modality
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality
+from unbulk._core.results import read_result
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def cluster(data: Data, *, key: str | None = None, mod: str | None = None, ax: Axes | None = None) -> Axes:
     """Plot BIC against the number of clusters, with the cut that :func:`unbulk.tl.cluster` made.
 
@@ -26,10 +28,8 @@ def cluster(data: Data, *, key: str | None = None, mod: str | None = None, ax: A
         The clustered cells.
     key
         The clustering's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -5,18 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from unbulk import get
-from unbulk._arguments import require_level
-from unbulk._inputs import modality
-from unbulk._results import read_result
+from unbulk._core.arguments import require_level
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality
+from unbulk._core.results import read_result
 from unbulk.pl._forest import forest, group_colors, versus
 from unbulk.pl._style import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def composition(
     data: Data, *, key: str | None = None, fdr: float = 0.05, mod: str | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -30,10 +32,8 @@ def composition(
         The result's key, if there are several.
     fdr
         Points below this FDR are filled.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -9,11 +9,12 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from unbulk._arguments import as_names
-from unbulk._decomposition import NORMAL, read_decomposition
-from unbulk._inputs import modality, require_choice, require_known
-from unbulk._methods.findings.signals import MIN_RELIABILITY
-from unbulk._results import result_keys
+from unbulk._core.arguments import as_names
+from unbulk._core.decomposition import NORMAL, read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_choice, require_known
+from unbulk._core.results import result_keys
+from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._crosstalk import crosstalk as score_table
 from unbulk.get._crosstalk import read_crosstalk
 from unbulk.pl._marks import label_columns
@@ -24,14 +25,15 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
-    from unbulk._methods.crosstalk.pairs import PairSource
+    from unbulk._core.inputs import Data
+    from unbulk._crosstalk.pairs import PairSource
 
 _MOST_DIRECTIONS = 16
 _LABELLED_ARROWS = 5
 _UNRELIABLE = "mostly from the reference"
 
 
+@shared_parameters
 def crosstalk(
     data: Data,
     *,
@@ -70,10 +72,8 @@ def crosstalk(
         Leave out PRISM scores whose ligand or receptor is less reliable than this.
     key
         The result's key.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------
@@ -121,6 +121,7 @@ def crosstalk(
     return _draw_dots(table[table["pair"].isin(rows) & table[by].isin(columns)], rows, columns, by, title, ax)
 
 
+@shared_parameters
 def pair(
     data: Data,
     ligand: str,
@@ -146,10 +147,8 @@ def pair(
         The group to show. By default, the median across groups.
     key
         The result's key.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from unbulk import get
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality, preview
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, preview
 from unbulk.get._differential import CHANGED, UNCLEAR
 from unbulk.pl._forest import forest, group_colors, versus
 from unbulk.pl._genes import find_genes, stack_labels
@@ -19,11 +20,12 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _UP, _DOWN, _UNCLEAR, _REST = "#B2182B", "#2166AC", "#E69F00", "#CCCCCC"
 
 
+@shared_parameters
 def differential(
     data: Data,
     part: str | None = None,
@@ -54,10 +56,8 @@ def differential(
         The threshold for calling a change.
     n_top
         How many genes to name on each side of a volcano plot.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

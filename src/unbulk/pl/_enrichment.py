@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib import colormaps
 
 from unbulk import get
-from unbulk._arguments import as_names
-from unbulk._inputs import modality, require_known
-from unbulk._results import read_result
+from unbulk._core.arguments import as_names
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_known
+from unbulk._core.results import read_result
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import DIVERGING, NEUTRAL_COLOR, axes, literal
 
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def enrichment(
     data: Data,
     gene_sets: str | Sequence[str] | None = None,
@@ -46,10 +48,8 @@ def enrichment(
         The largest `padj` that gets a dot.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import obs_groups
-from unbulk._obs import obs_table
+from unbulk._core.inputs import obs_groups
+from unbulk._core.obs import obs_table
 from unbulk.pl._style import axes, label_colors, legend, literal
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
 def group_colors(data: Data, params: Mapping[str, Any], mod: str | None) -> dict[str, str]:

@@ -10,9 +10,10 @@ from matplotlib.patches import StepPatch
 from matplotlib.ticker import PercentFormatter
 
 from unbulk import get
-from unbulk._arguments import as_names
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import obs_groups, require_choice, require_known
+from unbulk._core.arguments import as_names
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import obs_groups, require_choice, require_known
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal, part_colors
 
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
 
 SHARE_LABELS = {"rna": "Share of RNA", "cells": "Share of cells"}
 _MISSING = "(missing)"
@@ -31,6 +32,7 @@ _MOST_NAMED_SAMPLES = 40
 _MOST_DOTS = 100  # with a larger group, the boxes are drawn without their samples
 
 
+@shared_parameters
 def fractions(
     data: Data,
     *,
@@ -64,10 +66,8 @@ def fractions(
         Order the bars by the first part's share, which is the cancer's by default. A sample without a fit is a gap.
     key
         The decomposition's key; needed only if there are several.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unbulk._arguments import as_names
-from unbulk._inputs import preview
+from unbulk._core.arguments import as_names
+from unbulk._core.inputs import preview
 from unbulk._io.genes import locate_genes
 from unbulk.pl._style import NEUTRAL_COLOR, literal
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
-    from unbulk._decomposition import Decomposition
+    from unbulk._core.decomposition import Decomposition
 
 
 def find_genes(fit: Decomposition, genes: str | Sequence[str]) -> dict[str, int]:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import require_known
-from unbulk._methods.findings.signals import MIN_RELIABILITY
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_known
+from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._tumeric import estimates
 from unbulk.pl._genes import find_genes, unit_label
 from unbulk.pl._style import axes, legend, literal, part_colors
@@ -19,11 +20,12 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _MOST_BARS = 600
 
 
+@shared_parameters
 def mean_profiles(
     data: Data,
     genes: str | Sequence[str],
@@ -56,10 +58,8 @@ def mean_profiles(
         The parts to draw; all by default.
     log
         Whether the axis is logarithmic above 1. By default it is, for several genes.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from unbulk import get
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import obs_groups, require_choice
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import obs_groups, require_choice
 from unbulk.pl._genes import stack_labels
 from unbulk.pl._marks import dot_size, label_columns
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, label_colors, literal
@@ -18,12 +19,13 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _MOST_LEVEL_LABELS = 5
 _GOLDEN_RATIO = 0.618034  # its multiples spread points evenly
 
 
+@shared_parameters
 def misfit(
     data: Data,
     *,
@@ -49,10 +51,8 @@ def misfit(
         The number of the worst genes to name, or of the worst samples if there are no groups.
     key
         The decomposition's key; needed only if there are several.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from unbulk import get
-from unbulk._inputs import modality, obs_groups, require_known
-from unbulk._methods.purity.column import purity_table
-from unbulk._models.purity.dna import VAF_EDGES, VAF_STATES
-from unbulk._models.purity.joint import SURFACE_STEP
-from unbulk._models.purity.joint_priors import PLOIDIES, PURITIES, mixed_copies
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_groups, require_known
+from unbulk._core.results import read_result
+from unbulk._io.purity import purity_table
+from unbulk._purity.dna import VAF_EDGES, VAF_STATES
+from unbulk._purity.joint import SURFACE_STEP
+from unbulk._purity.joint_priors import PLOIDIES, PURITIES, mixed_copies
 from unbulk.pl._marks import dot_size, draw_correlations, label_columns
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, label_colors, legend, literal
 
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _CONSENSUS = "consensus"
 _MARKERS = {"joint": "o", "abscnseq": "s", "ascat": "^"}
 _SURFACE_DEPTH = 6  # powers of ten below the peak
 
 
+@shared_parameters
 def purity(
     data: Data, *, groupby: str | None = None, key: str | None = None, mod: str | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -42,10 +44,8 @@ def purity(
         The `obs` column of groups; by default the one that the consensus was made in.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------
@@ -75,6 +75,7 @@ def purity(
     return ax
 
 
+@shared_parameters
 def purity_agreement(
     data: Data,
     methods: Sequence[str] | None = None,
@@ -94,10 +95,8 @@ def purity_agreement(
         concordance and the bias: the mean of the second less the first.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------
@@ -129,6 +128,7 @@ def purity_agreement(
     return ax
 
 
+@shared_parameters
 def purity_surface(
     data: Data, sample: str, *, key: str | None = None, mod: str | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -144,10 +144,8 @@ def purity_surface(
         The sample's name.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------
@@ -176,6 +174,7 @@ def purity_surface(
     return ax
 
 
+@shared_parameters
 def allele_frequencies(
     data: Data, sample: str, *, key: str | None = None, mod: str | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -191,10 +190,8 @@ def allele_frequencies(
         The sample's name.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------

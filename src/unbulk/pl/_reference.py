@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from unbulk._inputs import require_choice
-from unbulk._methods.prism.reference import read_reference
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_choice
+from unbulk._prism.adapter_reference import read_reference
 from unbulk.pl._marks import draw_correlations
 from unbulk.pl._style import axes, label_colors, literal
 
@@ -16,9 +17,10 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-    from unbulk._methods.prism.reference import Reference
+    from unbulk._prism.adapter_reference import Reference
 
 
+@shared_parameters
 def reference(reference: AnnData, *, kind: Literal["cells", "similarity"] = "cells", ax: Axes | None = None) -> Axes:
     """Plot a reference's cells and patients per type, or the similarity of its types.
 
@@ -30,8 +32,7 @@ def reference(reference: AnnData, *, kind: Literal["cells", "similarity"] = "cel
         ``"cells"`` draws a bar of cells for each type, cut into its patients (counts, where cell numbers are unknown).
         ``"similarity"`` draws the correlation of the types' log profiles, on the genes that vary most between types.
         Types near 1 trade off in a fit: see :func:`unbulk.pp.merge_types`.
-    ax
-        The axes to draw on.
+    {ax}
 
     Returns
     -------

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from unbulk._inputs import require_choice, require_known
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_choice, require_known
 from unbulk.get._spatial import direction_name
 from unbulk.get._spatial_crosstalk import PAIR, region_contrasts
 from unbulk.pl._spatial import MOST_NAMED
@@ -15,9 +16,10 @@ from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def region_contrast(
     data: Data,
     pair: tuple[str, str],
@@ -46,10 +48,8 @@ def region_contrast(
         The RC score, or the `magnitude`: the root of ligand x receptor, each in CPM of its part.
     key
         The result's key.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------

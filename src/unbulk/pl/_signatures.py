@@ -12,12 +12,13 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from unbulk import get
-from unbulk._arguments import as_names
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality, obs_groups, require_known
-from unbulk._methods.findings.signals import BULK, MIN_RELIABILITY
-from unbulk._methods.findings.signatures import read_subtypes
-from unbulk._results import read_result
+from unbulk._core.arguments import as_names
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_groups, require_known
+from unbulk._core.results import read_result
+from unbulk._gene_sets.adapter import read_subtypes
+from unbulk._stats.signals import BULK, MIN_RELIABILITY
 from unbulk.pl._fractions import cancer_first
 from unbulk.pl._style import DIVERGING, NEUTRAL_COLOR, axes, label_colors, legend, literal, part_colors
 
@@ -26,13 +27,14 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _MOST_PARTS = 3
 _PANEL_WIDTH = 0.95
 _Z_LIMIT = 2.5
 
 
+@shared_parameters
 def signatures(
     data: Data,
     gene_sets: str | Sequence[str] | None = None,
@@ -63,10 +65,8 @@ def signatures(
         How many sets to show by default.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------
@@ -120,6 +120,7 @@ def signatures(
     return ax
 
 
+@shared_parameters
 def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: Axes | None = None) -> Axes:
     """Plot each subtype's mean composition, for the calls from the bulk beside those from each part.
 
@@ -131,10 +132,8 @@ def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: 
         After a decomposition and :func:`unbulk.tl.subtypes`.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

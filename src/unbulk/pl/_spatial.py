@@ -11,23 +11,25 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.colors import ListedColormap
 
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality, obs_column, obs_groups, preview, require_known
-from unbulk._methods.spatial.tissue import COORDINATES, ONE_SLIDE, read_slides
-from unbulk._results import read_result, result_keys, slot_name
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_known
+from unbulk._core.results import read_result, result_keys, slot_name
+from unbulk._spatial.adapter import COORDINATES, ONE_SLIDE, read_slides
 from unbulk.get._spatial import LIBRARY, TOTAL, direction_name, on_tissue, spot_values
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, SEQUENTIAL, axes, label_colors, legend, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _VALUE = "value"
 _MISSING_COLOR = "#E6E6E6"
 MOST_NAMED = 10  # patients or slides that get a colour of their own
 
 
+@shared_parameters
 def spatial(
     data: Data,
     part: str | None = None,
@@ -70,10 +72,8 @@ def spatial(
         The decomposition, if there are several; with `pair`, it may be the key of the spatial crosstalk.
     library_key
         The `obs` column of slides. By default, the fit's.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------
@@ -130,6 +130,7 @@ def spatial(
     return ax
 
 
+@shared_parameters
 def edge_profile(
     data: Data,
     part: str | None = None,
@@ -164,10 +165,8 @@ def edge_profile(
         The decomposition, if there are several; with `pair`, it may be the key of the spatial crosstalk.
     regions_key
         The key of :func:`unbulk.tl.regions`.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Examples
     --------

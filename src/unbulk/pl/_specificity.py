@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from unbulk import get
-from unbulk._inputs import require_choice
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_choice
 from unbulk.pl._style import NEUTRAL_COLOR, axes, legend, literal
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _OWN, _OTHER = "#0072B2", "#E69F00"
 
 
+@shared_parameters
 def specificity(
     data: Data,
     *,
@@ -38,10 +40,8 @@ def specificity(
         in its type, in the highest other type and in the bulk.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

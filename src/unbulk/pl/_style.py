@@ -8,14 +8,14 @@ import matplotlib.pyplot as plt
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Patch
 
-from unbulk._decomposition import NORMAL
+from unbulk._core.decomposition import NORMAL
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
     from matplotlib.axes import Axes
 
-    from unbulk._decomposition import Decomposition
+    from unbulk._core.decomposition import Decomposition
 
 MALIGNANT_COLOR = "#D55E00"
 NEUTRAL_COLOR = "#8C8C8C"

@@ -11,9 +11,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
 from unbulk import get
-from unbulk._inputs import modality, require_known
-from unbulk._methods.findings.signals import BULK
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_known
+from unbulk._core.results import read_result
+from unbulk._stats.signals import BULK
 from unbulk.pl._style import MALIGNANT_COLOR, axes, label_colors, literal
 
 if TYPE_CHECKING:
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _LETTERS_PER_INCH, _FEWEST_LETTERS = 17, 21
 _ROW_POINTS = 11
 _TABLE_TOP_POINTS = 38
 
 
+@shared_parameters
 def survival(
     data: Data,
     feature: str | None = None,
@@ -51,10 +53,8 @@ def survival(
         reliable.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

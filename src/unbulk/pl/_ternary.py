@@ -12,8 +12,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Polygon
 
 from unbulk import get
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import obs_groups, preview, require_known
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import obs_groups, preview, require_known
 from unbulk.pl._fractions import SHARE_LABELS, by_group, colors_of
 from unbulk.pl._marks import dot_size
 from unbulk.pl._style import NEUTRAL_COLOR, axes, legend, literal
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
     type Corners = Sequence[str] | Mapping[str, str | Sequence[str]]
 
@@ -31,6 +32,7 @@ _CORNERS = np.array([[0.5, np.sqrt(0.75)], [0.0, 0.0], [1.0, 0.0]])  # top, left
 _LEVELS = (0.2, 0.4, 0.6, 0.8)
 
 
+@shared_parameters
 def ternary(
     data: Data,
     parts: Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
@@ -60,10 +62,8 @@ def ternary(
         Shares of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
     key
         The decomposition's key; needed only if there are several.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from unbulk._arguments import require_level
-from unbulk._blocks import take_columns
-from unbulk._decomposition import NORMAL
-from unbulk._inputs import obs_groups, require_choice, require_known
+from unbulk._core.arguments import require_level
+from unbulk._core.blocks import take_columns
+from unbulk._core.decomposition import NORMAL
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import obs_groups, require_choice, require_known
 from unbulk.get._crosstalk import crosstalk_contrasts
 from unbulk.get._tumeric import contrasts, read_tumeric
 from unbulk.get._tumeric import specific_genes as specific_table
@@ -23,9 +24,10 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def purity_fit(
     data: Data,
     gene: str,
@@ -53,10 +55,8 @@ def purity_fit(
         One of the fit's groups; the whole cohort by default.
     by_group
         Draw a line for every group of the fit.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------
@@ -120,6 +120,7 @@ def purity_fit(
     return ax
 
 
+@shared_parameters
 def specific_genes(
     data: Data,
     *,
@@ -147,10 +148,8 @@ def specific_genes(
         The fit's key; needed only if there are several TUMERIC fits.
     group
         One of the fit's groups; the whole cohort by default.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------
@@ -200,6 +199,7 @@ def specific_genes(
     return ax
 
 
+@shared_parameters
 def contrast(
     data: Data,
     group: str,
@@ -239,10 +239,8 @@ def contrast(
         The false discovery rate under which a point is coloured.
     key
         The key of the fit, or for scores, of the crosstalk result.
-    mod
-        The modality, if `data` is a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

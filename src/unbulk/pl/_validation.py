@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from unbulk import get
-from unbulk._inputs import require_choice
-from unbulk._results import read_result
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_choice
+from unbulk._core.results import read_result
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal
 
@@ -24,6 +25,7 @@ _MEASURES = {"bias": ("Bias", "D"), "rmse": ("Error (RMSE)", "o"), "detection_li
 _NOTES = {"patients": "", "states": " (states held out)", "counts": " (counts split)"}
 
 
+@shared_parameters
 def validation(
     reference: AnnData,
     *,
@@ -43,8 +45,7 @@ def validation(
         ``"mixtures"`` draws estimated against true shares. See :func:`unbulk.get.validation`.
     key
         The result's key; needed only if there are several.
-    ax
-        The axes to draw on.
+    {ax}
 
     Returns
     -------

@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from unbulk import get
-from unbulk._arguments import require_share
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality
-from unbulk._results import read_result
+from unbulk._core.arguments import require_share
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality
+from unbulk._core.results import read_result
 from unbulk.pl._genes import find_genes
 from unbulk.pl._style import NEUTRAL_COLOR, axes, legend, literal
 
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _STAGES = (("before", -0.2, NEUTRAL_COLOR), ("after", 0.2, "#0072B2"))
 
 
+@shared_parameters
 def variance_explained(
     data: Data,
     genes: str | Sequence[str] | None = None,
@@ -50,10 +52,8 @@ def variance_explained(
         Without `genes`: a type's genes are those of whose reads it makes this share.
     key
         The result's key, if there are several.
-    mod
-        The modality of a MuData.
-    ax
-        The axes to draw on.
+    {mod}
+    {ax}
 
     Returns
     -------

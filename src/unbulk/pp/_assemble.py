@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from unbulk._inputs import preview, require_unique_samples
+from unbulk._core.inputs import preview, require_unique_samples
+from unbulk._core.log import logger
 from unbulk._io.samples import is_tcga_normal, join_samples, match_samples
-from unbulk._log import logger
 from unbulk.pp._read_bulk import read_bulk
 
 if TYPE_CHECKING:

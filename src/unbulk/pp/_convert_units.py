@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._blocks import take_rows
-from unbulk._expression import expression, record_unit
-from unbulk._inputs import modality, obs_column, preview, require_choice, require_known
+from unbulk._core.blocks import take_rows
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, preview, require_choice, require_known
+from unbulk._core.log import logger
+from unbulk._io.expression import expression, record_unit
 from unbulk._io.genes import gene_lengths, own_lengths
-from unbulk._log import logger
-from unbulk._models.units import PER_LENGTH, convert
+from unbulk._io.units import PER_LENGTH, convert
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def convert_units(
     data: Data,
     to: Literal["counts", "cpm", "tpm", "fpkm"],
@@ -49,8 +51,7 @@ def convert_units(
         The ``obs`` column of each sample's total reads, needed to get counts from a unit that has lost them.
     layer
         The layer to convert, instead of X.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

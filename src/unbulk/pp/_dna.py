@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from unbulk._core.log import logger
 from unbulk._io.segments import tidy_segments
 from unbulk._io.variants import tidy_variants
-from unbulk._log import logger
 
 if TYPE_CHECKING:
     import pandas as pd

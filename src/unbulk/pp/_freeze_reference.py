@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unbulk._expression import linear_expression
-from unbulk._inputs import modality
-from unbulk._methods.prism.adaptive import cohort_terms, freeze, is_frozen
-from unbulk._methods.prism.problem import match_problem
-from unbulk._methods.prism.reference import read_reference
-from unbulk._obs import sample_codes
+from unbulk._core.inputs import modality
+from unbulk._core.obs import sample_codes
+from unbulk._io.expression import linear_expression
+from unbulk._prism.adapter import match_problem
+from unbulk._prism.adapter_frozen import cohort_terms, freeze, is_frozen
+from unbulk._prism.adapter_reference import read_reference
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
 def freeze_reference(

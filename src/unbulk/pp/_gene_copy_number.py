@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._inputs import modality, preview, require_choice
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, preview, require_choice
+from unbulk._core.log import logger
 from unbulk._io.builds import AUTOSOMES, BUILDS, infer_build
 from unbulk._io.dna_columns import CHROMOSOME, Columns, plain_chromosomes
 from unbulk._io.genes import gene_info, gene_symbols, locate_genes
 from unbulk._io.segments import tidy_segments
-from unbulk._log import logger
-from unbulk._methods.purity.genomes import split_by_sample
-from unbulk._models.purity.genome import Segments
+from unbulk._purity.genome import Segments
+from unbulk._purity.genomes import split_by_sample
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
     from unbulk._io.dna_columns import Source
 
 _START = ("position", "start", "startposition", "genestart", "txstart", "pos")
@@ -29,6 +30,7 @@ _SHIPPED = {"hg19": "position_hg19", "hg38": "position"}
 _SAME_PLACE = 100_000  # bases between a typical gene's start and its middle, with room to spare
 
 
+@shared_parameters
 def gene_copy_number(
     segments: Source,
     data: Data,
@@ -56,8 +58,7 @@ def gene_copy_number(
         The segments' genome build, where their ends do not reveal it.
     thresholds
         The log2 ratios that separate the five calls.
-    mod
-        The modality of a MuData.
+    {mod}
 
     Returns
     -------

@@ -12,8 +12,13 @@ import pandas as pd
 from anndata import AnnData, read_h5ad
 from scipy import sparse
 
-from unbulk._blocks import take_rows
-from unbulk._expression import (
+from unbulk._core.blocks import take_rows
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
+from unbulk._core.log import logger
+from unbulk._io.bulk import Bulk, table_bulk
+from unbulk._io.clinical import join_clinical, saveable, storable
+from unbulk._io.expression import (
     UNIT_KEY,
     from_raw,
     linear_values,
@@ -24,27 +29,24 @@ from unbulk._expression import (
     settle_unit,
     survey,
 )
-from unbulk._inputs import modality, preview, require_choice, require_unique_samples
-from unbulk._io.bulk import Bulk, table_bulk
-from unbulk._io.clinical import join_clinical, saveable, storable
 from unbulk._io.gene_rows import restore_dates, sum_rows, transcript_genes
 from unbulk._io.quantifiers import files_in, read_files
 from unbulk._io.sheet import frame_sheet
 from unbulk._io.tables import existing_file
 from unbulk._io.text import file_type, require_within_limits, unpacked
-from unbulk._log import logger
-from unbulk._models.units import LOG_RATIO, UNIT_HELP, Unit, recognise
+from unbulk._io.units import LOG_RATIO, UNIT_HELP, Unit, recognise
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
     from unbulk._io.gene_rows import TranscriptMap
-    from unbulk._models.units import Evidence
+    from unbulk._io.units import Evidence
 
 type _Path = str | PathLike[str]
 
 
+@shared_parameters
 def read_bulk(
     source: _Path | Iterable[_Path] | pd.DataFrame | Data,
     *,
@@ -79,8 +81,7 @@ def read_bulk(
         What to do with missing values. Those of log ratios are always kept.
     layer
         The layer to read from an AnnData or an h5ad file, or ``"raw"`` for ``.raw``.
-    mod
-        The modality to read from a MuData.
+    {mod}
 
     Returns
     -------

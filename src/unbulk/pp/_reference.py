@@ -10,24 +10,26 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from unbulk._annotations import load_annotations
-from unbulk._blocks import dense, is_sparse, sum_blocks
-from unbulk._expression import from_raw, linear_expression
-from unbulk._inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
-from unbulk._log import logger
-from unbulk._methods.prism.reference import read_reference, reference_rows, write_reference
-from unbulk._models.prism.paper import paper_types
-from unbulk._models.prism.reference_sums import on_equal_terms, sum_cells, sum_mixtures
+from unbulk._core.annotations import load_annotations
+from unbulk._core.blocks import dense, is_sparse, sum_blocks
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
+from unbulk._core.log import logger
+from unbulk._io.expression import from_raw, linear_expression
+from unbulk._prism.adapter_reference import read_reference, reference_rows, write_reference
+from unbulk._prism.cells.sums import on_equal_terms, sum_cells, sum_mixtures
+from unbulk._prism.paper.fit import paper_types
 
 if TYPE_CHECKING:
-    from unbulk._blocks import Arrays, Matrix
-    from unbulk._inputs import Data
+    from unbulk._core.blocks import Arrays, Matrix
+    from unbulk._core.inputs import Data
 
 _SPARSE_BLOCK_CELLS = 2000
 _DENSE_BLOCK_CELLS = 500
 _FEW_CELLS = 10
 
 
+@shared_parameters
 def reference(
     cells: Data,
     cell_type_key: str,
@@ -65,10 +67,8 @@ def reference(
     unlabelled
         What to do with cells whose type is missing: ``"ignore"`` them, or ``"fit"`` each as a mixture of the labelled
         types and add its parts to them (PRISM's free reference composition).
-    mod
-        The modality, if `cells` is a MuData.
-    n_jobs
-        The number of threads; all cores by default.
+    {mod}
+    {n_jobs}
 
     Returns
     -------
@@ -111,6 +111,7 @@ def reference(
     return result
 
 
+@shared_parameters
 def reference_from_profiles(
     profiles: Data,
     cell_type_key: str,
@@ -143,8 +144,7 @@ def reference_from_profiles(
         The layer that holds the profiles, such as ``"sum"`` after :func:`scanpy.get.aggregate`. By default, `X`.
     unit
         ``"linear"`` declares that small values, such as means per cell, are not logarithms.
-    mod
-        The modality, if `profiles` is a MuData.
+    {mod}
 
     Returns
     -------

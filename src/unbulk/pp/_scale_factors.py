@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unbulk._blocks.cells import load_genes, margins, most_deviant_genes
-from unbulk._expression import require_linear
-from unbulk._inputs import modality, working_copy
-from unbulk._models.indicator import indicator
-from unbulk._models.pools import pool_cells
-from unbulk._models.scale_factors import trimmed_scales
-from unbulk._results import require_writable, write_result
+from unbulk._core.blocks.cells import load_genes, margins, most_deviant_genes
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.indicator import indicator
+from unbulk._core.inputs import modality, working_copy
+from unbulk._core.results import require_writable, write_result
+from unbulk._io.expression import require_linear
+from unbulk._prism.cells.pools import pool_cells
+from unbulk._prism.cells.scale_factors import trimmed_scales
 
 if TYPE_CHECKING:
-    from unbulk._blocks import Matrix
-    from unbulk._inputs import Data
+    from unbulk._core.blocks import Matrix
+    from unbulk._core.inputs import Data
 
 _MOST_GENES = 4000
 _POOLING_GENES = 1000
@@ -25,6 +26,7 @@ _DEEP_DETECTION = 0.75  # samples that show fewer of the expressed genes are poo
 _LEAST_READS = 20  # of a gene in an average pool; trimming smaller counts would favour their mode
 
 
+@shared_parameters
 def scale_factors(
     data: Data,
     *,
@@ -50,14 +52,11 @@ def scale_factors(
         The share of genes taken to be unperturbed in each sample.
     layer
         The layer of counts, if not `X`.
-    mod
-        The modality of a MuData.
-    key_added
-        Where to store the result.
+    {mod}
+    {key_added}
     rng
         The seed of the pooling.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {copy}
 
     Returns
     -------

@@ -13,13 +13,13 @@ import numpy as np
 import zarr
 from scipy import sparse
 
-from unbulk._annotations import load_annotations
-from unbulk._blocks import is_lazy, is_sparse
+from unbulk._core.annotations import load_annotations
+from unbulk._core.blocks import is_lazy, is_sparse
 
 if TYPE_CHECKING:
     from os import PathLike
 
-    from unbulk._blocks import Matrix
+    from unbulk._core.blocks import Matrix
 
 _SPARSE_BATCH_VALUES = 500_000_000  # rows x genes x layers that are computed at once, zeros included
 

@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._blocks.cells import load_genes, margins, most_deviant_genes
-from unbulk._expression import require_linear
-from unbulk._inputs import modality, obs_column, working_copy
-from unbulk._log import logger
-from unbulk._models.clustering import MOST_POOLS, cluster_cells
-from unbulk._results import require_writable, write_result
+from unbulk._core.blocks.cells import load_genes, margins, most_deviant_genes
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
+from unbulk._io.expression import require_linear
+from unbulk._prism.cells.clustering import MOST_POOLS, cluster_cells
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 _FEWEST_CELLS = 4
 _FEWEST_GENES = 2
 
 
+@shared_parameters
 def cluster(
     data: Data,
     *,
@@ -52,14 +54,11 @@ def cluster(
         The `obs` column of :func:`unbulk.pp.scale_factors`. By default a cell's scale is its total count.
     layer
         The layer of counts, if not `X`.
-    mod
-        The modality of a MuData.
-    key_added
-        Where to store the result.
+    {mod}
+    {key_added}
     rng
         The seed of the pooling.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {copy}
 
     Returns
     -------

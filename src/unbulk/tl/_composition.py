@@ -7,24 +7,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import as_names, require_level
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import require_known, working_copy
-from unbulk._methods.findings.design import group_design
-from unbulk._models.clustered import Estimates, regress
-from unbulk._models.fdr import adjust
-from unbulk._models.ranks import centred_ranks, partial_rank_correlation
-from unbulk._results import require_writable, write_result
+from unbulk._core.arguments import as_names, require_level
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import require_known, working_copy
+from unbulk._core.results import require_writable, write_result
+from unbulk._stats.clustered import Estimates, regress
+from unbulk._stats.design import group_design
+from unbulk._stats.fdr import adjust
+from unbulk._stats.ranks import centred_ranks, partial_rank_correlation
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._inputs import Data
-    from unbulk._methods.findings.design import GroupDesign
+    from unbulk._core.inputs import Data
+    from unbulk._stats.design import GroupDesign
 
 _PSEUDO_SHARE = 0.002  # about the smallest share that a decomposition can tell from zero
 
 
+@shared_parameters
 def composition(
     data: Data,
     groupby: str,
@@ -63,12 +65,9 @@ def composition(
         The part in the denominator of the ratio. By default all other parts together.
     level
         The coverage of the intervals.
-    key_added
-        Where to store the result.
-    mod
-        The modality of a MuData.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {key_added}
+    {mod}
+    {copy}
 
     Returns
     -------

@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import modality, obs_column, preview, working_copy
-from unbulk._log import logger
-from unbulk._methods.crosstalk.pairs import resolve_pairs
-from unbulk._methods.crosstalk.profiles import Request, from_prism, from_rows, from_tumeric
-from unbulk._methods.crosstalk.table import KIND, group_table, require_rows
-from unbulk._models.bootstrap import require_bootstrap_settings
-from unbulk._results import require_writable, result_keys, write_result
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, preview, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, result_keys, write_result
+from unbulk._crosstalk.adapter import Request, from_prism, from_rows, from_tumeric
+from unbulk._crosstalk.pairs import resolve_pairs
+from unbulk._crosstalk.table import KIND, group_table, require_rows
+from unbulk._stats.bootstrap import require_bootstrap_settings
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
-    from unbulk._methods.crosstalk.pairs import Pairs, PairSource
-    from unbulk._methods.crosstalk.profiles import Profiles
+    from unbulk._core.inputs import Data
+    from unbulk._crosstalk.adapter import Profiles
+    from unbulk._crosstalk.pairs import Pairs, PairSource
 
 
+@shared_parameters
 def crosstalk(
     data: Data,
     *,
@@ -74,16 +76,12 @@ def crosstalk(
         The level of the intervals.
     layer, unit
         With `part_key`: the layer to use instead of X, and its unit, as in :func:`unbulk.tl.tumeric`.
-    mod
-        The modality, if `data` is a MuData.
-    key_added
-        The key of the result.
+    {mod}
+    {key_added}
     rng
         The seed or generator of the draws.
-    n_jobs
-        The number of threads; all cores by default.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {n_jobs}
+    {copy}
 
     Returns
     -------

@@ -8,29 +8,31 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from unbulk._arguments import as_names, require_level
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import working_copy
-from unbulk._log import logger
-from unbulk._methods.findings.design import group_design
-from unbulk._methods.findings.observed import linear_bulk, linear_profiles, on_all_genes
-from unbulk._methods.findings.signals import find_signals
-from unbulk._models.differential.comparison import compare
-from unbulk._models.differential.inputs import Cohort, Genes
-from unbulk._results import require_writable, write_result
+from unbulk._core.arguments import as_names, require_level
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
+from unbulk._differential.comparison import compare
+from unbulk._differential.inputs import Cohort, Genes
+from unbulk._stats.design import group_design
+from unbulk._stats.observed import linear_bulk, linear_profiles, on_all_genes
+from unbulk._stats.signals import find_signals
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
-    from unbulk._methods.findings.design import GroupDesign
-    from unbulk._models.differential.comparison import Comparison
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
+    from unbulk._differential.comparison import Comparison
+    from unbulk._stats.design import GroupDesign
 
 _FEWEST_GENES = 20
 _REPORTED_FDR = 0.05
 
 
+@shared_parameters
 def differential(
     data: Data,
     groupby: str,
@@ -74,14 +76,10 @@ def differential(
         The coverage of the intervals.
     layer
         The layer that holds the bulk. By default, the one that was decomposed.
-    key_added
-        Where to store the result.
-    mod
-        The modality of a MuData.
-    n_jobs
-        The number of threads; all cores by default. The result does not depend on it.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {key_added}
+    {mod}
+    {n_jobs}
+    {copy}
 
     Returns
     -------

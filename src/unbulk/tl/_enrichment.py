@@ -8,27 +8,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import require_share
-from unbulk._blocks import dense, sum_blocks
-from unbulk._decomposition import NORMAL, read_decomposition
-from unbulk._inputs import obs_groups, preview, require_known, working_copy
+from unbulk._core.arguments import require_share
+from unbulk._core.blocks import dense, sum_blocks
+from unbulk._core.decomposition import NORMAL, read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.indicator import indicator
+from unbulk._core.inputs import obs_groups, preview, require_known, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
+from unbulk._gene_sets.enrichment import prerank
+from unbulk._gene_sets.locate import locate_sets
 from unbulk._io.genes import gene_symbols
-from unbulk._log import logger
-from unbulk._methods.findings.gene_sets import locate_sets
-from unbulk._methods.findings.signals import MIN_FRACTION, MIN_RELIABILITY
-from unbulk._methods.tumeric.tumours import WHOLE_COHORT
-from unbulk._models.enrichment import prerank
-from unbulk._models.fdr import adjust
-from unbulk._models.indicator import indicator
-from unbulk._results import require_writable, write_result
+from unbulk._stats.fdr import adjust
+from unbulk._stats.signals import MIN_FRACTION, MIN_RELIABILITY
+from unbulk._tumeric.adapter import WHOLE_COHORT
 
 if TYPE_CHECKING:
-    from unbulk._blocks import Arrays, Block
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
+    from unbulk._core.blocks import Arrays, Block
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
     from unbulk._io.gene_sets import GeneSets
 
 
+@shared_parameters
 def enrichment(
     data: Data,
     gene_sets: GeneSets,
@@ -77,14 +79,11 @@ def enrichment(
         Where the fit gives a reliability, rank the genes that reach this in either part.
     n_permutations
         The number of random sets behind each p-value.
-    mod
-        The modality of a MuData.
-    key_added
-        Where to store the result.
+    {mod}
+    {key_added}
     rng
         The seed of the permutations.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {copy}
 
     Returns
     -------

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from unbulk._expression import linear_expression, select_matrix
-from unbulk._inputs import modality, obs_groups, require_choice, working_copy
-from unbulk._methods.prism.adaptive import fit_cohort, is_frozen
-from unbulk._methods.prism.problem import layer_types, match_problem, store_fit
-from unbulk._methods.prism.reference import read_reference
-from unbulk._methods.prism.spots import are_spots, fit_tissue
-from unbulk._models.prism.paper import fit_paper
-from unbulk._obs import sample_codes
-from unbulk._results import require_writable
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_groups, require_choice, working_copy
+from unbulk._core.obs import sample_codes
+from unbulk._core.results import require_writable
+from unbulk._io.expression import linear_expression, select_matrix
+from unbulk._prism.adapter import layer_types, match_problem, store_fit
+from unbulk._prism.adapter_frozen import fit_cohort, is_frozen
+from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter_spots import are_spots, fit_tissue
+from unbulk._prism.paper.fit import fit_paper
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -20,9 +21,10 @@ if TYPE_CHECKING:
     import numpy as np
     from anndata import AnnData
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def prism(
     bulk: Data,
     reference: AnnData,
@@ -91,16 +93,12 @@ def prism(
         The layer that holds the counts. By default, `X`.
     unit
         The input's unit, such as ``"counts"`` or ``"tpm"``, where it cannot be told from the values.
-    mod
-        The modality, if `bulk` is a MuData, or the table of a SpatialData.
-    key_added
-        The key to store the result under.
+    {mod}
+    {key_added}
     rng
         The seed for holding out the counts of spots. Nothing else is random.
-    n_jobs
-        The number of threads; all cores by default. The result does not depend on it.
-    copy
-        Return a changed copy, and leave `bulk` as it is.
+    {n_jobs}
+    {copy}
 
     Returns
     -------

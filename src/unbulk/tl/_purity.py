@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import as_names
-from unbulk._expression import select_matrix
-from unbulk._inputs import (
+from unbulk._core.arguments import as_names
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import (
     modality,
     obs_groups,
     preview,
@@ -18,11 +18,12 @@ from unbulk._inputs import (
     require_unique_samples,
     working_copy,
 )
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, safe_names, slot_name, write_result
+from unbulk._io.expression import select_matrix
+from unbulk._io.purity import edited_columns
 from unbulk._io.samples import is_tcga_normal
-from unbulk._log import logger
-from unbulk._methods.purity.column import edited_columns
-from unbulk._methods.purity.genomes import read_genomes
-from unbulk._methods.purity.methods import (
+from unbulk._purity.adapter import (
     NOT_GIVEN,
     Method,
     locate_rna_genes,
@@ -31,19 +32,19 @@ from unbulk._methods.purity.methods import (
     run_estimate,
     run_rna,
 )
-from unbulk._models.purity.consensus import Consensus, Estimates, Scale, paper_consensus, weighted_consensus
-from unbulk._models.purity.dna import DNA_METHODS, DnaCallers, vaf_histogram
-from unbulk._models.purity.rna import MIN_GENES, N_FOLDS
-from unbulk._results import require_writable, safe_names, slot_name, write_result
+from unbulk._purity.consensus import Consensus, Estimates, Scale, paper_consensus, weighted_consensus
+from unbulk._purity.dna import DNA_METHODS, DnaCallers, vaf_histogram
+from unbulk._purity.genomes import read_genomes
+from unbulk._purity.rna import MIN_GENES, N_FOLDS
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
 
     from anndata import AnnData
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
     from unbulk._io.dna_columns import Source
-    from unbulk._models.purity.genome import Segments, Variants
+    from unbulk._purity.genome import Segments, Variants
 
 _CONSENSUSES = {"weighted": weighted_consensus, "paper": paper_consensus}
 _NEEDS = {
@@ -56,6 +57,7 @@ _NEEDS = {
 }
 
 
+@shared_parameters
 def purity(
     data: Data,
     *,
@@ -109,14 +111,11 @@ def purity(
         How `purbayes` picks its number of populations: the original's penalised deviance, or BIC.
     layer
         The layer of expression, if not `X`.
-    mod
-        The modality of a MuData.
+    {mod}
     key_added
         Where to store the result. A column of yours by that name, or one that you have edited, is never overwritten.
-    copy
-        Return a changed copy.
-    n_jobs
-        The number of threads; all cores by default.
+    {copy}
+    {n_jobs}
 
     Returns
     -------

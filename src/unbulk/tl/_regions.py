@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import preview, require_known, working_copy
-from unbulk._log import logger
-from unbulk._methods.spatial.tissue import fitted_tissue
-from unbulk._models.spatial.regions import REGIONS, edge_distance, links_to_other_side, tumour_mask
-from unbulk._results import require_writable, write_result
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import preview, require_known, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
+from unbulk._spatial.adapter import fitted_tissue
+from unbulk._spatial.regions import REGIONS, edge_distance, links_to_other_side, tumour_mask
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
 
 
+@shared_parameters
 def regions(
     data: Data,
     *,
@@ -49,12 +51,9 @@ def regions(
         Patches of fewer spots than this join what surrounds them.
     library_key
         The `obs` column of slides. By default, the fit's. No edge or distance crosses slides.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
-    key_added
-        The key to store the result under.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {mod}
+    {key_added}
+    {copy}
 
     Returns
     -------

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unbulk._inputs import modality, require_unique_samples, working_copy
-from unbulk._methods.findings.signals import MIN_FRACTION, find_signals
-from unbulk._methods.findings.signatures import EXPONENT, MIN_GENES, call_subtypes, score_sets, write_scores
-from unbulk._methods.survival.outcomes import normal_samples
-from unbulk._results import require_writable
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_unique_samples, working_copy
+from unbulk._core.results import require_writable
+from unbulk._gene_sets.adapter import EXPONENT, MIN_GENES, call_subtypes, score_sets, write_scores
+from unbulk._stats.signals import MIN_FRACTION, find_signals
+from unbulk._survival.outcomes import normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
     from unbulk._io.gene_sets import GeneSets
 
 
+@shared_parameters
 def signatures(
     data: Data,
     gene_sets: GeneSets,
@@ -61,14 +63,10 @@ def signatures(
         The layer that holds the bulk. By default the one that was decomposed.
     unit
         The bulk's unit, where the values do not show it.
-    mod
-        The modality of a MuData.
-    key_added
-        Where to store the result.
-    n_jobs
-        The number of threads. By default all cores.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {mod}
+    {key_added}
+    {n_jobs}
+    {copy}
 
     Returns
     -------

@@ -7,25 +7,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import working_copy
-from unbulk._methods.crosstalk.pairs import resolve_pairs
-from unbulk._methods.spatial.counts import pair_counts
-from unbulk._methods.spatial.tissue import fitted_tissue
-from unbulk._models.crosstalk import complex_expression, directions
-from unbulk._models.fdr import adjust
-from unbulk._models.spatial.graph import neighbourhoods
-from unbulk._models.spatial.local import mean_products, slide_statistics
-from unbulk._models.spatial.null import combine_slides
-from unbulk._results import require_writable, write_result
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import working_copy
+from unbulk._core.results import require_writable, write_result
+from unbulk._crosstalk.pairs import resolve_pairs
+from unbulk._crosstalk.score import complex_expression, directions
+from unbulk._spatial.adapter import fitted_tissue
+from unbulk._spatial.counts import pair_counts
+from unbulk._spatial.graph import neighbourhoods
+from unbulk._spatial.local import mean_products, slide_statistics
+from unbulk._spatial.null import combine_slides
+from unbulk._stats.fdr import adjust
 
 if TYPE_CHECKING:
-    from unbulk._inputs import Data
-    from unbulk._methods.crosstalk.pairs import PairSource
+    from unbulk._core.inputs import Data
+    from unbulk._crosstalk.pairs import PairSource
 
 _MOST_RINGS = 10
 
 
+@shared_parameters
 def spatial_crosstalk(
     data: Data,
     *,
@@ -60,14 +62,10 @@ def spatial_crosstalk(
         expression is in CPM of that part.
     library_key
         The `obs` column of slides. By default, the fit's. No neighbourhood crosses slides.
-    mod
-        The modality of a MuData, or the table of a SpatialData.
-    key_added
-        The key to store the result under.
-    n_jobs
-        The number of threads; all cores by default.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {mod}
+    {key_added}
+    {n_jobs}
+    {copy}
 
     Returns
     -------

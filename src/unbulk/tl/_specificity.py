@@ -7,24 +7,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import as_names
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import preview, require_known, working_copy
+from unbulk._core.arguments import as_names
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import preview, require_known, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
+from unbulk._differential.comparison import fitted_parts
+from unbulk._differential.inputs import Cohort, Genes
+from unbulk._differential.specificity import comparable_genes, exceeds, tau
 from unbulk._io.genes import locate_genes
-from unbulk._log import logger
-from unbulk._methods.findings.observed import linear_bulk, linear_profiles, on_all_genes, profile_values, read_shares
-from unbulk._methods.findings.signals import BULK, MIN_FRACTION, find_signals
-from unbulk._models.differential.comparison import fitted_parts
-from unbulk._models.differential.inputs import Cohort, Genes
-from unbulk._models.specificity import comparable_genes, exceeds, tau
-from unbulk._results import require_writable, write_result
+from unbulk._stats.observed import linear_bulk, linear_profiles, on_all_genes, profile_values, read_shares
+from unbulk._stats.signals import BULK, MIN_FRACTION, find_signals
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from unbulk._decomposition import Decomposition
-    from unbulk._inputs import Data
-    from unbulk._methods.findings.signals import Signals
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
+    from unbulk._stats.signals import Signals
 
 # Common normalisers of quantitative PCR.
 _HOUSEKEEPING = (
@@ -36,6 +37,7 @@ _MARKER_COLUMNS = {"gene": str, "cell_type": str, "top_type": str} | dict.fromke
 )
 
 
+@shared_parameters
 def specificity(
     data: Data,
     *,
@@ -65,14 +67,10 @@ def specificity(
         Genes that should be less specific than others of their level. By default, 32 common normalisers of qPCR.
     layer
         The layer that holds the bulk. By default, the one that was decomposed.
-    key_added
-        Where to store the result.
-    mod
-        The modality of a MuData.
-    n_jobs
-        The number of threads; all cores by default.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {key_added}
+    {mod}
+    {n_jobs}
+    {copy}
 
     Returns
     -------

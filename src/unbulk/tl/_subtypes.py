@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unbulk._arguments import as_names
-from unbulk._inputs import modality, require_unique_samples, working_copy
-from unbulk._methods.findings.signals import BULK, MIN_FRACTION, find_signals
-from unbulk._methods.findings.signatures import (
+from unbulk._core.arguments import as_names
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, require_unique_samples, working_copy
+from unbulk._core.results import require_writable
+from unbulk._gene_sets.adapter import (
     EXPONENT,
     MIN_GENES,
     Scores,
@@ -16,16 +17,17 @@ from unbulk._methods.findings.signatures import (
     score_sets,
     write_scores,
 )
-from unbulk._methods.survival.outcomes import normal_samples
-from unbulk._results import require_writable
+from unbulk._stats.signals import BULK, MIN_FRACTION, find_signals
+from unbulk._survival.outcomes import normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._inputs import Data
+    from unbulk._core.inputs import Data
     from unbulk._io.gene_sets import GeneSets
 
 
+@shared_parameters
 def subtypes(
     data: Data,
     gene_sets: GeneSets | None = None,
@@ -69,12 +71,9 @@ def subtypes(
         The layer that holds the bulk. By default the one that was decomposed.
     unit
         The bulk's unit, where the values do not show it.
-    mod
-        The modality of a MuData.
-    key_added
-        Where to store the result.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {mod}
+    {key_added}
+    {copy}
 
     Returns
     -------

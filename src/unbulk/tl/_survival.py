@@ -7,26 +7,28 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import as_names, require_level, require_share
-from unbulk._inputs import modality, obs_column, require_unique_samples, working_copy
-from unbulk._log import logger
-from unbulk._methods.findings.design import complete_samples, covariate_terms, design_matrix
-from unbulk._methods.findings.gene_tables import with_symbols
-from unbulk._methods.findings.signals import MIN_FRACTION, MIN_RELIABILITY, find_signals
-from unbulk._methods.survival.outcomes import normal_samples, read_events, read_times, repeated_samples
-from unbulk._methods.survival.predictors import load_predictors, select_features
-from unbulk._methods.survival.table import finish_table, part_table
-from unbulk._models.survival import FEWEST_EVENTS, Cohort
-from unbulk._results import require_writable, write_result
+from unbulk._core.arguments import as_names, require_level, require_share
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, obs_column, require_unique_samples, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
+from unbulk._io.gene_tables import with_symbols
+from unbulk._stats.design import complete_samples, covariate_terms, design_matrix
+from unbulk._stats.signals import MIN_FRACTION, MIN_RELIABILITY, find_signals
+from unbulk._survival.adapter import load_predictors, select_features
+from unbulk._survival.outcomes import normal_samples, read_events, read_times, repeated_samples
+from unbulk._survival.table import finish_table, part_table
+from unbulk._survival.tests import FEWEST_EVENTS, Cohort
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._inputs import Data
-    from unbulk._methods.findings.signals import Signals
-    from unbulk._methods.survival.predictors import Selection
+    from unbulk._core.inputs import Data
+    from unbulk._stats.signals import Signals
+    from unbulk._survival.adapter import Selection
 
 
+@shared_parameters
 def survival(
     data: Data,
     time_key: str,
@@ -94,14 +96,10 @@ def survival(
         The layer that holds the bulk. By default the one that was decomposed.
     unit
         The bulk's unit, where the values do not show it.
-    mod
-        The modality of a MuData.
-    key_added
-        Where to store the result.
-    n_jobs
-        The number of threads. By default all cores.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {mod}
+    {key_added}
+    {n_jobs}
+    {copy}
 
     Returns
     -------

@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._decomposition import write_decomposition
-from unbulk._expression import expression
-from unbulk._inputs import modality, preview, require_choice, require_unique_samples, working_copy
+from unbulk._core.decomposition import write_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable
+from unbulk._io.expression import expression
 from unbulk._io.genes import gene_symbols
-from unbulk._log import logger
-from unbulk._methods.tumeric.copy_number import pack_calls, read_calls
-from unbulk._methods.tumeric.regression import (
+from unbulk._io.units import LOG_RATIO
+from unbulk._stats.bootstrap import require_bootstrap_settings
+from unbulk._tumeric.adapter import CONVERGED, WHOLE_COHORT, check_design, normal_mask, sort_samples
+from unbulk._tumeric.calls import pack_calls, read_calls
+from unbulk._tumeric.plan import TABLES
+from unbulk._tumeric.regression import (
     cohort_ratio,
     make_plan,
     over_genes,
@@ -21,22 +27,18 @@ from unbulk._methods.tumeric.regression import (
     sample_shares,
     split_samples,
 )
-from unbulk._methods.tumeric.tumours import CONVERGED, WHOLE_COHORT, check_design, normal_mask, sort_samples
-from unbulk._models.bootstrap import require_bootstrap_settings
-from unbulk._models.tumeric.plan import TABLES
-from unbulk._models.tumeric.shares import RnaRatio, reliability
-from unbulk._models.units import LOG_RATIO
-from unbulk._results import require_writable
+from unbulk._tumeric.shares import RnaRatio, reliability
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from unbulk._inputs import Data
-    from unbulk._methods.tumeric.copy_number import Calls
-    from unbulk._methods.tumeric.tumours import Tumours
-    from unbulk._models.tumeric.plan import Plan
+    from unbulk._core.inputs import Data
+    from unbulk._tumeric.adapter import Tumours
+    from unbulk._tumeric.calls import Calls
+    from unbulk._tumeric.plan import Plan
 
 
+@shared_parameters
 def tumeric(
     bulk: Data,
     purity_key: str = "purity",
@@ -100,16 +102,12 @@ def tumeric(
         The level of the intervals.
     layer
         The layer to use instead of X.
-    mod
-        The modality, if `bulk` is a MuData. Columns may be in its `obs` or in the MuData's.
-    key_added
-        The key of the result.
+    {mod}
+    {key_added}
     rng
         The seed or generator of the draws.
-    n_jobs
-        The number of threads; all cores by default. A Dask array runs on the current Dask client.
-    copy
-        Return a changed copy, and leave `bulk` as it is.
+    {n_jobs}
+    {copy}
 
     Returns
     -------

@@ -7,23 +7,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unbulk._inputs import preview, working_copy
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import preview, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, write_result
 from unbulk._io.genes import gene_info, gene_symbols
-from unbulk._log import logger
-from unbulk._methods.prism.reference import read_reference
-from unbulk._models.prism.gene_filter import FITTED, gene_status
-from unbulk._models.prism.validation import PATIENTS, mix_and_fit, pair_errors, type_errors
-from unbulk._results import require_writable, write_result
+from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.gene_filter import FITTED, gene_status
+from unbulk._prism.validation import PATIENTS, mix_and_fit, pair_errors, type_errors
 
 if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-    from unbulk._methods.prism.reference import Reference
+    from unbulk._prism.adapter_reference import Reference
 
 _LEAST_MIXTURES_A_FOLD = 10
 
 
+@shared_parameters
 def validate_reference(
     reference: AnnData,
     *,
@@ -49,14 +51,11 @@ def validate_reference(
         The number of groups of patients, each held out in turn; fewer if there are fewer patients.
     n_mixtures
         The number of mixtures, over all folds.
-    key_added
-        The key to store the result under.
+    {key_added}
     rng
         A seed or a generator, for the folds and the proportions.
-    n_jobs
-        The number of threads; all cores by default. The result does not depend on it.
-    copy
-        Return a changed copy, and leave `reference` as it is.
+    {n_jobs}
+    {copy}
 
     Returns
     -------

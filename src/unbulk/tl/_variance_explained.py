@@ -8,25 +8,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._arguments import require_share
-from unbulk._blocks.genes import stack_genes
-from unbulk._decomposition import read_decomposition
-from unbulk._inputs import preview, working_copy
-from unbulk._log import logger
-from unbulk._methods.findings.observed import on_all_genes, profile_values, read_shares
-from unbulk._methods.findings.signals import BULK, MIN_FRACTION, find_signals
-from unbulk._models.ranks import RankAnova
-from unbulk._results import require_writable, safe_names, write_result
+from unbulk._core.arguments import require_share
+from unbulk._core.blocks.genes import stack_genes
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.docstrings import shared_parameters
+from unbulk._core.inputs import preview, working_copy
+from unbulk._core.log import logger
+from unbulk._core.results import require_writable, safe_names, write_result
+from unbulk._stats.observed import on_all_genes, profile_values, read_shares
+from unbulk._stats.ranks import RankAnova
+from unbulk._stats.signals import BULK, MIN_FRACTION, find_signals
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._blocks import Arrays
-    from unbulk._inputs import Data
+    from unbulk._core.blocks import Arrays
+    from unbulk._core.inputs import Data
 
 _STATISTICS = ("before", "after", "pvalue_before", "pvalue_after", "captured")
 
 
+@shared_parameters
 def variance_explained(
     data: Data,
     *,
@@ -55,14 +57,10 @@ def variance_explained(
         For each part, only samples in which it has this share are used, before and after alike.
     layer
         The layer that holds the bulk. By default, the one that was decomposed.
-    key_added
-        Where to store the result.
-    mod
-        The modality of a MuData.
-    n_jobs
-        The number of threads; all cores by default.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {key_added}
+    {mod}
+    {n_jobs}
+    {copy}
 
     Returns
     -------

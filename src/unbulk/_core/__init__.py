@@ -1,0 +1,1 @@
+"""Checks, reading objects, the result store, the decomposition and the block runner."""

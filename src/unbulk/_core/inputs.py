@@ -1,0 +1,89 @@
+"""Find the object, column or choice that a user's arguments name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from anndata import AnnData
+
+from unbulk._core.annotations import load_annotations
+
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable
+
+    import pandas as pd
+    from mudata import MuData
+
+type Data = AnnData | MuData
+
+
+def preview(names: Iterable[object], most: int = 12) -> str:
+    """Quote the first few names for a message."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest if quoted else "none"
+
+
+def require_known(name: object, known: Collection[object], what: str) -> None:
+    """Raise a KeyError that lists the known names, unless `name` is one of them."""
+    if name not in known:
+        raise KeyError(f"Unknown {what} {name!r}. Choose from: {preview(known, most=40)}.")
+
+
+def require_choice(value: object, choices: Collection[object], argument: str) -> None:
+    """Raise a ValueError unless `value` is one of an argument's fixed choices."""
+    if value not in choices:
+        raise ValueError(f"`{argument}` must be one of {preview(choices)}, not {value!r}.")
+
+
+def require_unique_samples(adata: AnnData) -> None:
+    """Refuse repeated sample names, since everything is joined by name."""
+    repeated = adata.obs_names[adata.obs_names.duplicated()].unique()
+    if len(repeated):
+        raise ValueError(
+            f"Duplicate sample names: {preview(repeated)}. Rename them, for example with `.obs_names_make_unique()`."
+        )
+
+
+def modality(data: Data, mod: str | None = None) -> AnnData:
+    """Return an AnnData itself, or a MuData's modality or SpatialData's table: `mod`, else the evident one."""
+    if isinstance(data, AnnData):
+        if mod is not None:
+            raise ValueError(f"`mod={mod!r}` needs a MuData, but this is an AnnData. Leave `mod` out.")
+        return load_annotations(data)
+    members = getattr(data, "mod", getattr(data, "tables", None))
+    if members is None or callable(members):  # a DataFrame has a method called mod
+        raise TypeError(f"Expected an AnnData or a MuData, not {type(data).__name__}. `pp.read_bulk` reads tables.")
+    if mod is None:
+        candidates = [name for name in members if len(members) == 1 or name.lower() in ("rna", "table")]
+        if len(candidates) != 1:
+            raise ValueError(f"Say which modality to use: pass `mod=` as one of {preview(members)}.")
+        mod = candidates[0]
+    require_known(mod, members, "modality")
+    return members[mod]
+
+
+def obs_column(data: Data, name: str, *, mod: str | None = None) -> pd.Series:
+    """Return a column for the modality's samples, its own or else, by sample name, the MuData's or a modality's."""
+    adata = modality(data, mod)
+    tables = [adata.obs, getattr(data, "obs", adata.obs), *(other.obs for other in getattr(data, "mod", {}).values())]
+    require_known(name, dict.fromkeys(column for table in tables for column in table.columns), "obs column")
+    table = next(table for table in tables if name in table)
+    return table[name] if table is adata.obs else table[name].reindex(adata.obs_names)
+
+
+def obs_groups(data: Data, name: str, *, mod: str | None = None) -> pd.Series:
+    """Return a column as a categorical of text labels, in the user's order and without unused categories."""
+    groups = obs_column(data, name, mod=mod).astype("category").cat.remove_unused_categories()
+    return groups.cat.rename_categories([str(label) for label in groups.cat.categories])
+
+
+def working_copy(data: Data, *, copy: bool) -> Data:
+    """Return the object that a `tl` function writes to."""
+    if not copy:
+        return data
+    if hasattr(data, "tables"):
+        from spatialdata import deepcopy
+
+        return deepcopy(data)
+    return data.to_memory(copy=True) if isinstance(data, AnnData) and data.isbacked else data.copy()

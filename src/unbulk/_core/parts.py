@@ -1,0 +1,74 @@
+"""What follows from a stored decomposition: shares of cells, and profiles within a part."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unbulk._core.blocks import is_lazy
+from unbulk._core.inputs import preview
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from unbulk._core.blocks import Block, Matrix
+    from unbulk._core.decomposition import Decomposition
+
+
+def cell_fractions(
+    decomposition: Decomposition, rna_per_cell: Mapping[str, float] | pd.Series | None = None
+) -> pd.DataFrame:
+    """Return each sample's shares of cells, by the given or the stored RNA content of a cell of each part."""
+    sizes = decomposition.rna_per_cell if rna_per_cell is None else _sizes(rna_per_cell, decomposition.parts)
+    if sizes is None:
+        raise ValueError(
+            f"The fit under {decomposition.key!r} has no cell sizes, so it cannot give shares of cells. Pass "
+            "`rna_per_cell=`, or make the reference from counts of cells or with `n_cells_key`."
+        )
+    cells = decomposition.fractions / sizes
+    return cells.div(cells.sum(axis=1, skipna=False), axis=0)
+
+
+def part_profiles(decomposition: Decomposition, part: str, *, normalize: bool = True) -> Matrix:
+    """Return a new samples x covered genes matrix: the part's profile in CPM, or else its contribution."""
+    genes = np.flatnonzero(decomposition.covered)
+    contribution = decomposition.contribution(part)
+    if normalize and decomposition.signed:
+        shares = decomposition.fractions[str(part)].to_numpy(np.float32)
+        values = contribution[:, genes]
+        return (values.toarray() if sparse.issparse(values) else values) / np.where(shares > 0, shares, np.nan)[:, None]
+    if is_lazy(contribution):
+        rows = contribution.rechunk({1: -1})
+        values = rows.map_blocks(_on_genes, genes, normalize, chunks=(rows.chunks[0], len(genes)), meta=rows._meta)
+    else:
+        values = _on_genes(contribution, genes, normalize)
+    return values
+
+
+def _sizes(rna_per_cell: Mapping[str, float] | pd.Series, parts: list[str]) -> np.ndarray:
+    sizes = pd.Series(rna_per_cell, dtype=np.float64).rename(index=str).reindex(parts)
+    bad = sizes.index[~((sizes > 0) & np.isfinite(sizes))]
+    if len(bad):
+        raise ValueError(f"`rna_per_cell` needs a positive number for every part, but has none for {preview(bad)}.")
+    return sizes.to_numpy()
+
+
+def _on_genes(contribution: Block, genes: np.ndarray, normalize: bool) -> Block:
+    """Copy the genes' columns, and scale each row to a million where asked."""
+    if sparse.issparse(contribution):
+        rows = contribution.tocsr()[:, genes]
+        if normalize:
+            rows.data *= np.repeat(per_million(np.asarray(rows.sum(axis=1)).ravel()), np.diff(rows.indptr))
+        return rows
+    values = np.asarray(contribution).take(genes, axis=1)
+    if normalize:
+        values *= per_million(values.sum(1, np.float64, where=values > 0))[:, None]
+    return values
+
+
+def per_million(totals: np.ndarray) -> np.ndarray:
+    """Return the factors that bring these totals to a million, and 0 for an empty one."""
+    return 1e6 / np.where(totals > 0, totals, np.inf)

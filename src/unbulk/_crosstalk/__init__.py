@@ -1,0 +1,1 @@
+"""Ligand-receptor crosstalk between the parts of a decomposition."""

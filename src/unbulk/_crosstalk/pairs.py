@@ -1,0 +1,112 @@
+"""Ligand-receptor pairs: the shipped list or the user's own, resolved to positions among the genes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
+from unbulk._io.genes import locate_genes
+from unbulk._io.tables import read_table
+
+type PairSource = str | Path | pd.DataFrame | None
+
+SHIPPED = "ramilowski2015"
+_SIDES = ["ligand", "receptor"]
+# In order of preference: LIANA's results name a whole complex in `*_complex`, and one subunit in the plain column.
+_COLUMNS = (("ligand_complex", "receptor_complex"), ("ligand", "receptor"), ("source_genesymbol", "target_genesymbol"))
+# Names that two species share by chance (C3, F2, F10) measure well under this share of a pair list.
+_LEAST_MEASURED = 0.02
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The pairs whose every gene is measured.
+
+    `genes` are increasing positions in var. `ligands` and `receptors` are pairs x subunits, of positions in `genes`;
+    a short complex repeats its first subunit. `table` and `unmeasured` have `ligand` and `receptor` columns, and
+    `unmeasured` names what it lacks in `missing`.
+    """
+
+    resource: str
+    table: pd.DataFrame
+    genes: np.ndarray
+    ligands: np.ndarray
+    receptors: np.ndarray
+    unmeasured: pd.DataFrame
+
+
+def read_pairs(pairs: PairSource = None) -> pd.DataFrame:
+    """Return the distinct pairs of a resource's name, a file or a table, as `ligand` and `receptor` columns."""
+    if isinstance(pairs, pd.DataFrame):
+        table = pairs
+    elif _resource(pairs) == SHIPPED:
+        with (files("unbulk") / "_data" / "pairs.tsv").open() as file:
+            table = pd.read_csv(file, sep="\t")
+    elif isinstance(pairs, str | Path) and Path(pairs).is_file():
+        table = read_table(pairs)
+    else:
+        raise ValueError(
+            f"Unknown `pairs` {pairs!r}. Pass {SHIPPED!r}, or a DataFrame or file with `ligand` and `receptor` columns."
+        )
+    columns = {str(column).strip().lower(): column for column in table.columns}
+    names = next((names for names in _COLUMNS if all(name in columns for name in names)), None)
+    if names is None:
+        raise ValueError(f"`pairs` needs the columns 'ligand' and 'receptor', but has {preview(table.columns)}.")
+    sides = {side: table[columns[name]].astype("str").str.strip() for side, name in zip(_SIDES, names, strict=True)}
+    table = pd.DataFrame(sides).replace("", np.nan).dropna(how="all")
+    halves = table[table.isna().any(axis=1)]
+    if len(halves):
+        raise ValueError(f"`pairs` names no partner for {preview(halves.stack().dropna())}. Complete or drop the rows.")
+    if table.empty:
+        raise ValueError("`pairs` holds no pairs.")
+    return table.drop_duplicates().reset_index(drop=True)
+
+
+def resolve_pairs(
+    pairs: PairSource, var: pd.DataFrame, *, usable: np.ndarray | None = None, report: bool = True
+) -> Pairs:
+    """Find each pair's genes in `var`, report how many pairs are measured, and stop if almost none are.
+
+    A complex joins its subunits with underscores. A gene that is False in `usable` counts as unmeasured.
+    """
+    table = read_pairs(pairs)
+    names = pd.unique(table.to_numpy().ravel()).tolist()
+    candidates = list(dict.fromkeys([*names, *(subunit for name in names for subunit in name.split("_"))]))
+    found = dict(zip(candidates, locate_genes(var, candidates).tolist(), strict=True))
+    # A gene of the data may have an underscore in its own name.
+    subunits = {name: [name] if found[name] >= 0 else name.split("_") for name in names}
+    absent = {gene for gene, position in found.items() if position < 0 or (usable is not None and not usable[position])}
+    missing = pd.Series(
+        [", ".join(gene for name in pair for gene in subunits[name] if gene in absent) for pair in table.to_numpy()]
+    )
+    measured = table[missing == ""].reset_index(drop=True)
+    if len(measured) < _LEAST_MEASURED * len(table):
+        raise ValueError(
+            f"Only {len(measured)} of {len(table)} ligand-receptor pairs are measured. The pairs name genes such as "
+            f"{preview(names[:4])}; the data has {preview(var.index[:4])}. The shipped pairs are human: for mouse "
+            "genes, other ids or a small panel, pass your own table as `pairs=`."
+        )
+    if report:
+        logger.info("%d of %d ligand-receptor pairs are measured.", len(measured), len(table))
+    ligands, receptors = (
+        _padded([[found[gene] for gene in subunits[name]] for name in measured[side]]) for side in _SIDES
+    )
+    genes = np.union1d(ligands, receptors)
+    unmeasured = table.assign(missing=missing)[missing != ""].reset_index(drop=True)
+    ligands, receptors = np.searchsorted(genes, ligands), np.searchsorted(genes, receptors)
+    return Pairs(_resource(pairs), measured, genes, ligands, receptors, unmeasured)
+
+
+def _resource(pairs: PairSource) -> str:
+    return SHIPPED if pairs is None or (isinstance(pairs, str) and pairs.lower() == SHIPPED) else "custom"
+
+
+def _padded(rows: list[list[int]]) -> np.ndarray:
+    width = max(map(len, rows))
+    return np.array([row + row[:1] * (width - len(row)) for row in rows])

@@ -1,0 +1,1 @@
+"""Gene sets: scores of single samples, subtypes and enrichment."""

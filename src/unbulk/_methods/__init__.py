@@ -1,1 +1,0 @@
-"""Between the public functions and the maths: read objects into arrays, and lay results out."""

@@ -1,1 +1,0 @@
-"""From users' objects to arrays and back, for crosstalk."""

@@ -1,0 +1,63 @@
+"""Set `tl.prism` up for spatial spots."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unbulk._core.blocks import take_rows
+from unbulk._prism.spots.fit import fit_spots
+from unbulk._spatial.adapter import has_positions, read_tissue
+from unbulk._spatial.graph import spread_out
+
+if TYPE_CHECKING:
+    from unbulk._core.inputs import Data
+    from unbulk._prism.problem import Fit, Problem
+
+_SHALLOW_COUNTS = 50_000
+_LEAST_SHALLOW_ROWS = 100
+
+
+def are_spots(data: Data, problem: Problem, mod: str | None) -> bool:
+    """Tell spots from bulk samples: they have positions, or are many rows of few counts."""
+    n_rows = problem.matrix.shape[0]
+    if has_positions(data, mod):
+        return True
+    if problem.quantity != "counts" or n_rows < _LEAST_SHALLOW_ROWS:
+        return False
+    totals = take_rows(problem.matrix, spread_out(min(n_rows, 1000), 32)).sum(axis=1)
+    return bool(np.median(np.asarray(totals)) < _SHALLOW_COUNTS)
+
+
+def fit_tissue(
+    data: Data,
+    problem: Problem,
+    *,
+    library_key: str | None,
+    mod: str | None,
+    smooth: bool = True,
+    leak: bool = True,
+    min_counts: float = 100,
+    rng: int | np.random.Generator = 0,
+) -> tuple[Fit, dict[str, object]]:
+    """Fit the spot model, and return it with the settings to store."""
+    if problem.quantity in ("cpm", "tpm", "fpkm"):
+        raise ValueError(
+            f"The spot model needs raw counts, but these are {problem.quantity.upper()}: a spot's total says how much "
+            "to trust it. Pass `layer=` as the layer of counts."
+        )
+    tissue = read_tissue(data, library_key, mod)
+    fit = fit_spots(
+        replace(problem, libraries=tissue.slides),
+        tissue.graph,
+        smooth=smooth,
+        leak=leak,
+        min_counts=min_counts,
+        rng=rng,
+    )
+    slides = fit.extra["slides"]
+    slides = slides.assign(slide=np.array(tissue.labels)[slides["slide"]])
+    params = {"library_key": tissue.library_key, "smooth": smooth, "leak": leak, "min_counts": min_counts}
+    return replace(fit, extra={"slides": slides}), dict(params)

@@ -1,0 +1,1 @@
+"""Single cells: their sums, scale factors and clusters."""

@@ -1,0 +1,81 @@
+"""What `tl.prism` gives a model, and what it takes back. A model is a function from a `Problem` to a `Fit`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from unbulk._core.indicator import indicator
+from unbulk._prism.gene_filter import FITTED
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from unbulk._core.blocks import Block, Matrix
+    from unbulk._prism.reference import Reference
+
+CONVERGED = "converged"
+NOT_CONVERGED = "not converged"
+LOW_COUNTS = "low counts"
+NO_COUNTS = "no counts on the fitted genes"
+
+
+class SharedGenes:
+    """Takes a block of the bulk matrix to the genes that it shares with the reference."""
+
+    def __init__(self, positions: np.ndarray, n_genes: int) -> None:
+        self.positions = positions  # of each bulk gene among the shared genes, or -1
+        self._merge = indicator(positions, n_genes).T.tocsr()
+
+    def __call__(self, block: Block) -> Block:
+        """Return rows x shared genes in float64, CSR if the block is; bulk genes of one name are added up."""
+        counts = block @ self._merge
+        if not sparse.issparse(counts):
+            return np.ascontiguousarray(counts)
+        counts.sort_indices()
+        return counts
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A bulk cohort and a reference, matched. Genes are the shared ones, in the order of `reference.var`."""
+
+    matrix: Matrix  # as stored, on the bulk's own genes: run `_blocks` over it, and `shared` on each block
+    quantity: str  # "counts", "cpm", "tpm", "fpkm" or "linear"
+    shared: SharedGenes
+    reference: Reference
+    gene_status: np.ndarray  # FITTED, or why a gene does not suit a fit
+    kept: np.ndarray  # which genes the user wants in the fit, whatever a filter says
+    libraries: np.ndarray  # each sample's slide or batch, as a code
+    replicates: np.ndarray  # codes; samples with one code share their profiles
+    n_jobs: int | None = None
+    read_factors: np.ndarray | None = None  # for TPM or FPKM: times these, the genes are in proportion to reads
+
+    @property
+    def suitable(self) -> np.ndarray:
+        """Which genes the fit may use."""
+        return self.gene_status == FITTED
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model.
+
+    ``split(counts, *per_row)`` takes a block that went through `Problem.shared`, and the same rows of each array in
+    `per_row`. It returns non-negative weights, in proportion to which each count is split: rows x types x genes, or,
+    for a CSR block, optionally types x stored entries. A sample with a NaN weight is unfitted, and NaN everywhere.
+    `split` must pickle, and should hold nothing that grows with the cohort.
+    """
+
+    split: Callable[..., np.ndarray]
+    per_row: tuple[Any, ...]
+    status: np.ndarray  # of each sample: CONVERGED, or the reason why not
+    gene_status: np.ndarray | None = None  # replaces the problem's, where the model leaves out more genes
+    obs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    var: Mapping[str, np.ndarray] = field(default_factory=dict)  # numbers, for each shared gene
+    sample_tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # samples x types
+    gene_tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # shared genes x types
+    extra: Mapping[str, Any] = field(default_factory=dict)  # entries of uns

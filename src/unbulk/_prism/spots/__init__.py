@@ -1,0 +1,1 @@
+"""The PRISM model for the shallow counts of spatial spots."""

@@ -1,0 +1,86 @@
+"""Run the DNA callers on tumours."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unbulk._purity.abscnseq import call_abscnseq
+from unbulk._purity.ascat import call_ascat, is_balanced
+from unbulk._purity.genome import Call
+from unbulk._purity.joint import call_joint
+from unbulk._purity.purbayes import call_purbayes
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+    from unbulk._purity.genome import Segments, Variants
+    from unbulk._purity.purbayes import Criterion
+
+DNA_METHODS = ("abscnseq", "purbayes", "ascat", "joint")
+VAF_STATES = ("loss", "neutral", "gain", "unknown")
+VAF_EDGES = np.linspace(0, 1, 41)
+_NEUTRAL_WITHIN = 0.1  # log2 ratio from the genome's median
+_FLAT_WITHIN, _FLAT_SHARE, _FEW_VARIANTS = 0.05, 0.995, 3
+
+
+@dataclass(frozen=True)
+class DnaCallers:
+    """The chosen callers and their settings."""
+
+    methods: Collection[str]
+    gamma: float | None = None
+    het_vaf: float = 0.5
+    criterion: Criterion = "ped"
+
+    def __call__(self, tumour: tuple[Segments, Variants]) -> dict[str, Call]:
+        """Return each chosen caller's answer for one tumour."""
+        segments, variants = tumour
+        if not len(segments) and not len(variants):
+            return dict.fromkeys(self.methods, Call(note="no DNA data for this sample"))
+        calls = {}
+        if "ascat" in self.methods:
+            calls["ascat"] = call_ascat(segments, gamma=self.gamma or 1.0)
+        if "purbayes" in self.methods:
+            neutral = variants[_in_neutral_regions(segments, variants) & (variants.depth > 0)]
+            calls["purbayes"] = call_purbayes(
+                neutral.alt_count, neutral.depth, het_vaf=self.het_vaf, criterion=self.criterion
+            )
+        if len(variants) < _FEW_VARIANTS and _is_flat(segments):
+            blank = Call(note="no sign of a tumour: a flat genome and almost no variants")
+            return {method: calls.get(method, blank) for method in self.methods}
+        if "abscnseq" in self.methods:
+            linear = replace(segments, log2_ratio=segments.log2_ratio / (self.gamma or 1.0))
+            likely_ploidy = np.nan_to_num(calls.get("ascat", Call()).ploidy, nan=2.0)
+            calls["abscnseq"] = call_abscnseq(linear, variants, likely_ploidy=likely_ploidy)
+        if "joint" in self.methods:
+            calls["joint"] = call_joint(segments, variants, gamma=self.gamma)
+        return calls
+
+
+def vaf_histogram(segments: Segments, variants: Variants) -> np.ndarray:
+    """Count variants by `VAF_STATES` and `VAF_EDGES`."""
+    level = segments.centred_ratio if np.isfinite(segments.log2_ratio).any() else segments.copy_number - 2
+    level = np.append(level, np.nan)[segments.locate(variants.chromosome, variants.position)]
+    states = np.select([level < -_NEUTRAL_WITHIN, level <= _NEUTRAL_WITHIN, level > 0], [0, 1, 2], 3)
+    return np.histogram2d(states, variants.vaf, (np.arange(len(VAF_STATES) + 1), VAF_EDGES))[0].astype(np.int32).ravel()
+
+
+def _in_neutral_regions(segments: Segments, variants: Variants) -> np.ndarray:
+    """Tell which variants may lie on one of two balanced copies; without segments, all may."""
+    if not len(segments):
+        return np.ones(len(variants), bool)
+    neutral = (segments.copy_number == 2) & (segments.minor_copy_number != 0)
+    if np.isfinite(segments.log2_ratio).any():
+        at_median = np.abs(segments.centred_ratio) <= _NEUTRAL_WITHIN
+        neutral = at_median & (np.isnan(segments.baf) | is_balanced(segments.baf))
+    return np.append(neutral, False)[segments.locate(variants.chromosome, variants.position)]
+
+
+def _is_flat(segments: Segments) -> bool:
+    measured = segments[np.isfinite(segments.log2_ratio)]
+    if not len(measured):
+        return False
+    return np.average(np.abs(measured.centred_ratio) <= _FLAT_WITHIN, weights=measured.length) > _FLAT_SHARE

@@ -1,0 +1,1 @@
+"""Tissue sections: neighbours, regions and local crosstalk."""

@@ -1,0 +1,60 @@
+"""Load a few genes of a decomposition's layers, without making the spots dense."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from unbulk._core.blocks import sum_blocks
+from unbulk._spatial.graph import spread_out
+from unbulk._spatial.local import PartCounts
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from unbulk._core.blocks import Block
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._crosstalk.pairs import Pairs
+
+_BLOCK_ROWS = 512
+_N_DECOYS, _DECOY_POOL = 150, 3000
+
+
+def part_counts(
+    decomposition: Decomposition, genes: np.ndarray, *, parts: Sequence[str] | None = None, n_jobs: int | None = None
+) -> PartCounts:
+    """Load the genes at these positions, and each spot's reads, for some or all parts."""
+    if decomposition.signed:
+        raise ValueError("Spots need counts, but this decomposition holds log ratios.")
+    layers = [decomposition.contribution(part) for part in parts or decomposition.parts]
+    loaded = [sum_blocks(partial(_columns, genes), layer, rows=_BLOCK_ROWS, n_jobs=n_jobs) for layer in layers]
+    return PartCounts(
+        [sparse.vstack(list(blocks), format="csr") for blocks, _ in loaded],
+        np.column_stack([np.concatenate(list(reads)) for _, reads in loaded]),
+    )
+
+
+def pair_counts(
+    decomposition: Decomposition, pairs: Pairs, *, n_jobs: int | None = None
+) -> tuple[PartCounts, np.ndarray, np.ndarray, np.ndarray]:
+    """Load the pairs' genes and some decoys, and return them with the ligands', receptors' and decoys' positions.
+
+    Decoys are well expressed genes, the same whatever the pairs are. They show how genes at large behave.
+    """
+    abundance = decomposition.gene_table("mean").max(axis=1).to_numpy()
+    expressed = np.flatnonzero(abundance > 0)
+    pool = expressed[np.argsort(-abundance[expressed], kind="stable")[:_DECOY_POOL]]
+    wanted = pairs.genes[pairs.ligands], pairs.genes[pairs.receptors], pool[spread_out(len(pool), _N_DECOYS)]
+    genes = np.union1d(pairs.genes, wanted[2])
+    ligands, receptors, decoys = (np.searchsorted(genes, positions) for positions in wanted)
+    return part_counts(decomposition, genes, n_jobs=n_jobs), ligands, receptors, decoys
+
+
+def _columns(genes: np.ndarray, block: Block) -> tuple[Any, Any]:
+    block = sparse.csr_matrix(block, dtype=np.float32)
+    known = sparse.csr_matrix((np.fmax(block.data, 0), block.indices, block.indptr), block.shape)
+    return [known[:, genes]], [known @ np.ones(block.shape[1])]

@@ -1,0 +1,1 @@
+"""What methods share: designs, tests, the bootstrap, ranks and small solvers."""

@@ -1,0 +1,31 @@
+"""Solve small positive definite systems inside kernels; numba's own solver takes seconds to compile.
+
+Kernels of other files call this, and numba's cache will not notice an edit here: clear `__pycache__` after one.
+"""
+
+import numpy as np
+
+from unbulk._core.jit import kernel
+
+
+@kernel
+def solve(system: np.ndarray) -> np.ndarray:
+    """Solve a system given as a float64 matrix's lower triangle, with the right-hand side as one more row.
+
+    The triangle becomes its Cholesky factor, and the last row, which is returned, the solution.
+    """
+    size = system.shape[1]
+    for column in range(size):
+        pivot_row, least = system[column], 1e-12 * abs(system[column, column]) + 1e-300
+        for row in range(column, size + 1):
+            values, known = system[row], 0.0
+            for earlier in range(column):
+                known += values[earlier] * pivot_row[earlier]
+            rest = values[column] - known
+            values[column] = np.sqrt(max(abs(rest), least)) if row == column else rest / pivot_row[column]
+    solution = system[size]
+    for row in range(size - 1, -1, -1):
+        solution[row] /= system[row, row]
+        for earlier in range(row):
+            solution[earlier] -= system[row, earlier] * solution[row]
+    return solution

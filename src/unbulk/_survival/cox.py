@@ -1,0 +1,176 @@
+"""Cox models with Efron's ties, fitted for many features at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbulk._core.jit import kernel
+
+_MOST_STEPS = 50
+_TOLERANCE = 1e-6  # on the gain in log-likelihood that the next Newton step promises
+_SMALLEST_PIVOT = 1e-10
+
+
+@dataclass(frozen=True)
+class CoxFits:
+    """For each feature: its last coefficient and that one's standard error, and the likelihood-ratio statistic."""
+
+    coefficient: np.ndarray
+    error: np.ndarray
+    statistic: np.ndarray
+
+
+def cox_fits(time: np.ndarray, event: np.ndarray, features: np.ndarray, *, covariates: np.ndarray) -> CoxFits:
+    """Add each feature in turn to the model of the covariates.
+
+    `features` is features x columns x patients, and `covariates` is patients x columns. A feature that the covariates
+    explain, or whose fit does not converge, gets NaN.
+    """
+    order = np.argsort(-time, kind="stable")
+    # In falling order of time, each risk set is a run from the start.
+    last_of_time = np.diff(time[order], append=-np.inf) != 0
+    shared = covariates[order].T
+    return CoxFits(
+        *_fit_all(
+            np.ascontiguousarray(shared - shared.mean(axis=1, keepdims=True), float),
+            np.ascontiguousarray((features - features.mean(axis=2, keepdims=True))[:, :, order], float),
+            event[order].astype(float),
+            np.flatnonzero(last_of_time) + 1,
+        )
+    )
+
+
+@kernel
+def _fit_all(covariates: np.ndarray, features: np.ndarray, event: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    n_features, n_columns, n_patients = features.shape
+    n_shared = len(covariates)
+    results = np.full((3, n_features), np.nan)
+    null = np.zeros(n_shared)
+    null_fit, _ = _newton(covariates, event, ends, null)
+    design = np.empty((n_shared + n_columns, n_patients))
+    beta = np.empty(len(design))
+    for feature in range(n_features):
+        for row in range(len(design)):
+            beta[row] = null[row] if row < n_shared else 0.0
+            source = covariates[row] if row < n_shared else features[feature, row - n_shared]
+            for patient in range(n_patients):
+                design[row, patient] = source[patient]
+        fit, information = _newton(design, event, ends, beta)
+        if np.isfinite(fit - null_fit) and information > 0:
+            results[0, feature] = beta[-1]
+            results[1, feature] = information**-0.5
+            results[2, feature] = max(2 * (fit - null_fit), 0.0)
+    return results
+
+
+@kernel
+def _newton(design: np.ndarray, event: np.ndarray, ends: np.ndarray, beta: np.ndarray) -> tuple[float, float]:
+    """Move `beta` to the maximum. Return the log-likelihood, and the last coefficient's information given the rest."""
+    size = len(beta)
+    step, hessian = np.zeros(size), np.empty((size, size))
+    gradient = np.empty(size)
+    best = -np.inf
+    for _ in range(_MOST_STEPS):
+        fit = _derivatives(design, event, ends, beta, gradient, hessian)
+        if not (np.isfinite(fit) and fit >= best - _TOLERANCE):
+            for row in range(size):
+                step[row] /= 2
+                beta[row] -= step[row]
+            continue
+        best = fit
+        gain = _solve(hessian, gradient, step)
+        for row in range(size):
+            beta[row] += step[row]
+        if not gain > _TOLERANCE:
+            return fit + gain, hessian[-1, -1] if size else 0.0
+    return np.nan, np.nan
+
+
+@kernel
+def _derivatives(
+    design: np.ndarray, event: np.ndarray, ends: np.ndarray, beta: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
+) -> float:
+    """Return the log partial likelihood, and fill in its gradient and the lower half of its negated Hessian."""
+    size, n_patients = design.shape
+    risk = np.zeros(n_patients)
+    for row in range(size):
+        for patient in range(n_patients):
+            risk[patient] += beta[row] * design[row, patient]
+    fit = _dot(risk, event)
+    for patient in range(n_patients):
+        risk[patient] = np.exp(risk[patient])
+
+    # Efron's rule takes the tied events out of the risk set by equal steps. `means` has a column for each event:
+    # the design's mean over that event's risk set.
+    means = np.empty((size, int(_dot(event, event))))
+    totals, tied = np.zeros(size), np.zeros(size)
+    hazards, reliefs = np.zeros(len(ends)), np.zeros(len(ends))
+    total_risk, start, column = 0.0, 0, 0
+    for run, end in enumerate(ends):
+        n_tied, tied_risk = 0, 0.0
+        for patient in range(start, end):
+            total_risk += risk[patient]
+            for row in range(size):
+                totals[row] += risk[patient] * design[row, patient]
+            if event[patient]:
+                for row in range(size):
+                    tied[row] = (tied[row] if n_tied else 0.0) + risk[patient] * design[row, patient]
+                n_tied += 1
+                tied_risk += risk[patient]
+        for rank in range(n_tied):
+            gone = rank / n_tied
+            hazard = 1 / (total_risk - gone * tied_risk)
+            fit += np.log(hazard)
+            hazards[run] += hazard
+            reliefs[run] += gone * hazard
+            for row in range(size):
+                means[row, column] = (totals[row] - gone * tied[row]) * hazard
+            column += 1
+        start = end
+
+    expected, cumulative = risk, 0.0
+    for run in range(len(ends) - 1, -1, -1):
+        cumulative += hazards[run]
+        for patient in range(ends[run - 1] if run else 0, ends[run]):
+            expected[patient] *= cumulative - event[patient] * reliefs[run]
+    weighted = np.empty(n_patients)
+    for row in range(size):
+        for patient in range(n_patients):
+            weighted[patient] = expected[patient] * design[row, patient]
+        gradient[row] = _dot(event, design[row]) - _dot(expected, design[row])
+        for other in range(row + 1):
+            hessian[row, other] = _dot(weighted, design[other]) - _dot(means[row], means[other])
+    return fit
+
+
+@kernel
+def _solve(hessian: np.ndarray, gradient: np.ndarray, step: np.ndarray) -> float:
+    """Fill in the Newton step by an LDL' factorisation in place, and return the gain that it promises.
+
+    A column that the earlier ones explain gets a pivot and a step of 0.
+    """
+    size, gain = len(step), 0.0
+    for row in range(size):
+        diagonal = hessian[row, row]
+        for other in range(row + 1):
+            for inner in range(other):
+                hessian[row, other] -= hessian[row, inner] * hessian[other, inner] * hessian[inner, inner]
+            if other < row:
+                hessian[row, other] = hessian[row, other] / hessian[other, other] if hessian[other, other] else 0.0
+                gradient[row] -= hessian[row, other] * gradient[other]
+        if not hessian[row, row] > _SMALLEST_PIVOT * max(diagonal, _SMALLEST_PIVOT):
+            hessian[row, row] = 0.0
+    for row in range(size - 1, -1, -1):
+        step[row] = gradient[row] / hessian[row, row] if hessian[row, row] else 0.0
+        gain += step[row] * gradient[row] / 2
+        for other in range(row + 1, size):
+            step[row] -= hessian[other, row] * step[other]
+    return gain
+
+
+@kernel
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total

@@ -1,0 +1,97 @@
+"""Test many features against one outcome: the median split with a log-rank test, and a Cox model."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg, stats
+
+from unbulk._survival.cox import cox_fits
+
+FEWEST_EVENTS = 5
+STATISTICS = ("n", "n_events", "log_hazard_ratio", "error", "pvalue", "logrank_statistic", "logrank_pvalue")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Each patient's time, whether it ended in an event, and covariates."""
+
+    time: np.ndarray
+    event: np.ndarray
+    covariates: np.ndarray
+
+    def subset(self, patients: np.ndarray) -> Self:
+        """Keep the marked patients."""
+        return type(self)(self.time[patients], self.event[patients], self.covariates[patients])
+
+    def fewest_events(self, n_columns: int = 1) -> int:
+        """Return how many events a model of the covariates and this many more columns needs."""
+        return max(FEWEST_EVENTS, self.covariates.shape[1] + n_columns + 1)
+
+
+def upper_half(values: np.ndarray) -> np.ndarray:
+    """Mark each row's values above its median; where the median is the maximum, those at it."""
+    median = np.median(values, axis=-1, keepdims=True)
+    return np.where(median < values.max(axis=-1, keepdims=True), values > median, values >= median)
+
+
+def logrank(time: np.ndarray, event: np.ndarray, in_group: np.ndarray) -> np.ndarray:
+    """Return the log-rank z of each row's marked patients against the others: positive where they fare worse."""
+    times, deaths = np.unique(time[event], return_counts=True)
+    order = np.argsort(-time)
+    at_risk = np.searchsorted(-time[order], -times, side="right")
+    share = np.cumsum(in_group[:, order], axis=1)[:, at_risk - 1] / at_risk
+    variance = (share * (1 - share)) @ (deaths * (at_risk - deaths) / np.maximum(at_risk - 1, 1))
+    excess = in_group[:, event].sum(axis=1) - share @ deaths
+    return excess / np.sqrt(np.where(variance > 0, variance, np.nan))
+
+
+def scan(cohort: Cohort, values: np.ndarray) -> np.ndarray:
+    """Return `STATISTICS` for each row of features x patients, each from the patients that have a value.
+
+    A hazard ratio is per standard deviation, or between the two values of a feature that has just 0 and 1.
+    """
+    results = np.full((len(values), len(STATISTICS)), np.nan)
+    measured = np.isfinite(values)
+    results[:, 0], results[:, 1] = measured.sum(axis=1), measured[:, cohort.event].sum(axis=1)
+    alike: dict[bytes, list[int]] = {}
+    for row, pattern in enumerate(measured):
+        alike.setdefault(pattern.tobytes(), []).append(row)
+    for rows in alike.values():
+        patients = measured[rows[0]]
+        if cohort.event[patients].sum() >= cohort.fewest_events():
+            results[rows, 2:] = _scan_complete(cohort.subset(patients), values[rows][:, patients].astype(float))
+    return results
+
+
+def compare_groups(cohort: Cohort, codes: np.ndarray) -> np.ndarray:
+    """Return `STATISTICS` for any difference between groups, without a hazard ratio. Code -1 is no group."""
+    from statsmodels.duration.survfunc import survdiff
+
+    cohort, codes = cohort.subset(codes >= 0), codes[codes >= 0]
+    results = np.full(len(STATISTICS), np.nan)
+    results[:2] = len(codes), cohort.event.sum()
+    # A group that leaves before the first event is never compared with anyone.
+    compared = cohort.time >= cohort.time.min(where=cohort.event, initial=np.inf)
+    cohort, codes = cohort.subset(compared), codes[compared]
+    indicators = (np.unique(codes)[1:, None] == codes).astype(float)
+    if len(indicators) and cohort.event.sum() >= cohort.fewest_events(len(indicators)):
+        fit = cox_fits(cohort.time, cohort.event, indicators[None], covariates=cohort.covariates)
+        added = _rank(np.column_stack([cohort.covariates, indicators.T])) - _rank(cohort.covariates)
+        results[4] = stats.chi2.sf(fit.statistic[0], added)
+        results[5:] = survdiff(cohort.time, cohort.event.astype(float), codes)
+    return results
+
+
+def _rank(columns: np.ndarray) -> int:
+    return linalg.orth(columns - columns.mean(axis=0), rcond=1e-9).shape[1]
+
+
+def _scan_complete(cohort: Cohort, values: np.ndarray) -> np.ndarray:
+    varies, is_binary = np.ptp(values, axis=1) > 0, ((values == 0) | (values == 1)).all(axis=1)
+    units = np.where(varies & ~is_binary, values.std(axis=1, ddof=1), 1.0)
+    scaled = (values - values[:, :1]) / units[:, None]
+    fits = cox_fits(cohort.time, cohort.event, scaled[:, None], covariates=cohort.covariates)
+    squares = logrank(cohort.time, cohort.event, upper_half(values)) ** 2
+    pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic, squares]))
+    return np.column_stack([fits.coefficient, fits.error, pvalues[0], squares, pvalues[1]])

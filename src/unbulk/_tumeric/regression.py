@@ -1,0 +1,161 @@
+"""Run TUMERIC's regression over a matrix, for `tl.tumeric` and again for the draws that `tl.crosstalk` needs."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_blocks, sum_blocks, take_rows
+from unbulk._core.blocks.genes import lazily_dense, stack_genes, turned_genes
+from unbulk._stats.bootstrap import Resampling
+from unbulk._tumeric import shares
+from unbulk._tumeric.fit import Cohort, Model
+from unbulk._tumeric.plan import Normals, Plan
+from unbulk._tumeric.split import cancer_contributions
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from unbulk._core.blocks import Arrays, Block, Matrix
+    from unbulk._io.expression import Expression
+    from unbulk._tumeric.adapter import Tumours
+
+# The RNA ratio is read from at most this many genes, and samples of each group.
+_RATIO_GENES, _RATIO_SAMPLES = 4000, 300
+_RATIO_FEWEST_GENES, _RATIO_FEWEST_SAMPLES = 20, 20
+
+
+def sample_scales(source: Expression, n_jobs: int | None) -> np.ndarray:
+    """Return the factor that puts each sample in the unit of the means; NaN for a sample without expression."""
+    totals = stack_blocks(partial(_totals, source.to_linear), source.matrix, n_jobs=n_jobs)[0]
+    totals[totals == 0] = np.nan
+    return 1e6 / totals if source.quantity == "counts" else totals / totals
+
+
+def cohort_ratio(source: Expression, scale: np.ndarray, tumours: Tumours, n_jobs: int | None) -> shares.RnaRatio:
+    """Find the RNA ratio that the tumours show, within their groups, on genes that their purity did not use."""
+    fold = np.bincount(tumours.folds).argmax()
+    sets = [rows for rows in tumours.members[1:] or tumours.members if not tumours.obstacle(rows)]
+    sets = [rows for rows in sets if len(rows) >= _RATIO_FEWEST_SAMPLES]
+    if not sets:
+        return shares.RnaRatio()
+    expected = [shares.expected_purity(tumours.purity[fold, rows], tumours.noise[rows]) for rows in sets]
+    picks = [_evenly(np.argsort(purity, kind="stable"), _RATIO_SAMPLES) for purity in expected]
+    chosen = [rows[pick] for rows, pick in zip(sets, picks, strict=True)]
+    n_genes = max(_RATIO_GENES // 8, min(_RATIO_GENES, 2**25 // len(scale)))
+    turned = turned_genes(source.matrix, _evenly(np.flatnonzero(tumours.folds == fold), n_genes), n_jobs)
+    used, *inners = sum_blocks(partial(_similarities, source.to_linear, scale, chosen), turned, rows=500, n_jobs=n_jobs)
+    kept = np.flatnonzero(used >= _RATIO_FEWEST_GENES)
+    return shares.shown_ratio([inners[index] for index in kept], [expected[index][picks[index]] for index in kept])
+
+
+def make_plan(source: Expression, scale: np.ndarray, tumours: Tumours, params: Mapping[str, Any]) -> Plan:
+    """Settle each cohort's shares and bootstrap draws, which follow from the stored settings alone."""
+    rng, n_bootstraps = np.random.default_rng(int(params["seed"])), int(params["n_bootstraps"])
+    ratio = float(params["rna_ratio"])
+    ratios = ratio * np.exp(params["rna_ratio_log_sd"] * rng.standard_normal(n_bootstraps))
+
+    def cohort(rows: np.ndarray) -> Cohort:
+        draws, noise = Resampling.draw(tumours.patients[rows], n_bootstraps, rng), tumours.noise[rows]
+        purities = tumours.purity[:, rows]
+        fitted = [shares.rna_share(shares.expected_purity(purity, noise), ratio) for purity in purities]
+        ends = [shares.draw_ends(purity, noise, ratio, ratios, draws) for purity in purities]
+        return Cohort(rows, np.array(fitted), np.array(ends), draws)
+
+    cohorts = [None if tumours.obstacle(rows) else cohort(rows) for rows in tumours.members]
+    distinct = {rows.tobytes(): rows for rows in tumours.normals if len(rows)}
+    normals = {
+        name: Normals(rows, Resampling.draw(tumours.patients[rows], n_bootstraps, rng))
+        for name, rows in distinct.items()
+    }
+    model = Model(paper=params["model"] == "paper", signed=bool(params["signed"]))
+    by_cohort = [normals.get(rows.tobytes()) for rows in tumours.normals]
+    return Plan(model, source.to_linear, scale, cohorts, by_cohort, n_bootstraps, float(params["level"]))
+
+
+def over_genes(
+    function: Callable[..., Arrays],
+    matrix: Matrix,
+    genes: np.ndarray,
+    folds: np.ndarray,
+    calls: np.ndarray | None,
+    *,
+    n_jobs: int | None,
+) -> Arrays:
+    """Run one of a plan's functions on these genes, a fold after another; `folds` and `calls` have a row for each."""
+    order = np.argsort(folds, kind="stable")
+    per_gene = [folds[order], *([] if calls is None else [calls[order]])]
+    results = stack_genes(function, matrix, genes[order], *per_gene, n_jobs=n_jobs, progress="Fitting genes")
+    return results if (folds == folds[0]).all() else tuple(result[np.argsort(order)] for result in results)
+
+
+def sample_shares(plan: Plan, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each sample's RNA share by fold (NaN outside the fit), and its cohort: its group if that has a fit."""
+    by_fold, cohorts = np.full((len(plan.scale), n_folds), np.nan), np.zeros(len(plan.scale), int)
+    for index, cohort in enumerate(plan.cohorts):
+        if cohort is not None:
+            by_fold[cohort.rows], cohorts[cohort.rows] = cohort.shares.T, index
+    return by_fold, cohorts
+
+
+def split_samples(
+    matrix: Matrix, plan: Plan, folds: np.ndarray, means: np.ndarray, variances: np.ndarray, n_jobs: int | None
+) -> list[Matrix]:
+    """Return the cancer and the stroma layer, given genes x cohorts x parts means and variances."""
+    if is_sparse(matrix) and (plan.model.signed or plan.to_linear(np.zeros((1, 1))).any()):
+        # In this unit a stored zero is not an absent gene, so its parts need room.
+        matrix = lazily_dense(matrix) if is_lazy(matrix) else dense(take_rows(matrix, slice(None)))
+    moments = np.concatenate([means[..., :2], variances[..., :2]], axis=-1)
+    # A gene with too many gaps for a fit in one group is split by the whole cohort's.
+    moments = np.ascontiguousarray(np.where(np.isnan(means[..., :1]), moments[:, :1], moments).transpose(1, 2, 0))
+    n_folds = max(len(cohort.shares) for cohort in plan.cohorts if cohort is not None)
+    split = partial(_split, plan.to_linear, folds, moments, plan.model.signed)
+    return split_blocks(split, matrix, plan.scale, *sample_shares(plan, n_folds), n_layers=2, n_jobs=n_jobs)[0]
+
+
+def _evenly(items: np.ndarray, most: int) -> np.ndarray:
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+
+
+def _totals(to_linear: Callable[[Block], Block], block: Block) -> Arrays:
+    values = abs(to_linear(block))
+    totals = np.asarray(values.sum(axis=1, dtype=np.float64)).ravel()
+    return (np.nansum(dense(values), axis=1) if np.isnan(totals).any() else totals,)
+
+
+def _similarities(
+    to_linear: Callable[[Block], Block], scale: np.ndarray, sets: list[np.ndarray], block: np.ndarray
+) -> Arrays:
+    inners, used = zip(
+        *(shares.similarity(to_linear(dense(block[:, rows])) * scale[rows]) for rows in sets), strict=True
+    )
+    return (np.array(used), *inners)
+
+
+def _split(
+    to_linear: Callable[[Block], Block],
+    folds: np.ndarray,
+    moments: np.ndarray,
+    signed: bool,
+    block: Block,
+    scale: np.ndarray,
+    by_fold: np.ndarray,
+    cohorts: np.ndarray,
+) -> tuple[list[Block], Arrays]:
+    values = to_linear(dense(block))
+    cancer = cancer_contributions(values * scale[:, None], by_fold, folds, cohorts, moments, signed)
+    cancer /= scale[:, None]
+    cancer[np.isnan(by_fold[:, 0])] = np.nan
+    stroma = values - cancer
+    if not signed:
+        np.maximum(stroma, 0, out=stroma)
+    parts = [cancer.astype(np.float32), stroma.astype(np.float32)]
+    if sparse.issparse(block):
+        pattern = block.copy()
+        pattern.sum_duplicates()
+        stored = np.repeat(np.arange(len(values)), np.diff(pattern.indptr)), pattern.indices
+        parts = [sparse.csr_matrix((part[stored], pattern.indices, pattern.indptr), block.shape) for part in parts]
+    return parts, (np.zeros(1),)

@@ -1,0 +1,172 @@
+import pickle
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import unbulk as ub
+from unbulk._io.expression import expression, read_count_factors, require_linear
+
+
+@pytest.fixture(scope="module")
+def lengths(counts):
+    return pd.Series(np.random.default_rng(1).integers(500, 8000, len(counts)), index=counts.index)
+
+
+@pytest.fixture(scope="module")
+def linear(counts, lengths):
+    cpm = counts / counts.sum() * 1e6
+    fpkm = cpm.div(lengths / 1000, axis="index")
+    shared_reads = np.random.default_rng(2).uniform(0.8, 1, counts.shape)
+    fractional = counts.where(shared_reads > 0.92, counts * shared_reads)
+    return {"counts": counts, "fractional": fractional, "cpm": cpm, "fpkm": fpkm, "tpm": fpkm / fpkm.sum() * 1e6}
+
+
+@pytest.mark.parametrize("decimals", [4, 12])
+@pytest.mark.parametrize(
+    ("quantity", "unit", "transform"),
+    [
+        ("counts", "counts", np.positive),
+        ("fractional", "counts", np.positive),
+        *[(quantity, quantity, np.positive) for quantity in ("cpm", "tpm", "fpkm")],
+        *[(q, f"log2({q}+1)", lambda x: np.log2(x + 1)) for q in ("counts", "cpm", "tpm", "fpkm")],
+        *[(q, f"log2({q}+0.001)", lambda x: np.log2(x + 0.001)) for q in ("counts", "tpm", "fpkm")],
+        ("fractional", "log2(counts+1)", lambda x: np.log2(x + 1)),
+        ("counts", "log2(counts+0.5)", lambda x: np.log2(x + 0.5)),
+        ("counts", "ln(counts+1)", np.log1p),
+        ("cpm", "ln(cpm+1)", np.log1p),
+        ("tpm", "log10(tpm+1)", lambda x: np.log10(x + 1)),
+    ],
+)
+def test_units_are_recognised_and_undone(quantity, unit, transform, decimals, linear, lengths):
+    bulk = ub.pp.read_bulk(transform(linear[quantity]).round(decimals).assign(length=lengths))
+    assert bulk.uns["expression_unit"]["source_unit"] == unit
+    np.testing.assert_allclose(bulk.X, linear[quantity].T, rtol=3e-4, atol=2e-4)
+    np.testing.assert_array_equal(bulk.X == 0, linear[quantity].T == 0)
+
+
+def test_doubt_is_an_error_that_asks_for_the_unit(linear, write):
+    some = linear["fpkm"][linear["fpkm"].max(axis="columns") < 100][:300]
+    for table, unit in ((some, "fpkm"), (np.log2(some + 1), "log2(fpkm+1)")):
+        with pytest.raises(ValueError, match="`unit=`"):
+            ub.pp.read_bulk(table)
+        np.testing.assert_allclose(ub.pp.read_bulk(table, unit=unit).X, some.T, atol=1e-9)
+    assert expression(ub.pp.read_bulk(write(some.to_csv(), "liver_FPKM.csv"))).unit == "fpkm"
+
+
+@pytest.mark.parametrize(
+    ("reads", "decimals", "is_clear"), [(1.3e7, 2, True), (2e8, 3, True), (2e8, 2, False), (4e7, 1, False)]
+)
+def test_rounded_cpm_is_never_taken_for_tpm(reads, decimals, is_clear, human, write):
+    rng = np.random.default_rng(0)
+    shares = rng.lognormal(0, 4, (len(human), 1)) * rng.lognormal(0, 0.3, (len(human), 3))
+    counts = pd.DataFrame(rng.poisson(reads * shares / shares.sum(axis=0)), human["symbol"], list("ABC"))
+    cpm = (counts / counts.sum() * 1e6).round(decimals)
+    if not is_clear:
+        with pytest.raises(ValueError, match=r"too rounded.*`unit=`"):
+            ub.pp.read_bulk(cpm)
+        assert expression(ad.AnnData(cpm.T)).unit == "linear"
+    bulk = ub.pp.read_bulk(cpm if is_clear else write(cpm.to_csv(), "cpm.csv"))
+    assert expression(bulk).unit == expression(bulk[:1]).unit == "cpm"
+
+
+def test_cpm_of_few_genes_or_of_rounded_values_is_not_tpm(counts):
+    few = counts[counts.min(axis="columns") > 100][:12]
+    assert expression(ad.AnnData((few / few.sum() * 1e6).T)).unit == "cpm"
+    blurred = 2 ** np.log2(counts * 0.7 + 1).round(2) - 1
+    assert expression(ad.AnnData((blurred / blurred.sum() * 1e6).T)).unit == "linear"
+
+
+def test_the_name_of_a_file_settles_what_was_logged(linear, write, log):
+    logged = np.log2(linear["tpm"][:500] + 0.001)
+    assert expression(ub.pp.read_bulk(write(logged.to_csv(), "log_tpm.csv"))).unit == "tpm"
+    assert expression(ub.pp.read_bulk(logged)).unit == "linear"
+    assert "recorded as 'linear'" in log.text
+
+
+def test_a_unit_that_the_values_contradict_is_refused(counts, linear):
+    with pytest.raises(ValueError, match="looks log-transformed"):
+        ub.pp.read_bulk(np.log2(linear["tpm"] + 1), unit="tpm")
+    with pytest.raises(ValueError, match="cannot be log2"):
+        ub.pp.read_bulk(counts, unit="log2(x+1)")
+    with pytest.raises(ValueError, match="Unknown unit 'reads'"):
+        ub.pp.read_bulk(counts, unit="reads")
+
+
+def test_the_record_follows_subsets_and_saving_but_not_transformations(linear, counts, round_trip):
+    bulk = round_trip(ub.pp.read_bulk(linear["tpm"]))
+    assert expression(bulk[:2, :50]).unit == "tpm"
+    bulk.layers["raw"] = counts.T.to_numpy()
+    assert expression(bulk, layer="raw").unit == "counts"
+    bulk.X = np.log2(bulk.X + 1)
+    assert expression(bulk).unit == "log2(tpm+1)"
+    for logged in (bulk, bulk[:, :50]):
+        with pytest.raises(ValueError, match=r"log-transformed.*layer='raw'"):
+            require_linear(logged)
+
+
+def test_small_counts_are_not_logarithms_but_their_logarithms_are():
+    cells = ad.AnnData(sparse.csr_matrix(np.random.default_rng(0).poisson(0.3, (40, 300)).astype(np.float32)))
+    assert require_linear(cells) is cells.X
+    corrected = cells.copy()
+    corrected.X.data[::3] *= 0.9
+    assert expression(corrected).unit == "counts"
+    for decimals in (2, 12):
+        with pytest.raises(ValueError, match="log-transformed"):
+            require_linear(ad.AnnData(np.log2(cells.X.toarray() + 1).round(decimals)))
+    cells.X = sparse.csr_matrix(cells.X.multiply(90 / cells.X.sum(axis=1)))  # as scanpy's normalize_total
+    normalised = cells.X.toarray()
+    require_linear(cells)
+    cells.raw = cells.copy()
+    cells.X, cells.uns["log1p"] = np.log1p(cells.X), {"base": None}
+    with pytest.raises(ValueError, match=r"log-transformed.*`\.raw` looks linear"):
+        require_linear(cells)
+    undone = pickle.loads(pickle.dumps(expression(cells[:, :20]).to_linear))(cells.X)
+    np.testing.assert_allclose(undone.toarray(), normalised, rtol=1e-5)
+
+
+def test_shares_of_some_genes_are_not_logarithms(linear):
+    assert expression(ad.AnnData(linear["cpm"][:300].T / 1e6)).unit == "linear"
+
+
+def test_log_ratios_keep_their_signs_and_gaps():
+    ratios = pd.DataFrame(np.random.default_rng(0).normal(0, 0.7, (60, 5)), index=[f"gene{i}" for i in range(60)])
+    ratios = ratios.mask(ratios > 1.2)
+    bulk = ub.pp.read_bulk(ratios)
+    np.testing.assert_array_equal(bulk.X, ratios.T)
+    assert expression(bulk[:, :3]).unit == "log_ratio"
+
+
+@pytest.mark.parametrize(("name", "unit"), [("cptac_ucec_rna", "log2(counts+1)"), ("cptac_ucec_protein", "log_ratio")])
+def test_real_logarithms(name, unit, shared_data):
+    adata = ad.read_h5ad(shared_data / "bulk" / f"{name}.h5ad")
+    assert expression(adata).unit == unit
+    with pytest.raises(ValueError, match=r"log-transformed|NaN"):
+        require_linear(adata)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_conversions_agree_with_the_definitions(container, linear, lengths, counts):
+    for source in ("counts", "cpm", "tpm", "fpkm"):
+        obs, var = counts.sum().to_frame("reads"), lengths.to_frame("bases")
+        adata = ad.AnnData(container(linear[source].T.to_numpy()), obs=obs, var=var)
+        for to in ("counts", "cpm", "tpm", "fpkm"):
+            converted = ub.pp.convert_units(adata, to, unit=source, length_key="bases", depth_key="reads")
+            np.testing.assert_allclose(converted.to_df().T, linear[to], rtol=1e-10)
+            assert expression(converted).unit == to
+
+
+def test_conversions_say_what_they_lack(linear):
+    with pytest.raises(ValueError, match="depth_key"):
+        ub.pp.convert_units(ub.pp.read_bulk(linear["tpm"]), "counts")
+    with pytest.raises(ValueError, match="length_key"):
+        ub.pp.convert_units(ad.AnnData(pd.DataFrame({"made up": [4]}, index=["S1"])), "tpm")
+
+
+def test_length_factors_bring_tpm_back_to_reads(linear, lengths, counts):
+    bulk = ub.pp.read_bulk(linear["tpm"].assign(length=lengths))
+    reads = bulk.X * read_count_factors(bulk, "tpm")
+    np.testing.assert_allclose(reads / reads.sum(axis=1, keepdims=True), (counts / counts.sum()).T)
+    assert read_count_factors(bulk, "cpm") is None
