@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unbulk._core.blocks import take_rows
+from unbulk._core.subsets import spread_subset
 from unbulk._prism.spots.fit import fit_spots
 from unbulk._spatial.adapter import has_positions, read_tissue
-from unbulk._spatial.graph import spread_out
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data
@@ -27,7 +27,7 @@ def are_spots(data: Data, problem: Problem, mod: str | None) -> bool:
         return True
     if problem.quantity != "counts" or n_rows < _LEAST_SHALLOW_ROWS:
         return False
-    totals = take_rows(problem.matrix, spread_out(min(n_rows, 1000), 32)).sum(axis=1)
+    totals = take_rows(problem.matrix, spread_subset(min(n_rows, 1000), 32)).sum(axis=1)
     return bool(np.median(np.asarray(totals)) < _SHALLOW_COUNTS)
 
 

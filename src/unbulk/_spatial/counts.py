@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from unbulk._core.blocks import sum_blocks
-from unbulk._spatial.graph import spread_out
+from unbulk._core.subsets import spread_subset
 from unbulk._spatial.local import PartCounts
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def pair_counts(
     abundance = decomposition.gene_table("mean").max(axis=1).to_numpy()
     expressed = np.flatnonzero(abundance > 0)
     pool = expressed[np.argsort(-abundance[expressed], kind="stable")[:_DECOY_POOL]]
-    wanted = pairs.genes[pairs.ligands], pairs.genes[pairs.receptors], pool[spread_out(len(pool), _N_DECOYS)]
+    wanted = pairs.genes[pairs.ligands], pairs.genes[pairs.receptors], pool[spread_subset(len(pool), _N_DECOYS)]
     genes = np.union1d(pairs.genes, wanted[2])
     ligands, receptors, decoys = (np.searchsorted(genes, positions) for positions in wanted)
     return part_counts(decomposition, genes, n_jobs=n_jobs), ligands, receptors, decoys

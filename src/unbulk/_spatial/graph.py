@@ -61,11 +61,6 @@ def diffuse(graph: sparse.csr_matrix, values: np.ndarray, steps: int) -> np.ndar
     return values
 
 
-def spread_out(n_items: int, most: int) -> np.ndarray:
-    """Pick up to `most` positions, the same every time and out of step with any grid."""
-    return np.sort(np.argsort(np.arange(n_items) * (np.sqrt(5) - 1) / 2 % 1)[:most])
-
-
 def _undirected(sources: np.ndarray, targets: np.ndarray, n_spots: int) -> sparse.csr_matrix:
     links = sources != targets
     graph = sparse.csr_matrix((np.ones(links.sum()), (sources[links], targets[links])), shape=(n_spots, n_spots))

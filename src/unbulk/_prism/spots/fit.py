@@ -11,13 +11,14 @@ import pandas as pd
 from scipy import sparse
 
 from unbulk._core.blocks import map_items, stack_blocks, take_rows
+from unbulk._core.subsets import spread_subset
 from unbulk._prism.gene_filter import UNINFORMATIVE
 from unbulk._prism.problem import CONVERGED, LOW_COUNTS, NO_COUNTS, NOT_CONVERGED, Fit
 from unbulk._prism.spots.leak import estimate_leak
 from unbulk._prism.spots.likelihood import expected, fit_shares, to_shares, with_values
 from unbulk._prism.spots.slide import Slide, States, learn_slide, reference_states
 from unbulk._prism.spots.smoothing import RINGS, Smoothing, choose_smoothing, neighbour_shares
-from unbulk._spatial.graph import neighbourhoods, slide_rows, spread_out
+from unbulk._spatial.graph import neighbourhoods, slide_rows
 
 if TYPE_CHECKING:
     from unbulk._core.blocks import Arrays, Block
@@ -147,7 +148,7 @@ def _learn(problem: Problem, states: States, graph: sparse.csr_matrix, depth: np
     for rings in range(1, _MOST_POOLED_RINGS + 1):
         if np.median(pools @ depth[rows]) < _POOLED_COUNTS:
             pools = neighbourhoods(links, rings)
-    pools = pools[spread_out(len(rows), min(_SAMPLED_SPOTS, len(rows) ** 2 // pools.nnz))]
+    pools = pools[spread_subset(len(rows), min(_SAMPLED_SPOTS, len(rows) ** 2 // pools.nnz))]
     needed = np.unique(pools.indices)
     return learn_slide(pools[:, needed] @ _load(problem, rows[needed]), states, problem.suitable, problem.kept)
 
@@ -163,7 +164,7 @@ def _prior(
     seed: int,
 ) -> tuple[Smoothing, np.ndarray]:
     """Choose one slide's smoothing, and return it with its spots' pseudo-counts."""
-    sample = spread_out(len(rows), int(np.clip(_SAMPLED_COUNTS / (1 + depth.mean()), 500, 5000)))
+    sample = spread_subset(len(rows), int(np.clip(_SAMPLED_COUNTS / (1 + depth.mean()), 500, 5000)))
     linked = graph is not None and graph.nnz > 0
     around = {rings: neighbour_shares(own, depth, graph, rings) for rings in RINGS if linked}
     mean = own.mean(axis=0)

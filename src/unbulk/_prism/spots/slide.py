@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
+from unbulk._core.subsets import spread_subset
 from unbulk._prism.spots.likelihood import expected, to_shares, with_values
-from unbulk._spatial.graph import spread_out
 
 if TYPE_CHECKING:
     from unbulk._core.blocks import Block
@@ -100,7 +100,7 @@ def learn_slide(counts: sparse.csr_matrix, states: States, suitable: np.ndarray,
     weights = 1.0 / (1.0 + np.maximum(observed, typical)[genes] / half_weight)
 
     fitted = counts[:, genes]
-    sample = fitted[spread_out(fitted.shape[0], _BLEND_SPOTS)]
+    sample = fitted[spread_subset(fitted.shape[0], _BLEND_SPOTS)]
     blend = _blend_states(sample, states.profiles[genes], states.membership, weights)
     by_type = states.membership * blend[:, None]
     blended = states.profiles @ (by_type / by_type.sum(axis=0))
