@@ -1,4 +1,4 @@
-"""Faults reported against other deconvolution tools, by their number in ../shared/users.md, and users' objects."""
+"""The same data gives the same fit, however its genes are named, its values scaled or its object stored."""
 
 import anndata as ad
 import mudata as md
@@ -76,18 +76,18 @@ def with_values(adata, values):
 
 
 @pytest.mark.parametrize("spelling", ["{id}", "{id}.12", "{id}.12|{symbol}"])
-def test_01_ids_meet_symbols_and_the_match_is_reported(spelling, bulk, reference, expected, human, log):
+def test_ids_meet_symbols_and_the_match_is_reported(spelling, bulk, reference, expected, human, log):
     names = [spelling.format(**gene) for gene in human[:N_GENES].to_dict("records")]
     pd.testing.assert_frame_equal(fractions(renamed(bulk, names), reference), expected, atol=1e-6)
     assert f"Matched {N_GENES} of {N_GENES} bulk genes, which hold 100.0% of the reads" in log.text
 
 
-def test_01_too_few_shared_genes_show_both_sides(bulk, reference):
+def test_too_few_shared_genes_show_both_sides(bulk, reference):
     with pytest.raises(ValueError, match=f"Too few shared genes.*'probe_0'.*'{reference.var_names[0]}'"):
         fractions(renamed(bulk, map("probe_{}".format, range(N_GENES))), reference)
 
 
-def test_02_mouse_ids_match_and_their_gene_families_are_filtered(bulk, cells):
+def test_mouse_ids_match_and_their_gene_families_are_filtered(bulk, cells):
     ids = [f"ENSMUSG{i:011d}" for i in range(N_GENES)]
     symbols = ["Rpl13", "Rps6", "mt-Co1", *map("Abc{}".format, range(3, N_GENES))]
     fitted = ub.tl.prism(renamed(bulk, ids), reference_of(renamed(cells, symbols, gene_ids=ids)), copy=True)
@@ -95,7 +95,7 @@ def test_02_mouse_ids_match_and_their_gene_families_are_filtered(bulk, cells):
     assert fitted.var["prism_covered"].all()
 
 
-def test_03_mouse_data_stops_human_pairs_and_takes_its_own(bulk):
+def test_mouse_data_stops_human_pairs_and_takes_its_own(bulk):
     mouse = renamed(bulk, ["F3", "F7", "F10", "Cd274", "Pdcd1", *map("Abc{}".format, range(5, N_GENES))])
     ub.tl.tumeric(mouse, n_bootstraps=20)
     with pytest.raises(ValueError, match="pairs"):
@@ -104,7 +104,7 @@ def test_03_mouse_data_stops_human_pairs_and_takes_its_own(bulk):
     assert set(ub.get.crosstalk(mouse)["ligand"]) == {"Cd274"}
 
 
-def test_04_rows_that_map_to_one_gene_are_summed_and_listed(bulk, reference, expected, human, log):
+def test_rows_that_map_to_one_gene_are_summed_and_listed(bulk, reference, expected, human, log):
     values = np.column_stack([bulk.X, bulk.X[:, 0] // 3])
     values[:, 0] -= values[:, -1]
     split = ad.AnnData(values, obs=bulk.obs, var=pd.DataFrame(index=[*bulk.var_names, human["id"][0]]))
@@ -112,21 +112,21 @@ def test_04_rows_that_map_to_one_gene_are_summed_and_listed(bulk, reference, exp
     assert human["id"][0] in log.text
 
 
-def test_05_labels_and_numeric_sample_names_survive(bulk, reference, write, round_trip):
+def test_labels_and_numeric_sample_names_survive(bulk, reference, write, round_trip):
     read = ub.pp.read_bulk(write(bulk.to_df().T.to_csv()))
     found = ub.get.fractions(round_trip(ub.tl.prism(read, round_trip(reference), copy=True)))
     assert sorted(found.columns) == sorted(TYPES)
     assert list(found.index) == list(bulk.obs_names)
 
 
-def test_06_normalised_data_is_taken_with_its_unit(bulk, reference, expected):
+def test_normalised_data_is_taken_with_its_unit(bulk, reference, expected):
     scaled = ub.pp.read_bulk(with_values(bulk, bulk.X / bulk.X.max()), unit="linear")
     ub.tl.prism(scaled, reference)
     assert scaled.uns["prism"]["params"]["unit"] == "linear"
     pd.testing.assert_frame_equal(ub.get.fractions(scaled), expected, atol=0.02)
 
 
-def test_07_tpm_and_counts_give_the_same_cell_fractions(bulk, reference):
+def test_tpm_and_counts_give_the_same_cell_fractions(bulk, reference):
     # The cancer cells' genes are the long ones, so that ignoring length would shrink their share.
     sums = reference.to_df().groupby(reference.obs["cell_type"]).sum()
     measured = bulk.copy()
@@ -143,7 +143,7 @@ def test_07_tpm_and_counts_give_the_same_cell_fractions(bulk, reference):
         (lambda x: np.where(x == x.max(), np.nan, x), "NaN"),
     ],
 )
-def test_08_corrected_or_incomplete_values_are_refused(change, message, bulk, reference):
+def test_corrected_or_incomplete_values_are_refused(change, message, bulk, reference):
     bad = with_values(bulk, change(bulk.X))
     for call in (ub.pp.read_bulk, ub.tl.tumeric, lambda data: ub.tl.prism(data, reference)):
         with pytest.raises(ValueError, match=message):
@@ -209,6 +209,6 @@ def test_reading_an_object_leaves_it_unchanged(bulk):
     assert not logged.uns
 
 
-def test_32_versions_and_settings_are_stored(bulk, reference):
+def test_versions_and_settings_are_stored(bulk, reference):
     stored = ub.tl.prism(bulk, reference, model="paper", copy=True).uns["prism"]
     assert (stored["unbulk_version"], stored["params"]["model"]) == (ub.__version__, "paper")
