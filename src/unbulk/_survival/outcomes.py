@@ -12,8 +12,8 @@ from unbulk._core.inputs import modality, obs_column, preview
 from unbulk._core.log import logger
 from unbulk._core.obs import obs_table, sample_codes
 from unbulk._io.genes import plain_name
+from unbulk._io.normals import normal_mask
 from unbulk._io.samples import is_tcga_normal
-from unbulk._tumeric.adapter import normal_mask
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence

@@ -19,8 +19,6 @@ from unbulk._tumeric.shares import LEAST_RELIABILITY, reliability
 if TYPE_CHECKING:
     from collections.abc import Collection, Mapping, Sequence
 
-    from numpy.typing import ArrayLike
-
     from unbulk._core.inputs import Data
 
 CONVERGED, NORMAL_SAMPLE = "converged", "normal sample"
@@ -105,30 +103,6 @@ def sort_samples(
     return Tumours(
         status, values, folds, noise, purity.share == "rna", purity.from_rna, patients, groups, members, normals
     )
-
-
-def normal_mask(data: Data, normal: str | ArrayLike | None, mod: str | None) -> np.ndarray:
-    """Turn a boolean column's name, or a mask, into an array; a Series with sample names is joined by them."""
-    names = modality(data, mod).obs_names
-    if normal is None:
-        return np.zeros(len(names), bool)
-    if isinstance(normal, str):
-        column = obs_column(data, normal, mod=mod)
-    elif isinstance(normal, pd.Series) and not isinstance(normal.index, pd.RangeIndex):
-        if len(absent := names.difference(normal.index)):
-            raise ValueError(f"`normal` says nothing of the samples {preview(absent, 5)}.")
-        column = normal.reindex(names)
-    else:
-        column = pd.Series(np.asarray(normal).ravel())
-    if len(column) != len(names):
-        raise ValueError(f"`normal` has {len(column)} values, but there are {len(names)} samples.")
-    others = [value for value in column.dropna().unique() if value not in (True, False)]
-    if others:
-        raise ValueError(
-            f"`normal` must be True or False (boolean) for each sample, but holds {preview(others, 5)}. "
-            "Pass a mask such as `bulk.obs['sample_type'] == 'normal'`."
-        )
-    return column.isin([True, 1]).to_numpy()
 
 
 def check_design(tumours: Tumours, params: Mapping[str, Any]) -> None:

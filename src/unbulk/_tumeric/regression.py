@@ -11,6 +11,7 @@ from scipy import sparse
 from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_blocks, sum_blocks, take_rows
 from unbulk._core.blocks.genes import lazily_dense, stack_genes, turned_genes
 from unbulk._stats.bootstrap import Resampling
+from unbulk._stats.rna_share import rna_share
 from unbulk._tumeric import shares
 from unbulk._tumeric.fit import Cohort, Model
 from unbulk._tumeric.plan import Normals, Plan
@@ -61,7 +62,7 @@ def make_plan(source: Expression, scale: np.ndarray, tumours: Tumours, params: M
     def cohort(rows: np.ndarray) -> Cohort:
         draws, noise = Resampling.draw(tumours.patients[rows], n_bootstraps, rng), tumours.noise[rows]
         purities = tumours.purity[:, rows]
-        fitted = [shares.rna_share(shares.expected_purity(purity, noise), ratio) for purity in purities]
+        fitted = [rna_share(shares.expected_purity(purity, noise), ratio) for purity in purities]
         ends = [shares.draw_ends(purity, noise, ratio, ratios, draws) for purity in purities]
         return Cohort(rows, np.array(fitted), np.array(ends), draws)
 

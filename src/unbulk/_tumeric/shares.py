@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unbulk._stats.rna_share import rna_share
+
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
@@ -30,11 +32,6 @@ class RnaRatio:
 
     value: float = 1.0
     log_sd: float = 0.0
-
-
-def rna_share(purity: np.ndarray, ratio: float | np.ndarray) -> np.ndarray:
-    """Turn a share of cells into a share of RNA."""
-    return ratio * purity / (1 + (ratio - 1) * purity)
 
 
 def reliability(purity: np.ndarray, noise: np.ndarray) -> float:

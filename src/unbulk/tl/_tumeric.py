@@ -14,9 +14,10 @@ from unbulk._core.log import logger
 from unbulk._core.results import require_writable
 from unbulk._io.expression import expression
 from unbulk._io.genes import gene_symbols
+from unbulk._io.normals import normal_mask
 from unbulk._io.units import LOG_RATIO
 from unbulk._stats.bootstrap import require_bootstrap_settings
-from unbulk._tumeric.adapter import CONVERGED, WHOLE_COHORT, check_design, normal_mask, sort_samples
+from unbulk._tumeric.adapter import CONVERGED, WHOLE_COHORT, check_design, sort_samples
 from unbulk._tumeric.calls import pack_calls, read_calls
 from unbulk._tumeric.plan import TABLES
 from unbulk._tumeric.regression import (

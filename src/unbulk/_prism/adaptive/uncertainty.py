@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unbulk._tumeric.shares import rna_share
+from unbulk._stats.rna_share import rna_share
 
 if TYPE_CHECKING:
     from unbulk._prism.adaptive.shares import Points, ShareTerms
