@@ -9,7 +9,7 @@ from statsmodels.duration.survfunc import survdiff
 
 import unbulk as ub
 from unbulk._survival.outcomes import read_events, read_times
-from unbulk._survival.tests import STATISTICS, Cohort, scan
+from unbulk._survival.tests import STATISTICS, FollowUp, scan
 
 LYMPHOCYTES = "T/NK (CD8+)"
 
@@ -72,7 +72,9 @@ def test_the_fits_own_reliability_decides_what_is_tested(make_cohort):
 def test_pvalues_are_uniform_when_patients_are_permuted(cohort):
     rng = np.random.default_rng(0)
     values = rng.permuted(np.tile(np.log2(1 + cohort.X[:, :100].T), (20, 1)), axis=1)
-    outcome = Cohort(cohort.obs["time"].to_numpy(), cohort.obs["event"].to_numpy(bool), cohort.obs[["age"]].to_numpy())
+    outcome = FollowUp(
+        cohort.obs["time"].to_numpy(), cohort.obs["event"].to_numpy(bool), cohort.obs[["age"]].to_numpy()
+    )
     results = pd.DataFrame(scan(outcome, values), columns=STATISTICS)
     for column in ("pvalue", "logrank_pvalue"):
         assert stats.kstest(results[column], "uniform").pvalue > 0.01

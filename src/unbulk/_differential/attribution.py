@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from unbulk._differential.scores import Scores, two_sided
+from unbulk._differential.scores import Scores
+from unbulk._stats.ttest import two_sided
 
 _SCALES = np.array([0.3, 1.0])  # prior standard deviations of small and of large changes
 _GAIN = 1.0  # and of a gain by a type that hardly had the gene, relative to the whole gene

@@ -15,7 +15,7 @@ from unbulk._differential.scores import Scores, group_scores
 from unbulk._stats.clustered import regress
 
 if TYPE_CHECKING:
-    from unbulk._differential.inputs import Cohort, Genes
+    from unbulk._differential.inputs import Genes, Samples
 
 _PANEL_GENES = 1200
 _PANEL_MARKERS = 40  # of each type
@@ -34,7 +34,7 @@ _ABOVE_NOISE = 3.0  # a factor's variance, over that of the median component
 _BY_CHANCE = 0.005  # the p-value below which factors differ between the groups by more than chance
 
 
-def learn(genes: Genes, cohort: Cohort, most_factors: int) -> Cohort:
+def learn(genes: Genes, cohort: Samples, most_factors: int) -> Samples:
     """Alternate between fitting the panel's genes and updating what they share."""
     fit = MixtureFit(genes[_panel(genes, cohort)], cohort)
     fit.improve(2)
@@ -55,7 +55,7 @@ def learn(genes: Genes, cohort: Cohort, most_factors: int) -> Cohort:
     return replace(fit.cohort, components=_typical_components(fit), factors=_hidden_factors(fit, most_factors))
 
 
-def outvoted_shares(scores: Scores, cohort: Cohort) -> np.ndarray | None:
+def outvoted_shares(scores: Scores, cohort: Samples) -> np.ndarray | None:
     """Return other shares if most genes of some type seem to have changed alike, and None otherwise.
 
     Where many of a type's markers change, its share can settle on them, so that its unchanged genes seem to change.
@@ -80,7 +80,7 @@ def outvoted_shares(scores: Scores, cohort: Cohort) -> np.ndarray | None:
     return shares
 
 
-def _panel(genes: Genes, cohort: Cohort) -> np.ndarray:
+def _panel(genes: Genes, cohort: Samples) -> np.ndarray:
     """Choose genes evenly over the range of expression, and each type's well-expressed markers."""
     by_level = np.argsort(genes.noise, kind="stable")
     upper = by_level[: (len(by_level) + 1) // 2]
@@ -88,7 +88,7 @@ def _panel(genes: Genes, cohort: Cohort) -> np.ndarray:
     return np.union1d(by_level[:: max(round(len(by_level) / _PANEL_GENES), 1)], markers)
 
 
-def _log_ratios(shares: np.ndarray, cohort: Cohort) -> np.ndarray:
+def _log_ratios(shares: np.ndarray, cohort: Samples) -> np.ndarray:
     relative, in_group = shares / shares.sum(axis=0) + 0.01, cohort.contrast > 0
     return np.log(relative[:, in_group].mean(axis=1) / relative[:, ~in_group].mean(axis=1))
 

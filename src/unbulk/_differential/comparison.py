@@ -17,7 +17,7 @@ from unbulk._differential.scores import Scores, group_scores, moderated
 from unbulk._stats.fdr import adjust
 
 if TYPE_CHECKING:
-    from unbulk._differential.inputs import Cohort, Genes
+    from unbulk._differential.inputs import Genes, Samples
 
 _STEPS = 5
 _MOST_PASSES = 3
@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
     """The tests of one group against the reference."""
 
     types: Attribution
-    cohort: Cohort
+    cohort: Samples
     padj: np.ndarray  # genes x types
     part: np.ndarray  # genes x types
     pvalue_any: np.ndarray
@@ -37,7 +37,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    genes: Genes, cohort: Cohort, *, share_sd: np.ndarray | None = None, most_factors: int, n_jobs: int | None
+    genes: Genes, cohort: Samples, *, share_sd: np.ndarray | None = None, most_factors: int, n_jobs: int | None
 ) -> Comparison:
     """Test each gene for a change in any type, and in each type.
 
@@ -55,7 +55,7 @@ def compare(
     return _decide(first, best, genes.expected_parts(learned), learned, error)
 
 
-def _decide(first: Scores, best: Scores, expected: np.ndarray, cohort: Cohort, error: np.ndarray) -> Comparison:
+def _decide(first: Scores, best: Scores, expected: np.ndarray, cohort: Samples, error: np.ndarray) -> Comparison:
     """Make the tests. Whether a gene changed is read from the `first` scores, which no search has favoured."""
     first, best = moderated(first, best), moderated(best, best)
     spread = null_spread(first, error)
@@ -72,7 +72,7 @@ def _decide(first: Scores, best: Scores, expected: np.ndarray, cohort: Cohort, e
     return Comparison(types, cohort, padj, best.part, pvalue_any, padj_any)
 
 
-def fitted_parts(genes: Genes, cohort: Cohort, *, n_jobs: int | None) -> np.ndarray:
+def fitted_parts(genes: Genes, cohort: Samples, *, n_jobs: int | None) -> np.ndarray:
     """Return each type's part of each gene, by how the gene's bulk level follows the shares."""
 
     def parts(block: Genes) -> np.ndarray:
@@ -84,7 +84,7 @@ def fitted_parts(genes: Genes, cohort: Cohort, *, n_jobs: int | None) -> np.ndar
     return np.concatenate(list(map_items(parts, genes.blocks(), n_jobs=n_jobs)))
 
 
-def _score_block(genes: Genes, cohort: Cohort) -> tuple[Scores, Scores]:
+def _score_block(genes: Genes, cohort: Samples) -> tuple[Scores, Scores]:
     """Score the genes around a change of their main type; and, where another type does better, around that one."""
     fit = MixtureFit(genes, cohort)
     fit.improve(2)

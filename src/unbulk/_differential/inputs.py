@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from unbulk._core.indicator import indicator
+from unbulk._stats.patients import Patients
 
 SMALLEST_SHARE = 1e-3
 _PROFILE_FLOOR = 0.05  # of the gene's mean: a type may express a gene that its mean profile lacks
@@ -19,7 +18,7 @@ _BLOCK_VALUES = 50_000
 
 
 @dataclass(frozen=True)
-class Cohort:
+class Samples:
     """The samples, and what all genes share."""
 
     shares: np.ndarray  # types x samples; their sum carries the sample's size factor
@@ -31,7 +30,7 @@ class Cohort:
     correlation: float = 0.0  # typical, between residuals of one patient
 
     @classmethod
-    def of(cls, shares: np.ndarray, in_group: np.ndarray, covariates: np.ndarray, patients: np.ndarray) -> Cohort:
+    def of(cls, shares: np.ndarray, in_group: np.ndarray, covariates: np.ndarray, patients: np.ndarray) -> Samples:
         """Set up a cohort from arrays with a row for each sample."""
         varying = covariates[:, np.ptp(covariates, axis=0) > 0]
         return cls(
@@ -71,15 +70,9 @@ class Cohort:
         n_paired = len(np.intersect1d(self.patients[in_group], self.patients[~in_group]))
         return float(self.patients.max() + n_paired)
 
-    @cached_property
-    def _membership(self) -> sparse.csr_matrix:
-        return indicator(self.patients, self.patients.max() + 1).astype(np.float32)
-
     def patient_sums(self, values: np.ndarray) -> np.ndarray:
         """Sum the last axis over each patient's samples."""
-        if not self.has_repeats:
-            return values
-        return (self._membership @ values.reshape(-1, values.shape[-1]).T).T.reshape(*values.shape[:-1], -1)
+        return Patients(self.patients).sums(values) if self.has_repeats else values
 
 
 @dataclass(frozen=True)
@@ -91,7 +84,7 @@ class Genes:
     noise: np.ndarray  # proportional to the counting variance at the gene's mean
 
     @classmethod
-    def of(cls, values: np.ndarray, profiles: np.ndarray, cohort: Cohort) -> Genes:
+    def of(cls, values: np.ndarray, profiles: np.ndarray, cohort: Samples) -> Genes:
         """Set up genes from their linear values (samples x genes) and their mean profiles (NaN where unknown)."""
         relative = np.array(values.T, np.float32, order="C")
         means = np.nanmean(relative, axis=1)
@@ -109,7 +102,7 @@ class Genes:
         size = int(np.clip(_BLOCK_VALUES // n_samples, 8, 500))
         return [self[start : start + size] for start in range(0, n_genes, size)]
 
-    def expected_parts(self, cohort: Cohort) -> np.ndarray:
+    def expected_parts(self, cohort: Samples) -> np.ndarray:
         """Each type's part of each gene, by the mean profiles."""
         parts = np.exp(self.profiles) * cohort.shares.mean(axis=1)
         return parts / parts.sum(axis=1, keepdims=True)

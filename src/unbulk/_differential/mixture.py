@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unbulk._stats.patients import Patients
+
 if TYPE_CHECKING:
-    from unbulk._differential.inputs import Cohort, Genes
+    from unbulk._differential.inputs import Genes, Samples
 
 ADJUSTER_SD = 1.0  # the prior's, of the effect of one standard deviation of a covariate
 _CHANGE_SD = 2.0  # of the difference between the groups, over the type's mean level
@@ -27,7 +29,7 @@ class MixtureFit:
     type's mean level.
     """
 
-    def __init__(self, genes: Genes, cohort: Cohort) -> None:
+    def __init__(self, genes: Genes, cohort: Samples) -> None:
         n_genes, self.n_types = genes.profiles.shape
         self.genes, self.cohort = genes, cohort
         self.seen = np.isfinite(genes.values)
@@ -124,12 +126,8 @@ class MixtureFit:
         cohort, columns = self.cohort, np.concatenate(pieces, axis=1)
         if not cohort.has_repeats:
             return np.multiply(columns, self.weights[:, None], dtype=dtype)
-        rho = self.correlation[:, None].astype(np.float32)
-        repeats = np.maximum(cohort.patient_sums(self.seen.astype(np.float32)), 1)
-        pull = (1 - np.sqrt((1 - rho) / (1 - rho + repeats * rho))) / repeats
-        columns *= self.weights[:, None]
-        columns -= (cohort.patient_sums(columns) * pull[:, None]).take(cohort.patients, axis=2)
-        return np.multiply(columns, (self.seen / np.sqrt(1 - rho))[:, None], dtype=dtype)
+        rho = self.correlation[:, None, None].astype(np.float32)
+        return Patients(cohort.patients).whiten(columns * self.weights[:, None], rho, self.seen[:, None]).astype(dtype)
 
     def _part(self, types: np.ndarray) -> np.ndarray:
         return self.parts[np.arange(len(types)), types][:, None]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from unbulk._differential.mixture import ADJUSTER_SD, MixtureFit, gram
+from unbulk._stats.ttest import two_sided
 
 _OTHER_TYPES = 2  # besides the variable type, a covariate may act on its own in this many of a gene's main types
 _MODEL_TRUST = 10.0  # patients' worth of trust in the variance model, against the sandwich
@@ -45,11 +46,6 @@ class Scores(NamedTuple):
         """Combine the types' tests by the Cauchy rule, having divided the squared statistics by `spread`."""
         pvalues = two_sided(self.t / np.sqrt(spread), self.df[:, None] - 1).clip(1e-300, 1 - 1e-9)
         return np.arctan2(1, np.average(1 / np.tan(np.pi * pvalues), axis=1, weights=self.part**2)) / np.pi
-
-
-def two_sided(t: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """Return the p-values of t statistics."""
-    return 2 * special.stdtr(df, -np.abs(t))
 
 
 def moderated(scores: Scores, like: Scores) -> Scores:

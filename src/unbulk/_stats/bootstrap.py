@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
+from unbulk._stats.ttest import critical_value, two_sided
+
 _MOST_BAGS = 500
 _FEWEST_DRAWS = 20
 # The whole cohort's variance also holds real differences, so it raises that of the groups by this factor at most.
@@ -62,7 +64,7 @@ def interval(draws: np.ndarray, level: float, n_patients: int, n_parameters: int
     n_draws, df = draws.shape[-1], n_patients - n_parameters
     if n_draws == 0 or df < 1:
         return np.full(draws.shape[:-1], np.nan), np.full(draws.shape[:-1], np.nan)
-    tail = special.ndtr(np.sqrt(n_patients / df) * special.stdtrit(df, (1 - level) / 2))
+    tail = special.ndtr(-np.sqrt(n_patients / df) * critical_value(level, df))
     rank = int(tail * n_draws)
     draws.sort(axis=-1)
     return draws[..., rank].copy(), draws[..., n_draws - 1 - rank].copy()
@@ -121,6 +123,6 @@ def compare(
             unit = np.maximum(unit, np.fmin(cohort_unit, _MOST_RAISED * unit))
         pooled = unit * (weights**2 * leverages).sum(axis=0)
         tests = [(np.sqrt(own), own_df), (np.sqrt(pooled), df.sum())]
-        pvalue = np.maximum(*(2 * special.stdtr(df, -np.abs(difference) / sd) for sd, df in tests))
-    reach = np.maximum(*(special.stdtrit(df, (1 + level) / 2) * sd for sd, df in tests))
+        pvalue = np.maximum(*(two_sided(difference / sd, df) for sd, df in tests))
+    reach = np.maximum(*(critical_value(level, df) * sd for sd, df in tests))
     return {"difference": difference, "lower": difference - reach, "upper": difference + reach, "pvalue": pvalue}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from unbulk._core.indicator import indicator
+from unbulk._stats.patients import Patients
+from unbulk._stats.ttest import critical_value, two_sided
 
 _HIGHEST_CORRELATION = 0.95
 
@@ -23,14 +23,14 @@ class Estimates(NamedTuple):
     def pvalue(self) -> np.ndarray:
         """The two-sided t-test of no effect."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return 2 * stats.t.sf(np.abs(self.effect / self.se), self.df)
+            return two_sided(self.effect / self.se, self.df)
 
     def margin(self, level: float) -> np.ndarray:
         """Half the width of the confidence interval."""
-        return self.se * stats.t.isf((1 - level) / 2, self.df)
+        return self.se * critical_value(level, self.df)
 
 
-def regress(values: np.ndarray, columns: np.ndarray, patients: np.ndarray) -> Estimates:
+def regress(values: np.ndarray, columns: np.ndarray, codes: np.ndarray) -> Estimates:
     """Regress the values on an intercept and the columns, and return the columns' coefficients.
 
     The fit is generalised least squares with a random intercept for each patient. Its errors do not rely on that
@@ -39,18 +39,16 @@ def regress(values: np.ndarray, columns: np.ndarray, patients: np.ndarray) -> Es
     if np.ptp(values) == 0:
         return Estimates(np.zeros(columns.shape[1]), *np.full((2, columns.shape[1]), np.nan))
     table = np.column_stack([np.ones(len(values)), columns, values])
-    correlation = _correlation(table, patients)
-    repeats = np.bincount(patients)[patients]
-    pull = 1 - np.sqrt((1 - correlation) / (1 - correlation + repeats * correlation))
-    table -= pull[:, None] * _patient_means(table, patients)
+    patients = Patients(codes)
+    table = patients.whiten(table.T, _correlation(table, patients), np.ones(len(table), bool)).T
     basis, triangle = np.linalg.qr(table[:, :-1])
     weights = np.linalg.solve(triangle, basis.T)[1:].T
     residuals = table[:, -1] - basis @ (basis.T @ table[:, -1])
 
-    adjusted = _leverage_adjusted(weights, basis, patients)
-    variance = (_patient_sums(adjusted * residuals[:, None], patients) ** 2).sum(axis=0)
-    own = _patient_sums(adjusted**2, patients)
-    fitted = _patient_sums(adjusted[:, :, None] * basis[:, None], patients)
+    adjusted = _leverage_adjusted(weights, basis, codes)
+    variance = (patients.sums(adjusted.T * residuals) ** 2).sum(axis=1)
+    own = patients.sums(adjusted.T**2).T
+    fitted = patients.sums(adjusted.T[:, None] * basis.T).transpose(2, 0, 1)
     overlap = (fitted**2).sum(axis=2)
     squares = (own**2 - 2 * own * overlap).sum(axis=0) + (np.einsum("pci,pcj->cij", fitted, fitted) ** 2).sum(
         axis=(1, 2)
@@ -58,16 +56,7 @@ def regress(values: np.ndarray, columns: np.ndarray, patients: np.ndarray) -> Es
     return Estimates(table[:, -1] @ weights, np.sqrt(variance), (own - overlap).sum(axis=0) ** 2 / squares)
 
 
-def _patient_sums(values: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    sums = indicator(patients, patients.max() + 1) @ values.reshape(len(values), -1)
-    return sums.reshape(-1, *values.shape[1:])
-
-
-def _patient_means(table: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    return (_patient_sums(table, patients) / np.bincount(patients)[:, None])[patients]
-
-
-def _correlation(table: np.ndarray, patients: np.ndarray) -> float:
+def _correlation(table: np.ndarray, patients: Patients) -> float:
     """One less the ratio of the residual variance within patients to the whole residual variance."""
 
     def squares_and_rank(table: np.ndarray) -> tuple[float, int]:
@@ -75,10 +64,10 @@ def _correlation(table: np.ndarray, patients: np.ndarray) -> float:
         return ((table[:, -1] - table[:, :-1] @ coefficients) ** 2).sum(), int(rank)
 
     whole, n_terms = squares_and_rank(table)
-    deviations = table - _patient_means(table, patients)
+    deviations = table - (patients.sums(table.T) / np.bincount(patients.codes)).T[patients.codes]
     deviations[np.abs(deviations) < 1e-12 * np.abs(table).max(axis=0)] = 0
     within, n_within_terms = squares_and_rank(deviations)
-    df = len(table) - patients.max() - 1 - n_within_terms
+    df = len(table) - patients.n - n_within_terms
     if df < 1 or whole == 0:
         return 0.0
     return float(np.clip(1 - within / df / (whole / (len(table) - n_terms)), 0, _HIGHEST_CORRELATION))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from unbulk._core.arguments import as_names
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_known
-from unbulk._core.log import logger
+from unbulk._core.log import warn
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -46,9 +46,7 @@ def complete_samples(data: Data, names: str | Sequence[str], *, mod: str | None 
             raise ValueError(f"obs[{name!r}] has no values. Fill it in or leave it out.")
         missing = missing & complete
         if missing.any():
-            logger.warning(
-                "Left out %d samples with no %r: %s.", missing.sum(), name, preview(column.index[missing], 5)
-            )
+            warn(f"Left out {missing.sum()} samples with no {name!r}: {preview(column.index[missing], 5)}.")
         complete &= ~missing
     return complete
 

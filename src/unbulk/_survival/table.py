@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,7 @@ from unbulk._stats.fdr import adjust
 from unbulk._survival.tests import STATISTICS, compare_groups, scan
 
 if TYPE_CHECKING:
-    from unbulk._survival.adapter import Predictors
-    from unbulk._survival.tests import Cohort
+    from unbulk._survival.tests import FollowUp
 
 _EVENTS_PER_SHARE = 10  # more terms than this allows make a Cox model's p-values too small
 _FEATURES_PER_BLOCK = 500
@@ -24,17 +23,30 @@ _LEAST_LOG_CPM = 1.0
 _UNRELIABLE = "unreliable in this part"
 
 
-def shares_to_adjust_for(fractions: pd.DataFrame, part: str, cohort: Cohort) -> list[str]:
+@dataclass(frozen=True)
+class Predictors:
+    """One part's samples x features, NaN where a sample has no value.
+
+    `labels` is set where the features are the 0/1 columns of one categorical, such as a subtype.
+    """
+
+    part: str
+    values: pd.DataFrame
+    reliability: np.ndarray | float = 1.0
+    labels: pd.Series | None = None
+
+
+def shares_to_adjust_for(fractions: pd.DataFrame, part: str, follow_up: FollowUp) -> list[str]:
     """Choose as many shares as the events can bear: the part's own, then those that vary most, never all."""
     order = sorted(fractions.columns, key=lambda name: (name != part, -fractions[name].var()))
-    room = max(1, cohort.event.sum() // _EVENTS_PER_SHARE - cohort.covariates.shape[1] - 1)
+    room = max(1, follow_up.event.sum() // _EVENTS_PER_SHARE - follow_up.covariates.shape[1] - 1)
     return order[: min(room, len(order) - 1)]
 
 
 def part_table(
     predictors: Predictors,
     used: np.ndarray,
-    cohort: Cohort,
+    follow_up: FollowUp,
     *,
     fractions: pd.DataFrame | None,
     only_expressed: bool,
@@ -45,8 +57,10 @@ def part_table(
     values = np.ascontiguousarray(predictors.values.to_numpy()[used].T)
     shares: list[str] = []
     if fractions is not None:
-        shares = shares_to_adjust_for(fractions[used], predictors.part, cohort.subset(np.isfinite(values).any(axis=0)))
-        cohort = replace(cohort, covariates=np.column_stack([cohort.covariates, fractions.loc[used, shares]]))
+        shares = shares_to_adjust_for(
+            fractions[used], predictors.part, follow_up.subset(np.isfinite(values).any(axis=0))
+        )
+        follow_up = replace(follow_up, covariates=np.column_stack([follow_up.covariates, fractions.loc[used, shares]]))
     reliability = np.broadcast_to(predictors.reliability, len(values))
     n_measured = np.isfinite(values).sum(axis=1)
     reasons = {
@@ -58,16 +72,16 @@ def part_table(
     tested = values[status == ""]
     blocks = np.array_split(tested, 1 + len(tested) // _FEATURES_PER_BLOCK)
     results = np.full((len(values), len(STATISTICS)), np.nan)
-    results[status == ""] = np.concatenate(list(map_items(partial(scan, cohort), blocks, n_jobs=n_jobs)))
+    results[status == ""] = np.concatenate(list(map_items(partial(scan, follow_up), blocks, n_jobs=n_jobs)))
     names = list(predictors.values.columns)
     if predictors.labels is not None:
         reliable = reliability.mean() >= min_reliability
-        overall = compare_groups(cohort, np.where(reliable, predictors.labels.cat.codes.to_numpy()[used], -1))
+        overall = compare_groups(follow_up, np.where(reliable, predictors.labels.cat.codes.to_numpy()[used], -1))
         names, results = [str(predictors.labels.name), *names], np.vstack([overall, results])
         reliability = np.append(reliability.mean(), reliability)
         status = np.append("" if reliable else _UNRELIABLE, status)
     table = pd.DataFrame(results, columns=list(STATISTICS))
-    few_events = table["n_events"] < cohort.fewest_events()
+    few_events = table["n_events"] < follow_up.fewest_events()
     status = np.select(
         [status != "", table["pvalue"].notna(), few_events, table["logrank_pvalue"].isna()],
         [status, "converged", "too few events", "constant"],

@@ -13,7 +13,7 @@ STATISTICS = ("n", "n_events", "log_hazard_ratio", "error", "pvalue", "logrank_s
 
 
 @dataclass(frozen=True)
-class Cohort:
+class FollowUp:
     """Each patient's time, whether it ended in an event, and covariates."""
 
     time: np.ndarray
@@ -46,40 +46,40 @@ def logrank(time: np.ndarray, event: np.ndarray, in_group: np.ndarray) -> np.nda
     return excess / np.sqrt(np.where(variance > 0, variance, np.nan))
 
 
-def scan(cohort: Cohort, values: np.ndarray) -> np.ndarray:
+def scan(follow_up: FollowUp, values: np.ndarray) -> np.ndarray:
     """Return `STATISTICS` for each row of features x patients, each from the patients that have a value.
 
     A hazard ratio is per standard deviation, or between the two values of a feature that has just 0 and 1.
     """
     results = np.full((len(values), len(STATISTICS)), np.nan)
     measured = np.isfinite(values)
-    results[:, 0], results[:, 1] = measured.sum(axis=1), measured[:, cohort.event].sum(axis=1)
+    results[:, 0], results[:, 1] = measured.sum(axis=1), measured[:, follow_up.event].sum(axis=1)
     alike: dict[bytes, list[int]] = {}
     for row, pattern in enumerate(measured):
         alike.setdefault(pattern.tobytes(), []).append(row)
     for rows in alike.values():
         patients = measured[rows[0]]
-        if cohort.event[patients].sum() >= cohort.fewest_events():
-            results[rows, 2:] = _scan_complete(cohort.subset(patients), values[rows][:, patients].astype(float))
+        if follow_up.event[patients].sum() >= follow_up.fewest_events():
+            results[rows, 2:] = _scan_complete(follow_up.subset(patients), values[rows][:, patients].astype(float))
     return results
 
 
-def compare_groups(cohort: Cohort, codes: np.ndarray) -> np.ndarray:
+def compare_groups(follow_up: FollowUp, codes: np.ndarray) -> np.ndarray:
     """Return `STATISTICS` for any difference between groups, without a hazard ratio. Code -1 is no group."""
     from statsmodels.duration.survfunc import survdiff
 
-    cohort, codes = cohort.subset(codes >= 0), codes[codes >= 0]
+    follow_up, codes = follow_up.subset(codes >= 0), codes[codes >= 0]
     results = np.full(len(STATISTICS), np.nan)
-    results[:2] = len(codes), cohort.event.sum()
+    results[:2] = len(codes), follow_up.event.sum()
     # A group that leaves before the first event is never compared with anyone.
-    compared = cohort.time >= cohort.time.min(where=cohort.event, initial=np.inf)
-    cohort, codes = cohort.subset(compared), codes[compared]
+    compared = follow_up.time >= follow_up.time.min(where=follow_up.event, initial=np.inf)
+    follow_up, codes = follow_up.subset(compared), codes[compared]
     indicators = (np.unique(codes)[1:, None] == codes).astype(float)
-    if len(indicators) and cohort.event.sum() >= cohort.fewest_events(len(indicators)):
-        fit = cox_fits(cohort.time, cohort.event, indicators[None], covariates=cohort.covariates)
-        added = _rank(np.column_stack([cohort.covariates, indicators.T])) - _rank(cohort.covariates)
+    if len(indicators) and follow_up.event.sum() >= follow_up.fewest_events(len(indicators)):
+        fit = cox_fits(follow_up.time, follow_up.event, indicators[None], covariates=follow_up.covariates)
+        added = _rank(np.column_stack([follow_up.covariates, indicators.T])) - _rank(follow_up.covariates)
         results[4] = stats.chi2.sf(fit.statistic[0], added)
-        results[5:] = survdiff(cohort.time, cohort.event.astype(float), codes)
+        results[5:] = survdiff(follow_up.time, follow_up.event.astype(float), codes)
     return results
 
 
@@ -87,11 +87,11 @@ def _rank(columns: np.ndarray) -> int:
     return linalg.orth(columns - columns.mean(axis=0), rcond=1e-9).shape[1]
 
 
-def _scan_complete(cohort: Cohort, values: np.ndarray) -> np.ndarray:
+def _scan_complete(follow_up: FollowUp, values: np.ndarray) -> np.ndarray:
     varies, is_binary = np.ptp(values, axis=1) > 0, ((values == 0) | (values == 1)).all(axis=1)
     units = np.where(varies & ~is_binary, values.std(axis=1, ddof=1), 1.0)
     scaled = (values - values[:, :1]) / units[:, None]
-    fits = cox_fits(cohort.time, cohort.event, scaled[:, None], covariates=cohort.covariates)
-    squares = logrank(cohort.time, cohort.event, upper_half(values)) ** 2
+    fits = cox_fits(follow_up.time, follow_up.event, scaled[:, None], covariates=follow_up.covariates)
+    squares = logrank(follow_up.time, follow_up.event, upper_half(values)) ** 2
     pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic, squares]))
     return np.column_stack([fits.coefficient, fits.error, pvalues[0], squares, pvalues[1]])

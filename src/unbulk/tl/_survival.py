@@ -4,28 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from unbulk._core.arguments import as_names, require_level, require_share
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, obs_column, require_unique_samples, working_copy
-from unbulk._core.log import logger
+from unbulk._core.inputs import modality, require_unique_samples, working_copy
 from unbulk._core.results import require_writable, write_result
-from unbulk._io.gene_tables import with_symbols
-from unbulk._stats.design import complete_samples, covariate_terms, design_matrix
 from unbulk._stats.signals import MIN_FRACTION, MIN_RELIABILITY, find_signals
-from unbulk._survival.adapter import load_predictors, select_features
-from unbulk._survival.outcomes import normal_samples, read_events, read_times, repeated_samples
-from unbulk._survival.table import finish_table, part_table
-from unbulk._survival.tests import FEWEST_EVENTS, Cohort
+from unbulk._survival.adapter.features import select_features
+from unbulk._survival.adapter.patients import read_follow_up
+from unbulk._survival.adapter.scan import scan_features
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from unbulk._core.inputs import Data
-    from unbulk._stats.signals import Signals
-    from unbulk._survival.adapter import Selection
 
 
 @shared_parameters
@@ -132,39 +123,31 @@ def survival(
         key = adata.uns[selection.names[0]]["params"].get("key")
     signals = find_signals(data, key, layer=layer, unit=unit, mod=mod)
     fractions = signals.decomposition.fractions if signals.decomposition else None
-
-    time = read_times(obs_column(data, time_key, mod=mod))
-    event = read_events(obs_column(data, event_key, mod=mod), event_values)
-    left_out = {
-        "normal sample": normal_samples(data, normal, mod=mod),
-        "no outcome": np.isnan(time + event),
-        "no covariate": ~complete_samples(data, covariates, mod=mod),
-        "not decomposed": np.zeros(adata.n_obs, bool) if fractions is None else fractions.isna().any(axis=1).to_numpy(),
-    }
-    usable = ~np.any(list(left_out.values()), axis=0)
-    left_out["patient's later sample"] = repeated_samples(data, patient_key, usable, mod=mod)
-    status = np.select(list(left_out.values()), list(left_out), "converged")
-    used = status == "converged"
-    _require_events(event[used], status, FEWEST_EVENTS)
-    design = design_matrix(covariate_terms(data, covariates, used, mod=mod), int(used.sum()))
-    cohort = Cohort(time[used], event[used] == 1, design)
-    _require_events(event[used], status, cohort.fewest_events())
-    logger.info("Testing %d patients with %d events.", used.sum(), cohort.event.sum())
-
-    tables = [
-        part_table(
-            predictors,
-            used,
-            cohort,
-            fractions=fractions if adjust_composition and selection.kind != "fractions" else None,
-            only_expressed=selection.kind == "transcriptome" and not signals.signed,
-            min_reliability=min_reliability,
-            n_jobs=n_jobs,
-        )
-        for predictors in load_predictors(
-            data, selection, signals, parts=parts, min_fraction=min_fraction, mod=mod, n_jobs=n_jobs
-        )
-    ]
+    samples, follow_up = read_follow_up(
+        data,
+        time_key,
+        event_key,
+        fractions=fractions,
+        covariates=covariates,
+        patient_key=patient_key,
+        normal=normal,
+        event_values=event_values,
+        mod=mod,
+    )
+    table = scan_features(
+        data,
+        selection,
+        signals,
+        samples,
+        follow_up,
+        parts=parts,
+        adjust_composition=adjust_composition,
+        min_fraction=min_fraction,
+        min_reliability=min_reliability,
+        level=level,
+        mod=mod,
+        n_jobs=n_jobs,
+    )
     params = {
         "time_key": time_key,
         "event_key": event_key,
@@ -179,40 +162,6 @@ def survival(
         "layer": layer,
         "unit": unit,
     }
-    write_result(
-        adata,
-        key_added,
-        "survival",
-        {"table": _joined(tables, selection, signals, parts, level), "params": params},
-        # Not in obs, where users often have a survival_time and a survival_status of their own.
-        obsm={
-            "samples": pd.DataFrame({"time": time, "event": event, "status": pd.Categorical(status)}, adata.obs_names)
-        },
-    )
+    # The samples' table is not in obs, where users often have a survival_time and a survival_status of their own.
+    write_result(adata, key_added, "survival", {"table": table, "params": params}, obsm={"samples": samples})
     return data if copy else None
-
-
-def _require_events(event: np.ndarray, status: np.ndarray, fewest: int) -> None:
-    if event.sum() < fewest:
-        counts = pd.Series(status[status != "converged"]).value_counts()
-        reasons = "".join(f" Left out as {reason!r}: {count}." for reason, count in counts.items())
-        raise ValueError(
-            f"Too few events: {event.sum():.0f} among {len(event)} patients, and this model needs {fewest}.{reasons} "
-            "Check the event column, or use fewer covariates or more patients."
-        )
-
-
-def _joined(
-    tables: list[pd.DataFrame], selection: Selection, signals: Signals, parts: str | Sequence[str] | None, level: float
-) -> pd.DataFrame:
-    """Join the parts' tables. Genes get their symbols, and those that were not split get rows that say so."""
-    if selection.kind not in ("transcriptome", "genes"):
-        return finish_table(pd.concat(tables, ignore_index=True), level)
-    var_names = signals.adata.var_names
-    uncovered = var_names.delete(signals.genes)
-    uncovered = uncovered[uncovered.isin(selection.names)] if selection.names else uncovered
-    gaps = [
-        pd.DataFrame({"feature": uncovered, "part": part, "status": "not covered"}) for part in signals.names(parts)
-    ]
-    table = finish_table(pd.concat([*tables, *gaps], ignore_index=True), level)
-    return with_symbols(table, signals.adata.var, "feature").astype({"symbol": "category"})

@@ -17,6 +17,7 @@ from unbulk._core.results import result_keys
 from unbulk._gene_sets.adapter import read_scores, read_subtypes
 from unbulk._io.genes import locate_genes
 from unbulk._stats.signals import BULK
+from unbulk._survival.table import Predictors
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -34,19 +35,6 @@ class Selection:
 
     kind: str  # transcriptome, genes, fractions, signatures, subtypes or obs
     names: list[str]
-
-
-@dataclass(frozen=True)
-class Predictors:
-    """One part's samples x features, NaN where a sample has no value.
-
-    `labels` is set where the features are the 0/1 columns of one categorical, such as a subtype.
-    """
-
-    part: str
-    values: pd.DataFrame
-    reliability: np.ndarray | float = 1.0
-    labels: pd.Series | None = None
 
 
 def select_features(data: Data, features: str | Sequence[str], *, mod: str | None) -> Selection:

@@ -1,0 +1,65 @@
+"""Read each patient's outcome and covariates."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from unbulk._core.inputs import modality, obs_column
+from unbulk._core.log import logger
+from unbulk._stats.design import complete_samples, covariate_terms, design_matrix
+from unbulk._stats.samples import normal_samples, repeated_samples
+from unbulk._survival.outcomes import read_events, read_times
+from unbulk._survival.tests import FEWEST_EVENTS, FollowUp
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from unbulk._core.inputs import Data
+
+
+def read_follow_up(
+    data: Data,
+    time_key: str,
+    event_key: str,
+    *,
+    fractions: pd.DataFrame | None,
+    covariates: str | Sequence[str],
+    patient_key: str | None,
+    normal: str | Sequence[bool] | None,
+    event_values: object,
+    mod: str | None,
+) -> tuple[pd.DataFrame, FollowUp]:
+    """Return every sample's time, event and status, and the follow-up of those whose status is "converged"."""
+    adata = modality(data, mod)
+    time = read_times(obs_column(data, time_key, mod=mod))
+    event = read_events(obs_column(data, event_key, mod=mod), event_values)
+    left_out = {
+        "normal sample": normal_samples(data, normal, mod=mod),
+        "no outcome": np.isnan(time + event),
+        "no covariate": ~complete_samples(data, covariates, mod=mod),
+        "not decomposed": np.zeros(adata.n_obs, bool) if fractions is None else fractions.isna().any(axis=1).to_numpy(),
+    }
+    usable = ~np.any(list(left_out.values()), axis=0)
+    left_out["patient's later sample"] = repeated_samples(data, patient_key, usable, mod=mod)
+    status = np.select(list(left_out.values()), list(left_out), "converged")
+    used = status == "converged"
+    _require_events(event[used], status, FEWEST_EVENTS)
+    design = design_matrix(covariate_terms(data, covariates, used, mod=mod), int(used.sum()))
+    follow_up = FollowUp(time[used], event[used] == 1, design)
+    _require_events(event[used], status, follow_up.fewest_events())
+    logger.info("Testing %d patients with %d events.", used.sum(), follow_up.event.sum())
+
+    return pd.DataFrame({"time": time, "event": event, "status": pd.Categorical(status)}, adata.obs_names), follow_up
+
+
+def _require_events(event: np.ndarray, status: np.ndarray, fewest: int) -> None:
+    if event.sum() < fewest:
+        counts = pd.Series(status[status != "converged"]).value_counts()
+        reasons = "".join(f" Left out as {reason!r}: {count}." for reason, count in counts.items())
+        raise ValueError(
+            f"Too few events: {event.sum():.0f} among {len(event)} patients, and this model needs {fewest}.{reasons} "
+            "Check the event column, or use fewer covariates or more patients."
+        )
