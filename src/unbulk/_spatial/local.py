@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
 from unbulk._core.blocks import map_items
 from unbulk._crosstalk.score import complex_expression
 from unbulk._spatial.graph import slide_rows
 from unbulk._spatial.null import SlideNull
+from unbulk._stats.ttest import critical_value, two_sided
 
 if TYPE_CHECKING:
     from typing import Self
@@ -130,6 +131,6 @@ def patient_test(changes: np.ndarray, level: float, least_patients: int) -> dict
     mean = np.where(known, changes, 0).sum(axis=0) / size
     error = np.sqrt((np.where(known, changes - mean, 0) ** 2).sum(axis=0) / (size * (size - 1)))
     error[error == 0] = np.nan
-    margin = stats.t.ppf((1 + level) / 2, size - 1) * error
-    pvalue = 2 * stats.t.sf(np.abs(mean) / error, size - 1)
+    margin = critical_value(level, size - 1) * error
+    pvalue = two_sided(mean / error, size - 1)
     return {"log2fc": mean, "lower": mean - margin, "upper": mean + margin, "n_patients": n_patients, "pvalue": pvalue}

@@ -12,12 +12,12 @@ from unbulk._core.inputs import modality, obs_column, require_known
 from unbulk._core.results import read_result, slot_name
 from unbulk._io.genes import locate_genes
 from unbulk._stats.signals import find_signals
-from unbulk._survival.adapter import Selection, load_predictors
+from unbulk._survival.adapter.features import Selection, load_predictors
 from unbulk._survival.tests import upper_half
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data
-    from unbulk._survival.adapter import Predictors
+    from unbulk._survival.table import Predictors
 
 
 @shared_parameters

@@ -15,6 +15,7 @@ from unbulk._core.inputs import modality
 from unbulk._core.results import result_keys
 from unbulk._io.genes import gene_symbols
 from unbulk._stats.fdr import adjust
+from unbulk._stats.ttest import two_sided
 from unbulk._tumeric.adapter import CONVERGED, compared_groups
 from unbulk._tumeric.contrasts import compare_ends, line_ends
 
@@ -167,7 +168,7 @@ def specific_genes(
     n_patients = fit.uns["cohorts"]["n_patients"].iloc[0 if group is None else 1 + fit.groups.index(str(group))]
     # The two ends of a line err in opposite directions, so their SDs nearly add up.
     with np.errstate(invalid="ignore", divide="ignore"):
-        pvalue = 2 * special.stdtr(n_patients - 2, -np.abs(free @ [1, -1]) / sd.sum(axis=1))
+        pvalue = two_sided(free @ [1, -1] / sd.sum(axis=1), n_patients - 2)
     columns = {"cancer": mean[:, 0], "stroma": mean[:, 1], "log2fc": log2fc, "margin": np.where(log2fc > 0, *gaps.T)}
     table = _long(fit, ["cancer"], columns | {"pvalue": pvalue, "padj": adjust(pvalue)})
     table["part"] = np.where(log2fc > 0, "cancer", "stroma")

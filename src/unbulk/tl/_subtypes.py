@@ -17,8 +17,8 @@ from unbulk._gene_sets.adapter import (
     score_sets,
     write_scores,
 )
+from unbulk._stats.samples import normal_samples
 from unbulk._stats.signals import BULK, MIN_FRACTION, find_signals
-from unbulk._survival.outcomes import normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
