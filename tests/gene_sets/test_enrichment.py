@@ -98,7 +98,7 @@ def test_bad_input(cohort, sets, monkeypatch):
         run(cohort, sets, reference="Cancer")
     with pytest.raises(KeyError, match="Unknown part"):
         run(cohort, sets, reference="normal")
-    monkeypatch.setitem(sys.modules, "gseapy.gse", None)
+    monkeypatch.setitem(sys.modules, "gseapy", None)
     with pytest.raises(ImportError, match="pip install gseapy"):
         run(cohort, sets)
     assert "enrichment" not in cohort.uns

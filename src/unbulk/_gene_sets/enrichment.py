@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _SCORES = ["es", "nes", "pvalue", "gsea_fdr"]
 _LEAST_OF_ONE_SIGN = 0.1
@@ -16,11 +17,6 @@ def prerank(
 
     Returns a value for each set under `n_genes`, `es`, `nes`, `pvalue`, `gsea_fdr` and `leading_edge` (positions).
     """
-    try:
-        from gseapy.gse import prerank_rs  # unlike gseapy.prerank, it returns the random sets' scores
-    except ImportError as error:
-        raise ImportError("Gene set enrichment needs gseapy. Install it with `pip install gseapy`.") from error
-
     ranked = np.flatnonzero(np.isfinite(ranking))
     values = _untied(ranking[ranked], seed)
     order = np.argsort(-values)
@@ -32,17 +28,37 @@ def prerank(
     }
     scores = np.full((len(sets), len(_SCORES)), np.nan)
     edges: list[list[int]] = [[] for _ in sets]
-    if testable:
-        names, weight, n_threads = list(map(str, ranked[order])), 1.0, 4
-        found = prerank_rs(
-            names, values[order].tolist(), testable, weight, 1, len(ranked), n_permutations, n_threads, seed
-        )
-        for summary in found.summaries:
-            index = int(summary.term)
-            scores[index] = _scores(summary.es, np.array(summary.esnull), summary.fdr)
-            edges[index] = ranked[order[_leading_edge(np.array(summary.run_es), np.array(summary.hits))]].tolist()
+    descending = pd.Series(values[order], index=ranked[order].astype(str))
+    for summary in _run_gseapy(descending, testable, n_permutations, seed):
+        index = int(summary.term)
+        scores[index] = _scores(summary.es, np.array(summary.esnull), summary.fdr)
+        edges[index] = ranked[order[_leading_edge(np.array(summary.run_es), np.array(summary.hits))]].tolist()
     columns = dict(zip(_SCORES, scores.T, strict=True))
     return {"n_genes": [len(genes) for genes in members], **columns, "leading_edge": edges}
+
+
+def _run_gseapy(descending: pd.Series, sets: dict[str, list[str]], n_permutations: int, seed: int) -> list[Any]:
+    """Return gseapy's summary of each set."""
+    try:
+        from gseapy import Prerank
+    except ImportError as error:
+        raise ImportError("Gene set enrichment needs gseapy. Install it with `pip install gseapy`.") from error
+
+    summaries: list[Any] = []
+
+    class KeepingNullScores(Prerank):
+        """gseapy's own table drops the random sets' scores, which a lopsided ranking needs."""
+
+        def load_ranking(self) -> pd.Series:
+            return descending
+
+        def to_df(self, gsea_summary: list[Any], **_: Any) -> None:
+            summaries.extend(gsea_summary)
+
+    if sets:
+        sizes = {"min_size": 1, "max_size": len(descending)}
+        KeepingNullScores(descending, sets, permutation_num=n_permutations, threads=4, seed=seed, **sizes).run()
+    return summaries
 
 
 def _scores(es: float, null: np.ndarray, fdr: float) -> tuple[float, float, float, float]:
