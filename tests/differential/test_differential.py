@@ -210,7 +210,8 @@ def test_what_cannot_be_tested_is_nan_with_a_reason(cohort):
     cohort.var.loc["g1", "prism_covered"] = False
     cohort.obsm["prism_fractions"].iloc[0] = np.nan
     cohort.obs.loc["s1", "group"] = np.nan
-    table = run(cohort)
+    with pytest.warns(UserWarning, match="Left out 1 samples with no 'group'"):
+        table = run(cohort)
     assert table["gene"].unique().tolist() == cohort.var_names.tolist()
     assert table.loc[table["padj"].isna(), "gene"].unique().tolist() == ["g0", "g1"]
     assert table["verdict"][:6].str.startswith("not tested").all()

@@ -18,7 +18,8 @@ def test_scores_follow_the_definition(cohort):
 
 def test_the_papers_checks_hold_on_simulated_tumours(decomposed):
     markers = {"Cancer": ["EPCAM", "CD3D"], "Fibroblast": ["COL1A1", "no such gene"]}
-    bulk = ub.tl.specificity(decomposed, markers=markers, copy=True)
+    with pytest.warns(UserWarning, match="no such gene"):
+        bulk = ub.tl.specificity(decomposed, markers=markers, copy=True)
     checked = ub.get.specificity(bulk, kind="markers").set_index("gene")
     assert checked["top_type"].to_dict() == {"EPCAM": "Cancer", "CD3D": "T cell", "COL1A1": "Fibroblast"}
     assert (checked[["pvalue_types", "pvalue_bulk"]].max(axis=1) < 1e-6).tolist() == [True, False, True]

@@ -41,7 +41,8 @@ def test_permuted_shares_explain_what_chance_does(simulate):
 
 
 def test_a_rare_part_is_nan_and_too_few_samples_are_refused(cohort):
-    ub.tl.variance_explained(cohort, min_fraction=0.55)
+    with pytest.warns(UserWarning, match="are NaN"):
+        ub.tl.variance_explained(cohort, min_fraction=0.55)
     assert ub.get.variance_explained(cohort).groupby("cell_type")["after"].count().tolist() == [200, 0, 0]
     with pytest.raises(ValueError, match="No residual degrees of freedom"):
         ub.tl.variance_explained(cohort[:5].copy())
