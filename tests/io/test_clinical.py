@@ -12,12 +12,13 @@ def bulk_of(samples, obs):
     return ub.pp.read_bulk(pd.DataFrame(1, index=["TP53", "CD3D"], columns=samples), obs=obs)
 
 
-def test_join_is_by_name_and_survives_saving(write, round_trip, log):
+def test_join_is_by_name_and_survives_saving(write, round_trip):
     sheet = (
         "\ufeffClinical data;;;;;;\n\nage;Sample ID;purity;biopsy;treated;site/side;nothing\n"
         "61;S2;0,75;14.03.2020;TRUE;NA;\n;;;;;;\n[Not Available];007;0,5;02.11.2021;FALSE;None;\n9;other;1;;TRUE;x;\n"
     )
-    bulk = round_trip(bulk_of(["007", "S2", "S3"], write(sheet)))
+    with pytest.warns(UserWarning, match="No clinical row for 'S3'"):
+        bulk = round_trip(bulk_of(["007", "S2", "S3"], write(sheet)))
     assert bulk.obs.astype(object).fillna("missing").to_dict("list") == {
         "age": ["missing", 61, "missing"],
         "purity": [0.5, 0.75, "missing"],
@@ -27,7 +28,6 @@ def test_join_is_by_name_and_survives_saving(write, round_trip, log):
         "nothing": ["missing"] * 3,
     }
     assert list(bulk.uns["read_bulk"]["unmatched_samples"]) == ["S3"]
-    assert "No clinical row for 'S3'" in log.text
 
 
 @pytest.mark.parametrize("in_excel", [False, True])
@@ -57,7 +57,8 @@ def test_one_column_as_r_or_pandas_gives_it(write):
 
 
 def test_several_tables_are_each_joined_by_name(write):
-    bulk = bulk_of(["A", "B"], [write("id,age\nB,2\nA,1\n"), pd.DataFrame({"purity": [0.5]}, index=["B"])])
+    with pytest.warns(UserWarning, match="No clinical row for 'A'"):
+        bulk = bulk_of(["A", "B"], [write("id,age\nB,2\nA,1\n"), pd.DataFrame({"purity": [0.5]}, index=["B"])])
     assert bulk.obs.loc["B"].to_dict() == {"age": 2, "purity": 0.5}
     assert bulk.uns["read_bulk"]["unmatched_samples"] == ["A"]
 
@@ -68,17 +69,18 @@ def test_dates_of_an_object_become_text():
     assert ub.pp.read_bulk(adata).obs["biopsy"].item() == "2020-03-14"
 
 
-def test_ambiguous_dates_stay_as_typed(write, log):
-    obs = bulk_of(["A", "B"], write("id,unclear,clear\nA,01/02/2024,01/02/2024\nB,03/04/2024,01/25/2024\n")).obs
+def test_ambiguous_dates_stay_as_typed(write):
+    with pytest.warns(UserWarning, match="day or the month first"):
+        obs = bulk_of(["A", "B"], write("id,unclear,clear\nA,01/02/2024,01/02/2024\nB,03/04/2024,01/25/2024\n")).obs
     assert obs.loc["A"].tolist() == ["01/02/2024", "2024-01-02"]
-    assert "day or the month first" in log.text
 
 
-def test_slips_are_pointed_out_and_left_as_typed(write, log):
-    obs = bulk_of(list("ABC"), write("id,age,sex\nA,61,female\nB,about 50,Female\nC,48,male\n")).obs
+def test_slips_are_pointed_out_and_left_as_typed(write):
+    with pytest.warns(UserWarning) as caught:
+        obs = bulk_of(list("ABC"), write("id,age,sex\nA,61,female\nB,about 50,Female\nC,48,male\n")).obs
     assert obs.loc["B"].tolist() == ["about 50", "Female"]
-    assert "holds 'about 50' among its numbers" in log.text
-    assert "meant as one: 'female', 'Female'" in log.text
+    assert "holds 'about 50' among its numbers" in str(caught[0].message)
+    assert "meant as one: 'female', 'Female'" in str(caught[1].message)
 
 
 def test_ids_that_almost_match():

@@ -105,11 +105,11 @@ def test_excel_dates_are_restored(date):
     assert bulk.uns["read_bulk"]["restored_genes"] == ["SEPT9"]
 
 
-def test_a_date_that_fits_two_genes_is_reported_and_not_summed(log):
-    bulk = read_names(["1-Mar", "1-Mar", "2-Mar", "MTARC2"])
+def test_a_date_that_fits_two_genes_is_reported_and_not_summed():
+    with pytest.warns(UserWarning, match="fit no single gene"):
+        bulk = read_names(["1-Mar", "1-Mar", "2-Mar", "MTARC2"])
     assert list(bulk.var_names[:4]) == ["1-Mar", "1-Mar_2", "MARCH2", "MTARC2"]
     assert bulk.uns["read_bulk"]["unclear_dates"] == ["1-Mar", "1-Mar_2"]
-    assert "fit no single gene" in log.text
 
 
 def test_date_cells_of_a_workbook_and_entrez_ids(tmp_path):

@@ -79,11 +79,11 @@ def test_cpm_of_few_genes_or_of_rounded_values_is_not_tpm(counts):
     assert expression(ad.AnnData((blurred / blurred.sum() * 1e6).T)).unit == "linear"
 
 
-def test_the_name_of_a_file_settles_what_was_logged(linear, write, log):
+def test_the_name_of_a_file_settles_what_was_logged(linear, write):
     logged = np.log2(linear["tpm"][:500] + 0.001)
     assert expression(ub.pp.read_bulk(write(logged.to_csv(), "log_tpm.csv"))).unit == "tpm"
-    assert expression(ub.pp.read_bulk(logged)).unit == "linear"
-    assert "recorded as 'linear'" in log.text
+    with pytest.warns(UserWarning, match="recorded as 'linear'"):
+        assert expression(ub.pp.read_bulk(logged)).unit == "linear"
 
 
 def test_a_unit_that_the_values_contradict_is_refused(counts, linear):
@@ -118,7 +118,7 @@ def test_small_counts_are_not_logarithms_but_their_logarithms_are():
             require_linear(ad.AnnData(np.log2(cells.X.toarray() + 1).round(decimals)))
     cells.X = sparse.csr_matrix(cells.X.multiply(90 / cells.X.sum(axis=1)))  # as scanpy's normalize_total
     normalised = cells.X.toarray()
-    require_linear(cells)
+    require_linear(cells, what="reference")
     cells.raw = cells.copy()
     cells.X, cells.uns["log1p"] = np.log1p(cells.X), {"base": None}
     with pytest.raises(ValueError, match=r"log-transformed.*`\.raw` looks linear"):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._io.genes import ID_COLUMNS, SYMBOL_COLUMNS, is_human_gene, looks_like_gene, plain_name
 from unbulk._io.layout import split_rows
 from unbulk._io.tables import distinct_names
@@ -92,7 +92,7 @@ def named_rows(sheet: Sheet, *, as_columns: bool = True) -> tuple[pd.DataFrame, 
     if (n_unnamed := int((names.isna() & keep).sum())) and not as_columns:
         raise ValueError(f"{sheet.where} has {n_unnamed} rows of numbers without a sample name. Name or remove them.")
     if n_unnamed:
-        logger.warning("%s has %d rows without a gene name; they are called unnamed_<row>.", sheet.where, n_unnamed)
+        warn(f"{sheet.where} has {n_unnamed} rows without a gene name; they are called unnamed_<row>.")
         names = names.fillna("unnamed_" + pd.Series(np.arange(1, len(names) + 1)).astype("str"))
     kept = np.flatnonzero(keep)
     is_one_run = len(kept) and kept[-1] - kept[0] + 1 == len(kept)  # summaries come first or last: no copy is needed

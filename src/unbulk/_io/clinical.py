@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from unbulk._core.inputs import preview
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._core.results import safe_names
 from unbulk._io.bulk import alignment_name
 from unbulk._io.numbers import blank_missing, is_number
@@ -61,7 +61,7 @@ def join_clinical(
         *(len(names) - len(unmatched), len(names), _WHAT, id_column, n_unused),
     )
     if len(unmatched):
-        logger.warning("No clinical row for %s.", preview(unmatched))
+        warn(f"No clinical row for {preview(unmatched)}.")
     return saveable(joined), list(unmatched)
 
 
@@ -130,9 +130,7 @@ def _typed(column: pd.Series, separator: str) -> pd.Series:
     readings = [pd.to_datetime(typed, format=spelling, errors="coerce") for spelling in _DATE_FORMATS]
     readings = [dates for dates in readings if dates.count() == len(known)]
     if any(not dates.equals(readings[0]) for dates in readings):
-        logger.warning(
-            "Dates of %r stay as typed: %r could have the day or the month first.", column.name, known.iloc[0]
-        )
+        warn(f"Dates of {column.name!r} stay as typed: {known.iloc[0]!r} could have the day or the month first.")
         return typed
     return _saveable(readings[0]) if readings else typed
 
@@ -143,9 +141,9 @@ def _warn_of_strays(cells: pd.Series, name: str) -> None:
     words = [label for label in labels if not is_number(label)]
     slips = labels[labels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
     if 0 < len(words) < len(labels) / 2:
-        logger.warning("Column %r stays text, because it holds %s among its numbers.", name, preview(words, 3))
+        warn(f"Column {name!r} stays text, because it holds {preview(words, 3)} among its numbers.")
     elif len(slips):
-        logger.warning("Column %r has labels that may be meant as one: %s.", name, preview(slips, 4))
+        warn(f"Column {name!r} has labels that may be meant as one: {preview(slips, 4)}.")
 
 
 def _nullable(table: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from unbulk._core.blocks import dense, is_sparse, stack_blocks, take_rows
 from unbulk._core.inputs import preview, require_known
-from unbulk._core.log import logger
+from unbulk._core.log import warn
 from unbulk._io.genes import gene_lengths
 from unbulk._io.units import LOG_RATIO, PER_LENGTH, UNIT_HELP, Evidence, Unit, recognise
 
@@ -80,7 +80,7 @@ def linear_expression(
             )
         )
     if what == "bulk" and scale.quantity == "linear" and not unit and UNIT_KEY not in adata.uns:
-        logger.warning("%s is taken as proportional to reads. If it is TPM or FPKM, say so with `unit=`.", where)
+        warn(f"{where} is taken as proportional to reads. If it is TPM or FPKM, say so with `unit=`.")
     return Expression(matrix, scale)
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from unbulk._core.indicator import indicator
 from unbulk._core.inputs import preview
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._io.genes import gene_symbols, is_human_gene, own_lengths
 from unbulk._io.tables import distinct_names, read_table
 
@@ -64,7 +64,7 @@ def restore_dates(names: pd.Index) -> tuple[pd.Index, dict[str, str], list[str]]
     if restored:
         logger.info("Restored genes that Excel had turned into dates: %s.", preview(restored.values()))
     if unclear:
-        logger.warning("Excel turned genes into the dates %s, which fit no single gene.", preview(new[unclear]))
+        warn(f"Excel turned genes into the dates {preview(new[unclear])}, which fit no single gene.")
     return pd.Index(new, dtype="str"), restored, list(new[unclear])
 
 
@@ -93,7 +93,7 @@ def transcript_genes(var: pd.DataFrame, transcript_map: TranscriptMap | None, *,
             f"`transcript_map` lacks {len(lost)} of {len(names)} transcripts, such as {preview(lost[:4])}."
         )
     if len(lost):
-        logger.warning("%d transcripts are not in the map and keep their names: %s.", len(lost), preview(lost, 5))
+        warn(f"{len(lost)} transcripts are not in the map and keep their names: {preview(lost, 5)}.")
     return genes.where(genes.notna(), names)
 
 

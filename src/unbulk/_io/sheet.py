@@ -102,7 +102,7 @@ def read_sheet(path: Path) -> Sheet:
             message = f"{path} may be truncated: its last line, {n_before + text.count('\n') + 1}, has no line end"
             if text.endswith(layout.separator):
                 raise ValueError(f"{message} and no last value.")
-            logger.warning("%s.", message)
+            logger.info("%s.", message)
     sheet.values = sheet.values[: sheet.n_rows]
     sheet.labels = _label_frame(pa.concat_tables(labels).columns, [header[i] for i in others])
     n_rows = int(sheet.labels.notna().any(axis="columns").sum())

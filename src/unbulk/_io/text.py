@@ -9,11 +9,10 @@ import io
 import lzma
 import zipfile
 import zlib
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from unbulk._core.blocks import memory_bytes
-from unbulk._core.log import logger
+from unbulk._core.log import warn
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -90,9 +89,7 @@ def pieces(path: Path) -> Iterator[tuple[str, float]]:
         except UnicodeError as error:
             raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
         except _DAMAGED as error:
-            raise ValueError(
-                f"{path} is truncated or damaged after line {_readable_lines(path):,} ({error}). Copy it again."
-            ) from error
+            raise ValueError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
 
 
 def _rest_of_row(path: Path, text: io.TextIOBase, piece: str) -> str:
@@ -104,14 +101,6 @@ def _rest_of_row(path: Path, text: io.TextIOBase, piece: str) -> str:
         rest.append(text.readline(MAX_LINE // 100))
         n_quotes += rest[-1].count('"')
     return "".join(rest) + ("" if rest[-1].endswith("\n") else text.readline(MAX_LINE))
-
-
-def _readable_lines(path: Path) -> int:
-    n_lines = 0
-    with COMPRESSED[path.suffix.lower()](path) as stream, suppress(*_DAMAGED):
-        while piece := stream.read1():
-            n_lines += piece.count(b"\n")
-    return n_lines
 
 
 def _sheet_as_text(path: Path) -> str:
@@ -132,7 +121,7 @@ def _sheet_as_text(path: Path) -> str:
         raise ValueError(f"{path} is truncated or is no workbook ({error}).") from error
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     if sum(other.height > 1 for other in sheets) > 1:
-        logger.warning("%s has several sheets; reading the largest, %r.", path.name, sheet.name)
+        warn(f"{path.name} has several sheets; reading the largest, {sheet.name!r}.")
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_as_typed, row) for row in sheet.to_python())
     return text.getvalue()

@@ -103,5 +103,5 @@ def _lengths(var: pd.DataFrame, length_key: str | None) -> np.ndarray:
             f"Gene lengths are unknown for {preview(var.index[unknown], 4)}. Put them in var, and pass `length_key=`."
         )
     if unknown.any():
-        logger.warning("%d genes of unknown length take the median: %s.", unknown.sum(), preview(var.index[unknown], 4))
+        logger.info("%d genes of unknown length take the median: %s.", unknown.sum(), preview(var.index[unknown], 4))
     return np.where(unknown, np.nanmedian(lengths), lengths)

@@ -15,7 +15,7 @@ from scipy import sparse
 from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._io.bulk import Bulk, table_bulk
 from unbulk._io.clinical import join_clinical, saveable, storable
 from unbulk._io.expression import (
@@ -135,7 +135,7 @@ def read_bulk(
         )
         if not scale.log:
             raise ValueError(f"{doubt} Pass `unit=` as one of {UNIT_HELP}.")
-        logger.warning("%s It is recorded as 'linear'; to name it, pass a unit such as 'log2(tpm+1)'.", doubt)
+        warn(f"{doubt} It is recorded as 'linear'; to name it, pass a unit such as 'log2(tpm+1)'.")
     adata.X = linear_values(adata.X, scale, evidence)
     adata, report = _one_row_a_gene(adata, scale.quantity, transcript_map, bool(table and table.of_transcripts))
     report["unmatched_samples"] = []
@@ -143,7 +143,7 @@ def read_bulk(
         clinical, unmatched = join_clinical(adata.obs_names, sheet)
         report["unmatched_samples"] = list(dict.fromkeys([*report["unmatched_samples"], *unmatched]))
         if replaced := [name for name in clinical if name in adata.obs]:
-            logger.warning("The clinical table replaces the columns %s.", preview(replaced))
+            warn(f"The clinical table replaces the columns {preview(replaced)}.")
         adata.obs = pd.concat([adata.obs.drop(columns=replaced), clinical], axis="columns")
     adata.uns["read_bulk"] = report
     adata.uns.pop("log1p", None)  # scanpy's mark of logged values
@@ -194,7 +194,7 @@ def _implied_unit(evidence: Evidence, table: Bulk | None, name: str) -> str | No
     if table and table.unit:
         return table.unit
     if table and table.is_array_format and evidence.lowest > 0 and evidence.highest > 8 and not recognise(evidence):
-        logger.warning("Taking the values as log2, as is usual for arrays. Pass `unit=` if they are not.")
+        logger.info("Taking the values as log2, as is usual for arrays. Pass `unit=` if they are not.")
         return "log2(x)"
     return named_unit(evidence, name)
 
@@ -213,6 +213,6 @@ def _one_row_a_gene(
         described = adata.var if transcripts is None else adata.var.filter(regex="^(effective_length|gene_name)$")
         values, var = sum_rows(adata.X, described, genes, quantity)
         if lost := [name for name in (*adata.layers, *adata.varm) if name]:
-            logger.warning("%s describe the rows before summing, and are left out.", preview(lost))
+            warn(f"{preview(lost)} describe the rows before summing, and are left out.")
         adata = AnnData(values, obs=adata.obs, var=var, obsm=adata.obsm, obsp=adata.obsp, uns=adata.uns)
     return adata, {"summed_genes": summed, "restored_genes": list(restored.values()), "unclear_dates": unclear}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -14,7 +13,7 @@ from unbulk._core.annotations import load_annotations
 from unbulk._core.blocks import dense, is_sparse, sum_blocks
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._io.expression import from_raw, linear_expression
 from unbulk._prism.adapter_reference import read_reference, reference_rows, write_reference
 from unbulk._prism.cells.sums import on_equal_terms, sum_cells, sum_mixtures
@@ -264,11 +263,9 @@ def _report(result: AnnData, *, warn_of_one_donor: bool) -> None:
     n_patients, patients, cells = result.obs["patient"].nunique(), by_type["patient"].nunique(), by_type["n_cells"]
     logger.info("The reference has %d types from %d donor(s), on %d genes.", len(patients), n_patients, result.n_vars)
     if n_patients == 1 and warn_of_one_donor:
-        message = "The reference has one donor, so donor variance is unknown. If it has more, pass `patient_key`."
-        warnings.warn(message, stacklevel=3)
+        warn("The reference has one donor, so donor variance is unknown. If it has more, pass `patient_key`.")
     elif n_patients > 1 and (patients == 1).any():
         logger.info("Seen in one donor only: %s.", preview(patients.index[patients == 1]))
     rare = patients.index[cells.sum(min_count=1) < _FEW_CELLS]
     if len(rare):
-        message = f"Fewer than {_FEW_CELLS} cells make a noisy profile: {preview(rare)}. See `pp.merge_types`."
-        warnings.warn(message, stacklevel=3)
+        warn(f"Fewer than {_FEW_CELLS} cells make a noisy profile: {preview(rare)}. See `pp.merge_types`.")
