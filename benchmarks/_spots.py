@@ -1,15 +1,10 @@
 """Simulated sections for the spatial benchmarks, made of real cells or profiles that the reference has not seen."""
 
-from pathlib import Path
-
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _data import read, reference_of
 from scipy import ndimage, sparse
-
-import unbulk as ub
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def field(shape: tuple[int, int], n: int, width: float, rng: np.random.Generator) -> np.ndarray:
@@ -33,8 +28,8 @@ def section(counts: sparse.csr_matrix, genes: pd.Index, side: int) -> ad.AnnData
 
 def breast_states() -> tuple[ad.AnnData, ad.AnnData]:
     """Return the breast cancer atlas's summed states, and the reference made of them."""
-    states = ad.read_h5ad(DATA / "single_cell/breast_wu2021_states.h5ad")
-    return states, ub.pp.reference_from_profiles(states, "cell_type", state_key="state", malignant="Cancer Epithelial")
+    states = read("single_cell/breast_wu2021_states")
+    return states, reference_of(states)
 
 
 def type_profiles(states: ad.AnnData) -> np.ndarray:

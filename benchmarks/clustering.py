@@ -1,23 +1,23 @@
 """Compare `tl.cluster` and Leiden with the labels of the Kang and AML cells, and time 50,000 simulated cells.
 
 Run from the project's root: ``python benchmarks/clustering.py [agreement] [scales] [speed]``. `agreement` needs
-../shared/data, and igraph for scanpy's Leiden. To keep igraph out of the environment, run
+the data folder, and igraph for scanpy's Leiden. To keep igraph out of the environment, run
 ``pip install --target FOLDER igraph`` and set ``PYTHONPATH=FOLDER``.
 """
 
 import sys
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _folder import DATA
 from _measure import measure
 from scipy import sparse
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 import unbulk as ub
 
-CELLS = Path(__file__).resolve().parents[2] / "shared" / "data" / "single_cell"
+CELLS = DATA / "single_cell"
 LABELS = {"pbmc_kang2018": ["cell_type"], "aml_vangalen2019": ["cell_type", "author_cell_type"]}
 
 

@@ -1,6 +1,6 @@
 """Set the PRISM paper's melanoma claims beside our results on TCGA SKCM.
 
-Run from the project's root: ``python benchmarks/melanoma.py``. Needs ../shared/data.
+Run from the project's root: ``python benchmarks/melanoma.py``.
 """
 
 import argparse
@@ -9,13 +9,13 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _folder import DATA
 from _measure import measure
 from scipy import stats
 from statsmodels.duration.hazard_regression import PHReg
 
 import unbulk as ub
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 HALLMARKS = DATA / "tables" / "h.all.v7.0.symbols.gmt"
 CANCER = "Melanoma cells"
 NOT_IMMUNE = [CANCER, "Cancer associated fibroblasts", "Endothelial cells"]

@@ -4,21 +4,19 @@ Splits all 472 TCGA melanoma samples, as stored, against the cell states of Tiro
 """
 
 import sys
-from pathlib import Path
 
-import anndata as ad
 import pandas as pd
+from _data import read, reference_of
 from _measure import measure
+from accuracy import PEERS
 
 import unbulk as ub
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 model = sys.argv[1] if sys.argv[1:] else "paper"
 
-bulk = ad.read_h5ad(SHARED / "data/bulk/tcga_skcm_counts.h5ad")
-states = ad.read_h5ad(SHARED / "data/single_cell/melanoma_tirosh2016_states.h5ad")
+bulk, states = read("bulk/tcga_skcm_counts"), read("single_cell/melanoma_tirosh2016_states")
 malignant = states.uns["malignant"]
-reference = ub.pp.reference_from_profiles(states, "cell_type", state_key="state", malignant=malignant)
+reference = reference_of(states)
 ub.tl.prism(bulk[:4].copy(), reference, model=model)  # compiles the kernels
 with measure(f"{bulk.n_obs} samples x {bulk.n_vars} genes") as cost:
     ub.tl.prism(bulk, reference, model=model)
@@ -32,6 +30,6 @@ tumours = bulk.obs[bulk.obs["sample_type"] != "normal"]
 for column in ("purity_absolute", "purity_ascat"):
     purity = tumours[column].dropna()
     print(f"r of the malignant share with {column}: {fractions[malignant].corr(purity):.3f} (n = {len(purity)})")
-peers = pd.read_csv(SHARED / "bench/peers.tsv", sep="\t").query("case == 'tcga_skcm'")
+peers = pd.read_csv(PEERS, sep="\t").query("case == 'tcga_skcm'")
 print("The peers' r with ABSOLUTE:")
 print(peers.assign(r=1 - peers["error"]).drop(columns=["case", "metric", "error"]).round(3).to_string(index=False))

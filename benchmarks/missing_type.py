@@ -7,16 +7,14 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 import anndata as ad
+import cases
 import numpy as np
 import pandas as pd
+from accuracy import build_reference
 
 import unbulk as ub
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "shared" / "bench"))
-import cases
 
 TISSUES = {"breast": cases.BREAST, "lung": cases.LUNG, "aml": cases.AML, "blood": cases.BLOOD}
 SEED, N_TOP, MARKER_FOLD = 11, 20, 3.0
@@ -27,9 +25,7 @@ def build(name: str) -> tuple[cases.Case, ad.AnnData]:
     tissue, _, cross = name.partition("_")
     platform = cases.platform_effect() if cross else None
     case = cases.mixture(*TISSUES[tissue], fold=0 if cross else 1, platform=platform, seed=SEED)
-    if "state" in case.cells.obs:
-        return case, ub.pp.reference_from_profiles(case.cells, "cell_type", state_key="state", malignant=case.malignant)
-    return case, ub.pp.reference(case.cells, "cell_type", patient_key="patient", malignant=case.malignant)
+    return case, build_reference(case)
 
 
 def measure(name: str) -> Iterator[dict]:

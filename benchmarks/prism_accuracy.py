@@ -1,31 +1,32 @@
 """The default `tl.prism` on mixtures that played no part in choosing its constants, and its intervals' coverage.
 
-`python benchmarks/prism_accuracy.py [fresh] [intervals] [normals]`
+`python benchmarks/prism_accuracy.py [fresh] [intervals]`
 
 fresh: other patients and states held out, another tissue, small cohorts and uneven shares. No peer's figures exist for
     these, so the yardstick is BayesPrism's model without its update, as a fixed-point EM over all states.
-intervals: 90% intervals on the mixture cases of ../shared/bench.
-normals: the malignant share of TCGA's normal breast samples, which hold no cancer.
+intervals: 90% intervals on the mixture cases of accuracy.py.
 """
 
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import accuracy
+import cases
 import numpy as np
 import pandas as pd
 
 import unbulk as ub
 from unbulk._core.blocks import dense
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "shared/bench"))
-import accuracy
-import cases
-
-MELANOMA = ("single_cell/melanoma_tirosh2016_states", "Melanoma cells")
-TISSUES = {"breast": cases.BREAST, "lung": cases.LUNG, "melanoma": MELANOMA, "aml": cases.AML, "blood": cases.BLOOD}
+TISSUES = {
+    "breast": cases.BREAST,
+    "lung": cases.LUNG,
+    "melanoma": cases.MELANOMA,
+    "aml": cases.AML,
+    "blood": cases.BLOOD,
+}
 
 
 def fresh_cases(seed: int = 11) -> Iterator[tuple[str, cases.Case]]:
@@ -115,17 +116,8 @@ def intervals() -> None:
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 
-def normals() -> None:
-    """Print the malignant share of tumours and of normal samples, fitted together and apart."""
-    bulk, reference = cases.read("bulk/tcga_brca_counts"), accuracy.build_reference(cases.CASES["tcga_brca"]())
-    for library_key in (None, "sample_type"):
-        ub.tl.prism(bulk, reference, profiles=False, library_key=library_key)
-        shares = ub.get.fractions(bulk)[cases.BREAST[1]].groupby(bulk.obs["sample_type"])
-        print(f"library_key={library_key}", shares.quantile([0.05, 0.5, 0.95]).unstack().round(3), sep="\n")
-
-
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
     warnings.filterwarnings("ignore", "The reference has one donor")
-    for part in sys.argv[1:] or ("fresh", "intervals", "normals"):
-        {"fresh": fresh, "intervals": intervals, "normals": normals}[part]()
+    for part in sys.argv[1:] or ("fresh", "intervals"):
+        {"fresh": fresh, "intervals": intervals}[part]()

@@ -3,15 +3,14 @@
 python benchmarks/purity_consensus.py
 """
 
-from pathlib import Path
-
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _folder import DATA
 
 import unbulk as ub
 
-TABLE = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables" / "purity_skandlab_consensus.tsv.gz"
+TABLE = DATA / "tables" / "purity_skandlab_consensus.tsv.gz"
 CALLERS = ["AbsCNseq", "ASCAT", "PurBayes", "ESTIMATE"]
 
 

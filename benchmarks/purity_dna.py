@@ -11,11 +11,10 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _folder import DATA
 from _measure import measure
 
 import unbulk as ub
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def score(name: str, folder: Path, absolute: pd.DataFrame) -> pd.Series:

@@ -3,15 +3,14 @@
 python benchmarks/purity_rna.py
 """
 
-from pathlib import Path
-
 import anndata as ad
 import pandas as pd
+from _folder import DATA
 from _measure import measure
 
 import unbulk as ub
 
-BULK = Path(__file__).resolve().parents[2] / "shared" / "data" / "bulk"
+BULK = DATA / "bulk"
 COHORTS = ("cptac_ucec_rna", "hgsc_hippen2023_bulk", "hgsc_lee2020_cohort", "pbmc_finotello2019_bulk")
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import warnings
 import anndata as ad
 import numpy as np
 import pandas as pd
-from _spots import DATA, breast_states, composition, section
+from _folder import DATA
+from _spots import breast_states, composition, section
 from scipy import optimize, sparse
 
 import unbulk as ub

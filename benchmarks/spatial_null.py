@@ -5,7 +5,8 @@ import sys
 import anndata as ad
 import numpy as np
 import pandas as pd
-from _spots import DATA, breast_states, composition, field, section, type_profiles
+from _folder import DATA
+from _spots import breast_states, composition, field, section, type_profiles
 from scipy import sparse, stats
 
 import unbulk as ub

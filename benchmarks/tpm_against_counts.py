@@ -5,15 +5,14 @@ python benchmarks/tpm_against_counts.py
 
 import logging
 import warnings
-from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _folder import DATA
 
 import unbulk as ub
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 REFERENCES = ("pbmc_hao2021_ref", "pbmc_kang2018")
 MODELS = {"default": {}, "paper": {"model": "paper"}}
 

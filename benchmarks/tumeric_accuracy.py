@@ -1,23 +1,18 @@
 """Measure `tl.tumeric` on mixtures of real profiles, and its contrasts on real tumours under permuted labels.
 
 Run from the project's root: ``python benchmarks/tumeric_accuracy.py [mixtures] [coverage] [null] [--seeds N]``.
-Needs ../shared.
 """
 
 import argparse
 import logging
-import sys
 import warnings
-from pathlib import Path
 
 import anndata as ad
+import cases
 import numpy as np
 import pandas as pd
 
 import unbulk as ub
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "shared" / "bench"))
-import cases
 
 PURITY_ERROR = 0.1
 

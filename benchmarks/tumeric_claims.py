@@ -1,19 +1,18 @@
 """Set the TUMERIC paper's claims beside both models' results on TCGA's BRCA, GBM and SKCM, and run CPTAC as a MuData.
 
-Run from the project's root: ``python benchmarks/tumeric_claims.py``. Needs ../shared/data.
+Run from the project's root: ``python benchmarks/tumeric_claims.py``.
 """
 
 import logging
-from pathlib import Path
 
 import anndata as ad
 import mudata
 import numpy as np
 import pandas as pd
+from _folder import DATA
 
 import unbulk as ub
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = ("paper", "linear")
 SUBTYPES = {"Basal": "basal", "LumA": "luminal", "LumB": "luminal", "Her2": "HER2"}
 

@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 import anndata as ad
@@ -27,10 +28,10 @@ def _close_figures():
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of real data beside the project; tests that need it skip without it."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    """The folder of real data that benchmarks/README.md describes; tests that need it skip without it."""
+    folder = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "_folder.py")["DATA"]
     if not folder.is_dir():
-        pytest.skip("needs ../shared/data")
+        pytest.skip(f"needs {folder}")
     return folder
 
 

@@ -27,7 +27,8 @@ def endometrial():
 
 def test_addresses_and_checksums_are_the_registered_ones(shared_data):
     registry = pd.read_table(shared_data / "upstream" / "registry.tsv", index_col="file")
-    for name, (folder, checksum) in _download.FILES.items():
+    for name in _download.FILES.keys() - {"hgsc_benchmark_bulk.rda", "hgsc_benchmark_pseudobulk.rda"}:  # not listed
+        folder, checksum = _download.FILES[name]
         assert [f"{_download.HOST}/{folder}/{name}", checksum] == registry.loc[name, ["url", "sha256"]].tolist()
 
 

@@ -16,7 +16,13 @@ _GSEA = "GSEA-MSigDB/GSEA.jl/d4dfc415029a364488cd10b598762dbdbb23b3a7"
 # Each file's folder at a fixed commit, and its SHA-256.
 FILES = {
     "BRCA_refPhi.RDS": (f"{_INSTAPRISM}/refPhi", "a732cbda7d8c768220d5d870dc1d7910b1a0ee5e2b9891a6da3f72f6763a56c8"),
+    "LUAD_refPhi.RDS": (f"{_INSTAPRISM}/refPhi", "ea7dc20283493431ad78d85e40a1270d12bed44ef375531dfeabceccd5c27e95"),
     "SKCM_refPhi.RDS": (f"{_INSTAPRISM}/refPhi", "66f13f3661bf170ef3cc5d1d93a03f57b9bf9970beaf30546a73aacf4f047ae4"),
+    "hgsc_benchmark_bulk.rda": (f"{_DEMIXSC}/data", "f5fc39ff2c85d7f1241c2123e6d1c3ae0809d9b4c964083f6c88d47e4bf97207"),
+    "hgsc_benchmark_pseudobulk.rda": (
+        f"{_DEMIXSC}/data",
+        "99281a1b590b468081fe8c4acfbf429b9e21bae35034e2d5f364f8d99334e5c9",
+    ),
     "hgsc_benchmark_reference.rda": (
         f"{_DEMIXSC}/data",
         "ec59ca37dbc5ff241186f8273dcf093d660a18a2a64c866a4cfe24435e2bfe0c",

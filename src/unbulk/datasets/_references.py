@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -11,11 +9,8 @@ from anndata import AnnData
 from unbulk import pp
 from unbulk.datasets._download import fetch, fetch_rda
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-# InstaPrism's files hold each state's shares of the genes, raised by this much.
-_PSEUDOCOUNT = 1e-8
+_MALIGNANT = {"BRCA": "Cancer Epithelial", "LUAD": "Malignant", "SKCM": "Melanoma cells"}
+_TPM_DEPTH = 1e7  # the melanoma atlas has no counts to recover
 
 
 def breast_reference() -> AnnData:
@@ -42,7 +37,7 @@ def breast_reference() -> AnnData:
     >>> import unbulk as ub
     >>> reference = ub.datasets.breast_reference()  # doctest: +SKIP
     """
-    return _from_states("BRCA_refPhi.RDS", "Cancer Epithelial", lambda shares: 1 / _smallest(shares))
+    return _from_states("BRCA")
 
 
 def melanoma_reference() -> AnnData:
@@ -70,7 +65,7 @@ def melanoma_reference() -> AnnData:
     >>> import unbulk as ub
     >>> reference = ub.datasets.melanoma_reference()  # doctest: +SKIP
     """
-    return _from_states("SKCM_refPhi.RDS", "Melanoma cells", lambda shares: 1e7 / shares.sum(axis=1))
+    return _from_states("SKCM")
 
 
 def ovarian_reference() -> AnnData:
@@ -105,15 +100,23 @@ def ovarian_reference() -> AnnData:
     return pp.reference_from_profiles(profiles, "cell_type", n_cells_key="n_cells", malignant="Epithelial cells")
 
 
-def _from_states(name: str, malignant: str, depth: Callable[[pd.DataFrame], pd.Series]) -> AnnData:
+def _from_states(atlas: str) -> AnnData:
+    return pp.reference_from_profiles(summed_states(atlas), "cell_type", state_key="state", malignant=_MALIGNANT[atlas])
+
+
+def summed_states(atlas: str) -> AnnData:
+    """Download one of InstaPrism's atlases, as cell states x genes of summed counts."""
     import rdata
 
     classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "refPhi_cs": lambda stored, _attributes: stored}
-    stored = rdata.read_rds(fetch(name), constructor_dict=classes)
-    shares = getattr(stored, "phi.cs").to_pandas().T - _PSEUDOCOUNT
+    stored = rdata.read_rds(fetch(f"{atlas}_refPhi.RDS"), constructor_dict=classes)
+    shares = getattr(stored, "phi.cs").to_pandas().T
+    shares = shares.sub(shares.min(axis=1), axis=0)  # what an unseen gene has is the pseudocount
+    depth = _TPM_DEPTH / shares.sum(axis=1) if atlas == "SKCM" else 1 / _smallest(shares)
     type_of = {str(state): str(kind) for kind, states in stored.map.items() for state in states}
-    profiles = _summed(shares, depth(shares), cell_type=shares.index.map(type_of), state=shares.index)
-    return pp.reference_from_profiles(profiles, "cell_type", state_key="state", malignant=malignant)
+    states = _summed(shares, depth, cell_type=shares.index.map(type_of), state=shares.index)
+    states.uns["malignant"] = _MALIGNANT[atlas]
+    return states
 
 
 def _smallest(table: pd.DataFrame) -> pd.Series:
