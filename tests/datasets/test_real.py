@@ -8,7 +8,7 @@ import pytest
 
 import unbulk as ub
 from unbulk._io.expression import expression
-from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter.reference import read_reference
 from unbulk.datasets import _download
 
 

@@ -4,7 +4,7 @@ from scipy.optimize import minimize
 from scipy.special import kl_div, softmax
 
 import unbulk as ub
-from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter.reference import read_reference
 from unbulk._prism.paper.dispersion import estimate_dispersion
 from unbulk._prism.paper.likelihood import SampleSplitter, Types, fit_amounts
 from unbulk._prism.paper.replicates import ReplicateSplitter

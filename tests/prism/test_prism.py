@@ -228,7 +228,7 @@ def test_bad_input_leaves_the_object_unchanged(bulk, reference, spoil, options, 
 def test_layers_beyond_memory_are_refused_at_once(reference):
     huge = ad.AnnData(np.broadcast_to(np.float32(50), (20_000, 20_000)))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(MemoryError, match=r"4\.8 GB.*profiles="):
-        patch.setattr("unbulk._prism.adapter.memory_bytes", lambda: 4e9)
+        patch.setattr("unbulk._prism.adapter.result.memory_bytes", lambda: 4e9)
         prism(huge, reference)
 
 

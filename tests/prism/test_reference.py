@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter.reference import read_reference
 
 
 def summarise(cells, **options):

@@ -43,7 +43,7 @@ class SharedGenes:
 class Problem:
     """A bulk cohort and a reference, matched. Genes are the shared ones, in the order of `reference.var`."""
 
-    matrix: Matrix  # as stored, on the bulk's own genes: run `_blocks` over it, and `shared` on each block
+    matrix: Matrix  # as stored, on the bulk's own genes: run the block runner over it, and `shared` on each block
     quantity: str  # "counts", "cpm", "tpm", "fpkm" or "linear"
     shared: SharedGenes
     reference: Reference
@@ -53,6 +53,7 @@ class Problem:
     replicates: np.ndarray  # codes; samples with one code share their profiles
     n_jobs: int | None = None
     read_factors: np.ndarray | None = None  # for TPM or FPKM: times these, the genes are in proportion to reads
+    purity: np.ndarray | None = None  # samples x (known share of cancer cells, its sd); NaN where unknown
 
     @property
     def suitable(self) -> np.ndarray:

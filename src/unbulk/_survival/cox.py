@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbulk._core.jit import kernel
+from unbulk._stats.cholesky import solve
 
 _MOST_STEPS = 50
 _TOLERANCE = 1e-6  # on the gain in log-likelihood that the next Newton step promises
-_SMALLEST_PIVOT = 1e-10
 
 
 @dataclass(frozen=True)
@@ -67,22 +67,26 @@ def _fit_all(covariates: np.ndarray, features: np.ndarray, event: np.ndarray, en
 def _newton(design: np.ndarray, event: np.ndarray, ends: np.ndarray, beta: np.ndarray) -> tuple[float, float]:
     """Move `beta` to the maximum. Return the log-likelihood, and the last coefficient's information given the rest."""
     size = len(beta)
-    step, hessian = np.zeros(size), np.empty((size, size))
+    step, system = np.zeros(size), np.empty((size + 1, size))
     gradient = np.empty(size)
     best = -np.inf
     for _ in range(_MOST_STEPS):
-        fit = _derivatives(design, event, ends, beta, gradient, hessian)
+        fit = _derivatives(design, event, ends, beta, gradient, system)
         if not (np.isfinite(fit) and fit >= best - _TOLERANCE):
             for row in range(size):
                 step[row] /= 2
                 beta[row] -= step[row]
             continue
         best = fit
-        gain = _solve(hessian, gradient, step)
         for row in range(size):
+            system[size, row] = gradient[row]
+        solution = solve(system)
+        gain = _dot(solution, gradient) / 2
+        for row in range(size):
+            step[row] = solution[row]
             beta[row] += step[row]
         if not gain > _TOLERANCE:
-            return fit + gain, hessian[-1, -1] if size else 0.0
+            return fit + gain, system[size - 1, size - 1] ** 2 if size else 0.0
     return np.nan, np.nan
 
 
@@ -141,31 +145,6 @@ def _derivatives(
         for other in range(row + 1):
             hessian[row, other] = _dot(weighted, design[other]) - _dot(means[row], means[other])
     return fit
-
-
-@kernel
-def _solve(hessian: np.ndarray, gradient: np.ndarray, step: np.ndarray) -> float:
-    """Fill in the Newton step by an LDL' factorisation in place, and return the gain that it promises.
-
-    A column that the earlier ones explain gets a pivot and a step of 0.
-    """
-    size, gain = len(step), 0.0
-    for row in range(size):
-        diagonal = hessian[row, row]
-        for other in range(row + 1):
-            for inner in range(other):
-                hessian[row, other] -= hessian[row, inner] * hessian[other, inner] * hessian[inner, inner]
-            if other < row:
-                hessian[row, other] = hessian[row, other] / hessian[other, other] if hessian[other, other] else 0.0
-                gradient[row] -= hessian[row, other] * gradient[other]
-        if not hessian[row, row] > _SMALLEST_PIVOT * max(diagonal, _SMALLEST_PIVOT):
-            hessian[row, row] = 0.0
-    for row in range(size - 1, -1, -1):
-        step[row] = gradient[row] / hessian[row, row] if hessian[row, row] else 0.0
-        gain += step[row] * gradient[row] / 2
-        for other in range(row + 1, size):
-            step[row] -= hessian[other, row] * step[other]
-    return gain
 
 
 @kernel

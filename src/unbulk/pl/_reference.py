@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice
-from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter.reference import read_reference
 from unbulk.pl._marks import draw_correlations
 from unbulk.pl._style import axes, label_colors, literal
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-    from unbulk._prism.adapter_reference import Reference
+    from unbulk._prism.adapter.reference import Reference
 
 
 @shared_parameters

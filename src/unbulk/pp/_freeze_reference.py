@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from unbulk._core.inputs import modality
-from unbulk._core.obs import sample_codes
-from unbulk._io.expression import linear_expression
-from unbulk._prism.adapter import match_problem
-from unbulk._prism.adapter_frozen import cohort_terms, freeze, is_frozen
-from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter.frozen import freeze, is_frozen
+from unbulk._prism.adapter.problem import read_problem
+from unbulk._prism.adapter.reference import read_reference
+from unbulk._prism.adaptive.model import cohort_terms
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -63,14 +62,8 @@ def freeze_reference(
     adata, sums = modality(bulk, mod), read_reference(reference)
     if is_frozen(reference):
         raise ValueError("This reference is frozen already. To learn from another cohort, freeze the original one.")
-    problem = match_problem(
-        adata,
-        linear_expression(adata, layer=layer, unit=unit),
-        sums,
-        keep_genes=keep_genes,
-        libraries=sample_codes(bulk, None, mod, distinct=False),
-        replicates=sample_codes(bulk, None, mod, distinct=True),
-        n_jobs=n_jobs,
+    problem = read_problem(
+        bulk, sums, keep_genes=keep_genes, purity_key=purity_key, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs
     )
-    cohorts, (terms,) = cohort_terms(bulk, problem, reference, purity_key=purity_key, unknown=unknown, mod=mod)
-    return freeze(adata, cohorts.problem, reference, terms, unknown=unknown)
+    cohorts, (terms,) = cohort_terms(problem, None, unknown=unknown)
+    return freeze(adata.var, cohorts.problem, reference, terms, unknown=unknown)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import require_known
-from unbulk._prism.adapter_reference import SUMS, read_reference, write_reference
+from unbulk._prism.adapter.reference import SUMS, read_reference, write_reference
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence

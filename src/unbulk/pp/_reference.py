@@ -15,7 +15,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
 from unbulk._core.log import logger, warn
 from unbulk._io.expression import from_raw, linear_expression
-from unbulk._prism.adapter_reference import read_reference, reference_rows, write_reference
+from unbulk._prism.adapter.reference import read_reference, reference_rows, write_reference
 from unbulk._prism.cells.sums import on_equal_terms, sum_cells, sum_mixtures
 from unbulk._prism.paper.fit import paper_types
 

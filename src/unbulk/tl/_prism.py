@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Literal
 
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups, require_choice, working_copy
-from unbulk._core.obs import sample_codes
 from unbulk._core.results import require_writable
-from unbulk._io.expression import linear_expression, select_matrix
-from unbulk._prism.adapter import layer_types, match_problem, store_fit
-from unbulk._prism.adapter_frozen import fit_cohort, is_frozen
-from unbulk._prism.adapter_reference import read_reference
-from unbulk._prism.adapter_spots import are_spots, fit_tissue
+from unbulk._io.expression import select_matrix
+from unbulk._prism.adapter.frozen import is_frozen, thaw
+from unbulk._prism.adapter.problem import read_problem
+from unbulk._prism.adapter.reference import read_reference
+from unbulk._prism.adapter.result import layer_types, store_fit
+from unbulk._prism.adapter.spots import are_spots, fit_tissue
+from unbulk._prism.adaptive.model import fit_cohort
 from unbulk._prism.paper.fit import fit_paper
+from unbulk._spatial.adapter import read_tissue
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -141,18 +143,14 @@ def prism(
     require_writable(adata, key_added)
     sums = read_reference(reference)
     groups = None if groupby is None else obs_groups(data, groupby, mod=mod)
-    libraries = sample_codes(data, library_key, mod, distinct=False)
-    replicates = sample_codes(data, replicate_key, mod, distinct=True)
     matrix, _ = select_matrix(adata, layer, "bulk")
     layer_types(profiles, sums, matrix)  # refuses before any work is done
-    expression = linear_expression(adata, layer=layer, unit=unit)
-    problem = match_problem(
-        adata, expression, sums, keep_genes=keep_genes, libraries=libraries, replicates=replicates, n_jobs=n_jobs
-    )
+    columns = {"purity_key": purity_key, "library_key": library_key, "replicate_key": replicate_key}
+    problem = read_problem(data, sums, keep_genes=keep_genes, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs, **columns)
     params: dict[str, object] = {
         "model": model,
         "layer": layer,
-        "unit": expression.unit,
+        "unit": problem.quantity,
         "groupby": groupby,
         "library_key": library_key,
         "replicate_key": replicate_key,
@@ -163,13 +161,15 @@ def prism(
         fit = fit_paper(problem)
     elif spots or (spots is None and are_spots(data, problem, mod)):
         _refuse({**bulk_options, "`replicate_key`": replicate_key}, "is for bulk samples: pass `spots=False` for those")
-        fit, settings = fit_tissue(
-            data, problem, library_key=library_key, mod=mod, smooth=smooth, leak=leak, min_counts=min_counts, rng=rng
-        )
+        tissue = read_tissue(data, library_key, mod)
+        fit, settings = fit_tissue(problem, tissue, smooth=smooth, leak=leak, min_counts=min_counts, rng=rng)
         params |= {"spots": True, **settings}
     else:
         _refuse({"`replicate_key`": replicate_key}, 'needs `model="paper"`')
-        problem, fit = fit_cohort(data, problem, reference, purity_key=purity_key, unknown=unknown, mod=mod)
+        frozen = None
+        if is_frozen(reference):
+            problem, frozen, unknown = thaw(adata.var, problem, reference, unknown=unknown)
+        problem, fit = fit_cohort(problem, frozen, unknown=unknown)
         params |= {"purity_key": purity_key, "unknown": unknown, "frozen": is_frozen(reference)}
     types = layer_types(profiles, problem.reference, matrix)
     store_fit(adata, key_added, problem, fit=fit, types=types, groups=groups, params=params)

@@ -12,7 +12,7 @@ from unbulk._core.inputs import preview, working_copy
 from unbulk._core.log import logger
 from unbulk._core.results import require_writable, write_result
 from unbulk._io.genes import gene_info, gene_symbols
-from unbulk._prism.adapter_reference import read_reference
+from unbulk._prism.adapter.reference import read_reference
 from unbulk._prism.gene_filter import FITTED, gene_status
 from unbulk._prism.validation import PATIENTS, mix_and_fit, pair_errors, type_errors
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-    from unbulk._prism.adapter_reference import Reference
+    from unbulk._prism.adapter.reference import Reference
 
 _LEAST_MIXTURES_A_FOLD = 10
 

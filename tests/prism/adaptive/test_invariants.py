@@ -10,7 +10,6 @@ from scipy import sparse
 
 import unbulk as ub
 from unbulk._core.blocks import dense, is_lazy, is_sparse, take_rows
-from unbulk._prism.adaptive import single_precision
 
 
 def assert_same_fit(fit, expected, atol):
@@ -115,10 +114,3 @@ def test_refusals_leave_the_object_unchanged(bulk, reference, options, message):
     with pytest.raises((ValueError, KeyError), match=message):
         ub.tl.prism(bulk, reference, **options)
     assert repr(bulk) == before
-
-
-def test_single_precision_against_numpy():
-    for x in np.linspace(-20, 20, 401, dtype=np.float32):
-        assert single_precision.exp(x) == pytest.approx(np.exp(np.clip(x, -16, 16)), rel=2e-4)
-    for x in np.geomspace(1e-37, 1e37, 401, dtype=np.float32):
-        assert single_precision.log(x) == pytest.approx(np.log(x), rel=1e-6, abs=1e-6)

@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from unbulk._core.jit import kernel
 from unbulk._stats.cholesky import solve
-from unbulk._stats.single_precision import exp, log
+from unbulk._stats.exp_log import exp, log
 
 _FREEDOM = 4.0  # of Student's t, for residuals and for the prior of the means
 _PRIOR_SAMPLES = 10.0  # what the prior of a variance is worth

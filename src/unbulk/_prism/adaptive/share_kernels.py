@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from unbulk._core.jit import kernel
 from unbulk._stats.cholesky import solve
-from unbulk._stats.single_precision import exp, log
+from unbulk._stats.exp_log import exp, log
 
 _LEAST_SCALE = 0.01
 _BARRIER_STEPS, _FULL_STEPS = 3, 8

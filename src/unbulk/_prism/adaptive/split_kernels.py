@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from unbulk._core.jit import kernel
 from unbulk._stats.cholesky import solve
-from unbulk._stats.single_precision import exp, log
+from unbulk._stats.exp_log import exp, log
 
 _PATH_STEPS, _SCORE_STEPS, _BALANCE_STEPS = 3, 3, 3
 _TILE = 256  # genes that are split together, in the fastest cache

@@ -6,56 +6,13 @@ Z = S q / (1 - q), where q = exp(theta + lambda phi) and the gene's multiplier l
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from unbulk._core.jit import kernel
+from unbulk._stats.exp_log import expm1, log
 
 _TILE = 128  # genes that are solved together, in the fastest cache
-_LOG_2 = float(np.log(2.0))
 _MAX_STEPS = 60
-
-
-@intrinsic
-def _reinterpret(_context: Any, value: Any) -> Any:
-    """Read a float64's bits as an int64, or the reverse."""
-    result = types.int64 if value == types.float64 else types.float64
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(result))
-
-    return result(value), generate
-
-
-# The C library's exp and log take one number at a time; these two compile to vector instructions.
-@kernel
-def _odds(log_q: float) -> float:
-    """Return q / (1 - q) for a negative log q."""
-    log_q = max(log_q, -600.0)
-    power = np.floor(log_q / _LOG_2 + 0.5)
-    r = log_q - power * _LOG_2
-    r2 = r * r
-    # Grouped so that the terms do not wait on one another.
-    low = 1 / 2 + r / 6 + r2 * (1 / 24 + r / 120)
-    high = 1 / 720 + r / 5040 + r2 * (1 / 40320 + r / 362880) + r2 * r2 * (1 / 3628800 + r / 39916800)
-    series = r + r2 * (low + r2 * r2 * high)
-    scale = _reinterpret((np.int64(np.int32(power)) + 1023) << 52)
-    return scale * (1 + series) / (-series if power == 0 else 1 - scale * (1 + series))
-
-
-@kernel
-def _log(value: float) -> float:
-    """Return the log of a positive, normal number."""
-    bits = _reinterpret(value)
-    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between sqrt(1/2) and sqrt(2)
-    mantissa = _reinterpret(bits - (power << 52))
-    s = (mantissa - 1) / (mantissa + 1)
-    t = s * s
-    series = 1 + t * (1 / 3 + t * (1 / 5 + t * (1 / 7 + t * (1 / 9 + t * (1 / 11 + t * (1 / 13 + t / 15))))))
-    return np.float64(np.int32(power)) * _LOG_2 + 2 * s * series
 
 
 @kernel
@@ -64,7 +21,7 @@ def largest_log_q(counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
     limits = np.empty_like(sums)
     for part in range(len(sums)):
         for gene in range(len(counts)):
-            limits[part, gene] = -_log(1 + sums[part, gene] / max(counts[gene], 1e-100))
+            limits[part, gene] = -log(1 + sums[part, gene] / max(counts[gene], 1e-100))
     return limits
 
 
@@ -100,7 +57,7 @@ def split_counts(
                 s, phi, out = sums[part, start:stop], dispersion[part, start:stop], odds[part, start:stop]
                 offset = offsets[part, start:stop]
                 for gene in range(size):
-                    ratio = _odds(min(offset[gene] + multiplier[gene] * phi[gene], -1e-300))
+                    ratio = 1 / expm1(max(-offset[gene] - multiplier[gene] * phi[gene], 1e-300))
                     ratio = ratio if y[gene] > 0 else 0.0
                     out[gene] = ratio
                     total[gene] += s[gene] * ratio
@@ -111,7 +68,7 @@ def split_counts(
             if n_open == 0:
                 break
             for gene in range(size):
-                error = _log(total[gene] / y[gene]) if y[gene] > 0 else 0.0
+                error = log(total[gene] / y[gene]) if y[gene] > 0 else 0.0
                 multiplier[gene] -= error * total[gene] / max(slope[gene], 1e-300)
 
 
@@ -142,7 +99,7 @@ def split_derivatives(
                 z = s[gene] * ratio[gene]
                 slope[gene] = z * (1 + ratio[gene])
                 spread[gene] += slope[gene] * phi[gene]
-                value += t[gene] * s[gene] * _log(1 + ratio[gene])
+                value += t[gene] * s[gene] * log(1 + ratio[gene])
                 first += t[gene] * z
                 second += t[gene] * slope[gene]
             loss -= value

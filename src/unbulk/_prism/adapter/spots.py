@@ -10,11 +10,12 @@ import numpy as np
 from unbulk._core.blocks import take_rows
 from unbulk._core.subsets import spread_subset
 from unbulk._prism.spots.fit import fit_spots
-from unbulk._spatial.adapter import has_positions, read_tissue
+from unbulk._spatial.adapter import has_positions
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data
     from unbulk._prism.problem import Fit, Problem
+    from unbulk._spatial.adapter import Tissue
 
 _SHALLOW_COUNTS = 50_000
 _LEAST_SHALLOW_ROWS = 100
@@ -32,11 +33,9 @@ def are_spots(data: Data, problem: Problem, mod: str | None) -> bool:
 
 
 def fit_tissue(
-    data: Data,
     problem: Problem,
+    tissue: Tissue,
     *,
-    library_key: str | None,
-    mod: str | None,
     smooth: bool = True,
     leak: bool = True,
     min_counts: float = 100,
@@ -48,7 +47,6 @@ def fit_tissue(
             f"The spot model needs raw counts, but these are {problem.quantity.upper()}: a spot's total says how much "
             "to trust it. Pass `layer=` as the layer of counts."
         )
-    tissue = read_tissue(data, library_key, mod)
     fit = fit_spots(
         replace(problem, libraries=tissue.slides),
         tissue.graph,
