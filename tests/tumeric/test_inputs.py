@@ -128,7 +128,7 @@ def test_a_gene_is_regressed_on_the_purity_made_without_it(mix, fit, monkeypatch
         bulk.obs["other"] = values
         expected[folds == fold] = ub.get.mean_profiles(fit(bulk, purity_key="other", rna_ratio=1))[folds == fold]
     purity = Purity(bulk.obs["purity"].to_numpy(), None, True, gene_folds=folds, fold_values=held_out)
-    monkeypatch.setattr("unbulk._tumeric.adapter.read_purity", lambda *_, **__: purity)
+    monkeypatch.setattr("unbulk._tumeric.adapter.samples.read_purity", lambda *_, **__: purity)
     np.testing.assert_allclose(ub.get.mean_profiles(fit(bulk, rna_ratio=1)), expected, rtol=1e-9)
 
 
@@ -221,7 +221,7 @@ def test_normal_tissue_given_as_tumours_has_no_cancer_in_it(mix, fit):
 def test_suspect_samples_stay_out_unless_they_are_the_cohort(mix, fit, monkeypatch, n_suspect, n_fitted):
     bulk = mix().bulk
     purity = Purity(bulk.obs["purity"].to_numpy(), suspect=np.arange(120) < n_suspect)
-    monkeypatch.setattr("unbulk._tumeric.adapter.read_purity", lambda *_, **__: purity)
+    monkeypatch.setattr("unbulk._tumeric.adapter.samples.read_purity", lambda *_, **__: purity)
     assert (fit(bulk).obs["tumeric_status"] == "converged").sum() == n_fitted
 
 

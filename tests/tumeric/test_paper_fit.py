@@ -7,7 +7,7 @@ from scipy import optimize, stats
 import unbulk as ub
 from unbulk._stats.bootstrap import Resampling
 from unbulk._tumeric import copy_number
-from unbulk._tumeric.fit import Cohort, Model, fit_genes
+from unbulk._tumeric.fit import Model, PurityDesign, fit_genes
 
 
 def nnls(purity, logs):
@@ -36,7 +36,7 @@ def test_equals_scipy_gene_by_gene(bulk, fit, group):
 def test_every_draw_equals_scipy_on_the_resampled_tumours(bulk):
     purity, logs = bulk.obs["purity"].to_numpy(), np.log2(bulk.X[:, :8] + 1)
     draws = Resampling.draw(np.arange(len(purity)), 20, np.random.default_rng(0))
-    cohort = Cohort(np.arange(len(purity)), purity[None], np.array([[[1.0] * 20, [0.0] * 20]]), draws)
+    cohort = PurityDesign(np.arange(len(purity)), purity[None], np.array([[[1.0] * 20, [0.0] * 20]]), draws)
     lines = fit_genes(logs.T.copy(), np.ones(logs.T.shape, bool), None, cohort, 0, Model(paper=True, signed=False))
     for draw in range(20):
         rows = np.repeat(np.arange(len(purity)), draws.counts[draws.bags, draw])

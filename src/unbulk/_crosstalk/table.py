@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,30 @@ from unbulk._stats.bootstrap import interval, spread
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from unbulk._crosstalk.adapter import Profiles
     from unbulk._crosstalk.pairs import Pairs
 
 KIND = "crosstalk"
 MOST_ROWS = 30_000_000
 _CHUNK_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Genes x groups x columns means; the last column is normal tissue if `has_normal`, and NaN for a group with none.
+
+    `draws` adds an axis, `detected` is genes x groups, and `notes` holds arrays like `means` to report for each gene.
+    `ends` are those of TUMERIC's lines, if there are groups and draws to test them with.
+    """
+
+    groups: list[str]
+    columns: list[str]
+    has_normal: bool
+    means: np.ndarray
+    draws: np.ndarray
+    detected: np.ndarray
+    n_patients: np.ndarray
+    notes: dict[str, np.ndarray] = field(default_factory=dict)
+    ends: dict[str, Any] | None = None
 
 
 def score_table(

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unbulk._core.blocks import map_items
 from unbulk._purity.abscnseq import call_abscnseq
 from unbulk._purity.ascat import call_ascat, is_balanced
 from unbulk._purity.genome import Call
 from unbulk._purity.joint import call_joint
+from unbulk._purity.methods import OTHER_SD, TYPICAL_SD, Method
 from unbulk._purity.purbayes import call_purbayes
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
+    from collections.abc import Collection, Sequence
 
     from unbulk._purity.genome import Segments, Variants
     from unbulk._purity.purbayes import Criterion
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 DNA_METHODS = ("abscnseq", "purbayes", "ascat", "joint")
 VAF_STATES = ("loss", "neutral", "gain", "unknown")
 VAF_EDGES = np.linspace(0, 1, 41)
+_WITHIN_JOINT = ("abscnseq", "purbayes")  # callers that read nothing that `joint` does not
 _NEUTRAL_WITHIN = 0.1  # log2 ratio from the genome's median
 _FLAT_WITHIN, _FLAT_SHARE, _FEW_VARIANTS = 0.05, 0.995, 3
 
@@ -58,6 +61,25 @@ class DnaCallers:
         if "joint" in self.methods:
             calls["joint"] = call_joint(segments, variants, gamma=self.gamma)
         return calls
+
+
+def run_dna(genomes: Sequence[tuple[Segments, Variants]], callers: DnaCallers, n_jobs: int | None) -> list[Method]:
+    """Run the DNA callers on each tumour."""
+    results = list(map_items(callers, genomes, n_jobs=n_jobs, progress="Purity from DNA"))
+    methods = []
+    for name in callers.methods:
+        calls = [result[name] for result in results]
+        purity, sd, ploidy, fit = np.array([(call.purity, call.sd, call.ploidy, call.fit) for call in calls]).T
+        sd[np.isnan(sd)] = TYPICAL_SD.get(name, OTHER_SD)
+        method = Method(name, purity, sd, [call.note for call in calls], ploidy, fit, is_posterior_mean=name == "joint")
+        if surfaces := {row: call.surface for row, call in enumerate(calls) if call.surface is not None}:
+            blank = np.full_like(next(iter(surfaces.values())), 255)
+            method.surfaces = np.array([surfaces.get(row, blank) for row in range(len(calls))])
+        methods.append(method)
+    for joint in (method for method in methods if method.name == "joint"):
+        for method in (method for method in methods if method.name in _WITHIN_JOINT):
+            method.repeats = ~np.isnan(joint.purity)
+    return methods
 
 
 def vaf_histogram(segments: Segments, variants: Variants) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unbulk._core.inputs import require_known
 from unbulk._stats.bootstrap import compare
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Collection, Mapping, Sequence
 
     from unbulk._core.decomposition import Decomposition
 
@@ -48,3 +49,21 @@ def compare_ends(ends: Mapping[str, Any], groups: np.ndarray, *, n_draws: int, l
         extrapolated=True,
         cohort_unit=cohort_unit,
     )
+
+
+def compared_groups(
+    group: str, reference: str | Sequence[str], groups: Sequence[str], *, fitted: Collection[str]
+) -> list[str]:
+    """List the group of interest, then those that it is compared with."""
+    if len(groups) < 2:
+        raise ValueError("There are no groups to compare. Fit again with `groupby=`.")
+    others = [str(name) for name in ([reference] if np.ndim(reference) == 0 else reference)]
+    if others == ["rest"] and "rest" not in groups:
+        others = [name for name in groups if name != str(group) and name in fitted]
+    for name in [str(group), *others]:
+        require_known(name, groups, "group")
+        if name not in fitted:
+            raise ValueError(f"Group {name!r} has no fit: it had too few samples, or too narrow a range of purity.")
+    if not others or str(group) in others:
+        raise ValueError(f"`reference` must name other fitted groups than {str(group)!r}.")
+    return [str(group), *dict.fromkeys(others)]

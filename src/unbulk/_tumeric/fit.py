@@ -34,7 +34,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class PurityDesign:
     """Tumours that are fitted together: their rows, shares (folds x samples) and draws' ends (folds x 2 x draws)."""
 
     rows: np.ndarray
@@ -58,7 +58,7 @@ class Lines:
 
 
 def fit_genes(
-    values: np.ndarray, use: np.ndarray, calls: np.ndarray | None, cohort: Cohort, fold: int, model: Model
+    values: np.ndarray, use: np.ndarray, calls: np.ndarray | None, cohort: PurityDesign, fold: int, model: Model
 ) -> Lines:
     """Fit genes of one fold, given on the fit's own scale with 0 in the gaps; NaN where too few values are left."""
     x = cohort.shares[fold]
@@ -128,7 +128,9 @@ def _drawn_sums(values: np.ndarray, weights: np.ndarray, u: np.ndarray, draws: R
     return (sums.reshape(-1, n_bags) @ draws.multiplier).reshape(len(values), n_sums, n_draws)
 
 
-def _second_step(lines: Lines, values: np.ndarray, use: np.ndarray, cohort: Cohort, fold: int, model: Model) -> None:
+def _second_step(
+    lines: Lines, values: np.ndarray, use: np.ndarray, cohort: PurityDesign, fold: int, model: Model
+) -> None:
     """Replace the cancer estimates by what the mean of all tumours leaves, given the diploid tumours' stroma."""
     x, genes, weights = cohort.shares[fold], lines.two_step, use.astype(float)
     level, share = (np.vecdot(weights, side) / use.sum(axis=1) for side in (values, x))

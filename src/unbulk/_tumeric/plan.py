@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
     from unbulk._stats.bootstrap import Resampling
-    from unbulk._tumeric.fit import Cohort, Lines, Model
+    from unbulk._tumeric.fit import Lines, Model, PurityDesign
 
 TABLES = ("mean", "sd", "lower", "upper", "free", "free_sd", "variance", "two_step", "copy_number_r")
 # A part's variance is itself a rough estimate, so no more than this share of the draws' variance is put down to it.
@@ -37,7 +37,7 @@ class Plan:
     model: Model
     to_linear: Callable[[np.ndarray], np.ndarray]
     scale: np.ndarray
-    cohorts: list[Cohort | None]
+    cohorts: list[PurityDesign | None]
     normals: list[Normals | None]
     n_bootstraps: int
     level: float
@@ -107,7 +107,7 @@ class Plan:
 
     def _lines(
         self, values: np.ndarray, folds: np.ndarray, calls: np.ndarray | None
-    ) -> Iterator[tuple[int, Cohort, slice, int, Lines]]:
+    ) -> Iterator[tuple[int, PurityDesign, slice, int, Lines]]:
         values = fit_scale(values, self.model)
         starts = [0, *(np.flatnonzero(np.diff(folds)) + 1)]
         for genes in map(slice, starts, [*starts[1:], len(folds)]):

@@ -2,31 +2,82 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_blocks, sum_blocks, take_rows
 from unbulk._core.blocks.genes import lazily_dense, stack_genes, turned_genes
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger
 from unbulk._stats.bootstrap import Resampling
 from unbulk._stats.rna_share import rna_share
 from unbulk._tumeric import shares
-from unbulk._tumeric.fit import Cohort, Model
-from unbulk._tumeric.plan import Normals, Plan
+from unbulk._tumeric.fit import Model, PurityDesign
+from unbulk._tumeric.plan import TABLES, Normals, Plan
 from unbulk._tumeric.split import cancer_contributions
+from unbulk._tumeric.tumours import CONVERGED, WHOLE_COHORT, check_design
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
     from unbulk._core.blocks import Arrays, Block, Matrix
     from unbulk._io.expression import Expression
-    from unbulk._tumeric.adapter import Tumours
+    from unbulk._tumeric.tumours import Tumours
 
 # The RNA ratio is read from at most this many genes, and samples of each group.
 _RATIO_GENES, _RATIO_SAMPLES = 4000, 300
 _RATIO_FEWEST_GENES, _RATIO_FEWEST_SAMPLES = 20, 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A cohort's expression, its samples' roles, copy-number calls (genes x samples), and the settings to store."""
+
+    source: Expression
+    scale: np.ndarray
+    tumours: Tumours
+    calls: np.ndarray | None
+    params: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Genes x cohorts x columns tables, the two parts' layers, each sample's share, and a row for each cohort."""
+
+    tables: dict[str, np.ndarray]
+    layers: list[Matrix]
+    cancer_share: np.ndarray
+    cohorts: pd.DataFrame
+    cell_size: float | None
+    params: Mapping[str, Any]
+
+
+def decompose(problem: Problem, rna_ratio: float | None, n_jobs: int | None) -> Fit:
+    """Fit every gene in the whole cohort and in each group, and split each sample."""
+    source, tumours, params = problem.source, problem.tumours, problem.params
+    check_design(tumours, params)
+    ratio = shares.RnaRatio(1.0 if rna_ratio is None or tumours.is_rna_share else float(rna_ratio))
+    if rna_ratio is None and not (params["model"] == "paper" or params["signed"] or tumours.is_rna_share):
+        ratio = cohort_ratio(source, problem.scale, tumours, n_jobs)
+    params = {**params, "rna_ratio": ratio.value, "rna_ratio_log_sd": ratio.log_sd, "purity_from_rna": tumours.from_rna}
+    _report(tumours, params)
+
+    plan, genes = make_plan(source, problem.scale, tumours, params), np.arange(len(tumours.folds))
+    (found,) = over_genes(plan.tables, source.matrix, genes, tumours.folds, problem.calls, n_jobs=n_jobs)
+    tables = dict(zip(TABLES, found.swapaxes(0, 1), strict=True))
+    layers = split_samples(source.matrix, plan, tumours.folds, tables["mean"], tables.pop("variance"), n_jobs)
+    tables["at_zero"] = (tables["free"] <= 0) & (not params["signed"])
+    tables["two_step"] = tables["two_step"] == 1
+    if problem.calls is None:
+        del tables["two_step"], tables["copy_number_r"]
+    share = sample_shares(plan, len(tumours.purity))[0][:, 0]
+    cell_size = rna_ratio if tumours.is_rna_share else ratio.value
+    return Fit(tables, layers, share, _describe(tumours, plan), cell_size, params)
 
 
 def sample_scales(source: Expression, n_jobs: int | None) -> np.ndarray:
@@ -59,12 +110,12 @@ def make_plan(source: Expression, scale: np.ndarray, tumours: Tumours, params: M
     ratio = float(params["rna_ratio"])
     ratios = ratio * np.exp(params["rna_ratio_log_sd"] * rng.standard_normal(n_bootstraps))
 
-    def cohort(rows: np.ndarray) -> Cohort:
+    def cohort(rows: np.ndarray) -> PurityDesign:
         draws, noise = Resampling.draw(tumours.patients[rows], n_bootstraps, rng), tumours.noise[rows]
         purities = tumours.purity[:, rows]
         fitted = [rna_share(shares.expected_purity(purity, noise), ratio) for purity in purities]
         ends = [shares.draw_ends(purity, noise, ratio, ratios, draws) for purity in purities]
-        return Cohort(rows, np.array(fitted), np.array(ends), draws)
+        return PurityDesign(rows, np.array(fitted), np.array(ends), draws)
 
     cohorts = [None if tumours.obstacle(rows) else cohort(rows) for rows in tumours.members]
     distinct = {rows.tobytes(): rows for rows in tumours.normals if len(rows)}
@@ -115,6 +166,46 @@ def split_samples(
     n_folds = max(len(cohort.shares) for cohort in plan.cohorts if cohort is not None)
     split = partial(_split, plan.to_linear, folds, moments, plan.model.signed)
     return split_blocks(split, matrix, plan.scale, *sample_shares(plan, n_folds), n_layers=2, n_jobs=n_jobs)[0]
+
+
+def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
+    left_out = pd.Series(tumours.status[tumours.status != CONVERGED]).value_counts()
+    reasons = "".join(f"; {count} left out ({reason})" for reason, count in left_out.items())
+    logger.info("Fitting %d tumours, read as %s%s.", len(tumours.members[0]), params["unit"], reasons)
+    if tumours.from_rna:
+        logger.info("Purity came from this RNA, so each gene is regressed on a purity that was made without it.")
+    if (noise := tumours.noise[tumours.members[0]]).any():
+        logger.info("Correcting for an error in purity of SD %.2g.", np.sqrt(noise.mean()))
+    if params["rna_ratio_log_sd"]:
+        logger.info("The cohort shows %.2f times a stromal cell's RNA in a cancer cell.", params["rna_ratio"])
+    if any(rows is not tumours.normals[0] for rows in tumours.normals) and len(tumours.normals[0]):
+        without = [group for group, rows in zip(tumours.groups, tumours.normals[1:], strict=True) if not len(rows)]
+        logger.info("Each group has its own normal samples; groups without any: %s.", preview(without))
+
+
+def _describe(tumours: Tumours, plan: Plan) -> pd.DataFrame:
+    """Tabulate the whole cohort and each group; `*_leverage` is the variance at that end, given a residual one of 1."""
+    rows = []
+    for members, normals, cohort in zip(tumours.members, tumours.normals, plan.cohorts, strict=True):
+        row: dict[str, Any] = {
+            "n_samples": len(members),
+            "n_patients": len(set(tumours.patients[members])),
+            "n_normals": len(normals),
+        }
+        if cohort is not None:
+            purity, x = tumours.purity[0, members], cohort.shares[0]
+            row |= {
+                "purity_mean": purity.mean(),
+                "purity_sd": purity.std(ddof=1),
+                "purity_reliability": shares.reliability(purity, tumours.noise[members]),
+                "cancer_share": x.mean(),
+                "cancer_leverage": (1 + (1 - x.mean()) ** 2 / x.var()) / row["n_patients"],
+                "stroma_leverage": (1 + x.mean() ** 2 / x.var()) / row["n_patients"],
+            }
+        rows.append(row | {"status": tumours.obstacle(members) or CONVERGED})
+    table = pd.DataFrame(rows)
+    table.insert(0, "group", [WHOLE_COHORT, *tumours.groups])
+    return table
 
 
 def _evenly(items: np.ndarray, most: int) -> np.ndarray:

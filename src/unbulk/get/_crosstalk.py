@@ -11,13 +11,13 @@ from unbulk._core.decomposition import NORMAL, read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups, preview, require_choice
 from unbulk._core.results import read_result
-from unbulk._crosstalk.adapter import linear_means, normal_last, sample_profiles
+from unbulk._crosstalk.adapter.profiles import linear_means, normal_last, sample_profiles
 from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
 from unbulk._crosstalk.table import KIND, require_rows, score_table
 from unbulk._stats.bootstrap import compare
 from unbulk._stats.fdr import adjust
-from unbulk._tumeric.adapter import WHOLE_COHORT, compared_groups
-from unbulk._tumeric.contrasts import compare_ends
+from unbulk._tumeric.contrasts import compare_ends, compared_groups
+from unbulk._tumeric.tumours import WHOLE_COHORT
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence

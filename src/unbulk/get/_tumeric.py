@@ -16,8 +16,8 @@ from unbulk._core.results import result_keys
 from unbulk._io.genes import gene_symbols
 from unbulk._stats.fdr import adjust
 from unbulk._stats.ttest import two_sided
-from unbulk._tumeric.adapter import CONVERGED, compared_groups
-from unbulk._tumeric.contrasts import compare_ends, line_ends
+from unbulk._tumeric.contrasts import compare_ends, compared_groups, line_ends
+from unbulk._tumeric.tumours import CONVERGED
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

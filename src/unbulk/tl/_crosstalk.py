@@ -7,20 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, obs_column, preview, working_copy
-from unbulk._core.log import logger
-from unbulk._core.results import require_writable, result_keys, write_result
-from unbulk._crosstalk.adapter import Request, from_prism, from_rows, from_tumeric
-from unbulk._crosstalk.pairs import resolve_pairs
-from unbulk._crosstalk.table import KIND, group_table, require_rows
+from unbulk._core.inputs import modality, working_copy
+from unbulk._core.results import require_writable, result_keys
+from unbulk._crosstalk.adapter import read_fit, read_rows, write_scores
+from unbulk._crosstalk.adapter.profiles import Request
+from unbulk._crosstalk.table import group_table
 from unbulk._stats.bootstrap import require_bootstrap_settings
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data
-    from unbulk._crosstalk.adapter import Profiles
-    from unbulk._crosstalk.pairs import Pairs, PairSource
+    from unbulk._crosstalk.pairs import PairSource
 
 
 @shared_parameters
@@ -116,58 +113,17 @@ def crosstalk(
     require_writable(adata, key_added)
     if key_added in result_keys(adata, "decomposition"):
         raise ValueError(f"`key_added={key_added!r}` would replace a decomposition. Pass that name as `key=`.")
-    generator = np.random.default_rng(rng)
-    if part_key is None:
-        if layer is not None or unit is not None:
-            raise ValueError("`layer` and `unit` go with `part_key`; a decomposition remembers its own.")
-        fit = read_decomposition(data, key, mod=mod)
-        if fit.method == "tumeric" and groupby not in (None, fit.params.get("groupby")):
-            raise ValueError(f"TUMERIC fits each group apart: run `tl.tumeric` with `groupby={groupby!r}` first.")
-        key, groupby = fit.key, groupby or fit.params.get("groupby")
-        patient_key = patient_key or fit.params.get("patient_key")
-        found = resolve_pairs(pairs, adata.var, usable=fit.gene_table("mean")[fit.parts].notna().any(axis=1).to_numpy())
-        n_groups = 1 if groupby is None else obs_column(data, groupby, mod=mod).nunique()
-        require_rows(n_groups, len(found.table), len(fit.parts) ** 2)
-        request = Request(data, mod, groupby, patient_key, min_expression, n_bootstraps, generator, n_jobs)
-        profiles = (from_tumeric if fit.method == "tumeric" else from_prism)(fit, found.genes, request)
-    elif key is None:
-        found = resolve_pairs(pairs, adata.var)
-        request = Request(data, mod, groupby, patient_key, min_expression, n_bootstraps, generator, n_jobs)
-        profiles = from_rows(part_key, found.genes, request, layer=layer, unit=unit)
-    else:
+    if part_key is None and (layer is not None or unit is not None):
+        raise ValueError("`layer` and `unit` go with `part_key`; a decomposition remembers its own.")
+    if part_key is not None and key is not None:
         raise ValueError(
             "Pass `key` to score a decomposition, or `part_key` to score rows that are profiles, not both."
         )
-
-    table = group_table(found, profiles, min_detected, level, n_jobs)
-    groups = _describe_groups(profiles)
-    params = {"key": key, "resource": found.resource, "groupby": groupby, "part_key": part_key, "level": level}
-    params |= {"patient_key": patient_key, "min_expression": min_expression, "min_detected": min_detected}
-    uns = {
-        "scores": table[table["rc"].notna()].reset_index(drop=True),
-        "pairs": _describe_pairs(found, table, len(groups)),
-        "groups": groups,
-        "profiles_from": fit.method if part_key is None else "rows",
-        "parts": profiles.columns[: len(profiles.columns) - profiles.has_normal],
-        "normal_term": bool(groups["normal_term"].all()),
-        "params": params | {"n_bootstraps": profiles.draws.shape[-1]},
-    }
-    if profiles.ends is not None:
-        uns["ends"] = profiles.ends | {"genes_of_pairs": np.hstack([found.ligands, found.receptors])}
-    write_result(adata, key_added, KIND, uns)
+    request = Request(data, mod, groupby, patient_key, min_expression, n_bootstraps, np.random.default_rng(rng), n_jobs)
+    if part_key is None:
+        inputs = read_fit(request, key, pairs)
+    else:
+        inputs = read_rows(request, part_key, pairs, layer=layer, unit=unit)
+    table = group_table(inputs.pairs, inputs.profiles, min_detected, level, n_jobs)
+    write_scores(adata, key_added, inputs, table, {"level": level, "min_detected": min_detected})
     return data if copy else None
-
-
-def _describe_groups(profiles: Profiles) -> pd.DataFrame:
-    has_term = profiles.has_normal & ~np.isnan(profiles.means[..., -1]).all(axis=0)
-    groups = pd.DataFrame({"group": profiles.groups, "n_patients": profiles.n_patients, "normal_term": has_term})
-    if not has_term.all():
-        where = f" in {preview(groups['group'][~has_term])}" if has_term.any() else ""
-        logger.info("Without normal samples%s, the scores' denominator has no normal term.", where)
-    return groups
-
-
-def _describe_pairs(pairs: Pairs, table: pd.DataFrame, n_groups: int) -> pd.DataFrame:
-    scored = table["rc"].notna().to_numpy().reshape(n_groups, len(pairs.table), -1).any(axis=(0, 2))
-    measured = pairs.table.assign(missing="", status=np.where(scored, "scored", "not expressed"))
-    return pd.concat([measured, pairs.unmeasured.assign(status="not measured")], ignore_index=True).astype("str")

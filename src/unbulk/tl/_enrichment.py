@@ -21,7 +21,7 @@ from unbulk._gene_sets.locate import locate_sets
 from unbulk._io.genes import gene_symbols
 from unbulk._stats.fdr import adjust
 from unbulk._stats.signals import MIN_FRACTION, MIN_RELIABILITY
-from unbulk._tumeric.adapter import WHOLE_COHORT
+from unbulk._tumeric.tumours import WHOLE_COHORT
 
 if TYPE_CHECKING:
     from unbulk._core.blocks import Arrays, Block

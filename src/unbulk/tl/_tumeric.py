@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
 
-from unbulk._core.decomposition import write_decomposition
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples, working_copy
-from unbulk._core.log import logger
+from unbulk._core.inputs import modality, require_choice, working_copy
 from unbulk._core.results import require_writable
-from unbulk._io.expression import expression
-from unbulk._io.genes import gene_symbols
-from unbulk._io.normals import normal_mask
-from unbulk._io.units import LOG_RATIO
 from unbulk._stats.bootstrap import require_bootstrap_settings
-from unbulk._tumeric.adapter import CONVERGED, WHOLE_COHORT, check_design, sort_samples
-from unbulk._tumeric.calls import pack_calls, read_calls
-from unbulk._tumeric.plan import TABLES
+from unbulk._tumeric.adapter import read_problem, write_fit
 from unbulk._tumeric.regression import (
-    cohort_ratio,
-    make_plan,
-    over_genes,
-    sample_scales,
-    sample_shares,
-    split_samples,
+    decompose,
 )
-from unbulk._tumeric.shares import RnaRatio, reliability
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from unbulk._core.inputs import Data
-    from unbulk._tumeric.adapter import Tumours
-    from unbulk._tumeric.calls import Calls
-    from unbulk._tumeric.plan import Plan
+    from unbulk._tumeric.adapter.calls import Calls
 
 
 @shared_parameters
@@ -147,106 +130,9 @@ def tumeric(
     bulk = working_copy(bulk, copy=copy)
     adata = modality(bulk, mod)
     require_writable(adata, key_added)
-    require_unique_samples(adata)
-    source = expression(adata, layer=layer, unit=unit)
-    params: dict[str, Any] = {
-        "model": model,
-        "purity_key": purity_key,
-        "purity_sd": purity_sd,
-        "groupby": groupby,
-        "patient_key": patient_key,
-        "layer": layer,
-        "unit": source.unit,
-        "quantity": "cpm" if source.quantity == "counts" else source.quantity,
-        "signed": source.quantity == LOG_RATIO,
-        "n_bootstraps": n_bootstraps,
-        "level": level,
-        "seed": int(np.random.default_rng(rng).integers(2**62)),
-    }
-    scale = sample_scales(source, n_jobs)
-    tumours = sort_samples(bulk, params, normal_mask(bulk, normal, mod), ~np.isnan(scale), mod)
-    check_design(tumours, params)
-    calls = None if cna is None else read_calls(bulk, cna, mod=mod)
-    ratio = RnaRatio(1.0 if rna_ratio is None or tumours.is_rna_share else float(rna_ratio))
-    if rna_ratio is None and not (model == "paper" or params["signed"] or tumours.is_rna_share):
-        ratio = cohort_ratio(source, scale, tumours, n_jobs)
-    params |= {"rna_ratio": ratio.value, "rna_ratio_log_sd": ratio.log_sd, "purity_from_rna": tumours.from_rna}
-    _report(tumours, params)
-
-    plan = make_plan(source, scale, tumours, params)
-    (found,) = over_genes(plan.tables, source.matrix, np.arange(adata.n_vars), tumours.folds, calls, n_jobs=n_jobs)
-    tables = dict(zip(TABLES, found.swapaxes(0, 1), strict=True))
-    layers = split_samples(source.matrix, plan, tumours.folds, tables["mean"], tables.pop("variance"), n_jobs)
-    tables["at_zero"] = (tables["free"] <= 0) & (not params["signed"])
-    tables["two_step"] = tables["two_step"] == 1
-    covered = ~np.isnan(tables["mean"][:, 0, 0])
-    var = {"status": pd.Categorical(np.where(covered, "fitted", "too few values"))}
-    extra: dict[str, Any] = {"cohorts": _describe(tumours, plan), "n_samples": adata.n_obs}
-    if calls is None:
-        del tables["two_step"], tables["copy_number_r"]
-    else:
-        changed = var["two_step"] = tables["two_step"].any(axis=(1, 2))
-        extra["calls"] = pack_calls(calls[changed], adata.var_names[changed], adata.obs_names)
-        symbols = gene_symbols(adata.var)[changed]
-        logger.info("The copy-number step changed %d gene(s): %s.", len(symbols), preview(symbols))
-    share = sample_shares(plan, len(tumours.purity))[0][:, 0]
-    cell_size = rna_ratio if tumours.is_rna_share else ratio.value
-    write_decomposition(
-        adata,
-        key_added,
-        method="tumeric",
-        parts=["cancer", "stroma"],
-        malignant="cancer",
-        sample_tables={"fractions": np.column_stack([share, 1 - share])},
-        gene_tables=tables,
-        layers=dict(zip(["cancer", "stroma"], layers, strict=True)),
-        covered=covered,
-        obs={"status": pd.Categorical(tumours.status), "scale": scale},
-        var=var,
-        params=params,
-        rna_per_cell=None if cell_size is None else np.array([cell_size, 1.0]),
-        groups=tumours.groups,
-        has_normal=plan.n_columns == 3,
-        extra=extra,
-    )
+    settings = {"model": model, "purity_key": purity_key, "purity_sd": purity_sd, "groupby": groupby}
+    settings |= {"patient_key": patient_key, "layer": layer, "n_bootstraps": n_bootstraps, "level": level}
+    settings["seed"] = int(np.random.default_rng(rng).integers(2**62))
+    problem = read_problem(bulk, settings, unit=unit, normal=normal, cna=cna, mod=mod, n_jobs=n_jobs)
+    write_fit(adata, key_added, problem, decompose(problem, rna_ratio, n_jobs))
     return bulk if copy else None
-
-
-def _report(tumours: Tumours, params: dict[str, Any]) -> None:
-    left_out = pd.Series(tumours.status[tumours.status != CONVERGED]).value_counts()
-    reasons = "".join(f"; {count} left out ({reason})" for reason, count in left_out.items())
-    logger.info("Fitting %d tumours, read as %s%s.", len(tumours.members[0]), params["unit"], reasons)
-    if tumours.from_rna:
-        logger.info("Purity came from this RNA, so each gene is regressed on a purity that was made without it.")
-    if (noise := tumours.noise[tumours.members[0]]).any():
-        logger.info("Correcting for an error in purity of SD %.2g.", np.sqrt(noise.mean()))
-    if params["rna_ratio_log_sd"]:
-        logger.info("The cohort shows %.2f times a stromal cell's RNA in a cancer cell.", params["rna_ratio"])
-    if any(rows is not tumours.normals[0] for rows in tumours.normals) and len(tumours.normals[0]):
-        without = [group for group, rows in zip(tumours.groups, tumours.normals[1:], strict=True) if not len(rows)]
-        logger.info("Each group has its own normal samples; groups without any: %s.", preview(without))
-
-
-def _describe(tumours: Tumours, plan: Plan) -> pd.DataFrame:
-    """Tabulate the whole cohort and each group; `*_leverage` is the variance at that end, given a residual one of 1."""
-    rows = []
-    for members, normals, cohort in zip(tumours.members, tumours.normals, plan.cohorts, strict=True):
-        row: dict[str, Any] = {
-            "n_samples": len(members),
-            "n_patients": len(set(tumours.patients[members])),
-            "n_normals": len(normals),
-        }
-        if cohort is not None:
-            purity, x = tumours.purity[0, members], cohort.shares[0]
-            row |= {
-                "purity_mean": purity.mean(),
-                "purity_sd": purity.std(ddof=1),
-                "purity_reliability": reliability(purity, tumours.noise[members]),
-                "cancer_share": x.mean(),
-                "cancer_leverage": (1 + (1 - x.mean()) ** 2 / x.var()) / row["n_patients"],
-                "stroma_leverage": (1 + x.mean() ** 2 / x.var()) / row["n_patients"],
-            }
-        rows.append(row | {"status": tumours.obstacle(members) or CONVERGED})
-    table = pd.DataFrame(rows)
-    table.insert(0, "group", [WHOLE_COHORT, *tumours.groups])
-    return table

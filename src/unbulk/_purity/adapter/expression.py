@@ -1,83 +1,29 @@
-"""Run each purity method that the inputs allow on an object's samples."""
+"""Find the genes of the methods that read expression, and run those over the samples."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from unbulk._core.blocks import dense, map_items, stack_blocks
-from unbulk._core.decomposition import read_decomposition
-from unbulk._core.inputs import modality, obs_column, require_known
-from unbulk._core.log import logger
-from unbulk._core.obs import obs_table
-from unbulk._core.results import result_keys
-from unbulk._io.genes import gene_symbols, is_human_gene, locate_genes, plain_name
-from unbulk._io.purity import as_fractions
+from unbulk._core.blocks import dense, stack_blocks
+from unbulk._core.log import logger, warn
+from unbulk._io.genes import gene_symbols, is_human_gene, locate_genes
 from unbulk._purity import rna
 from unbulk._purity.consensus import Scale
 from unbulk._purity.estimate import PUREST_SCORE, estimate_purity, estimate_scores
+from unbulk._purity.methods import TYPICAL_SD, Method
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Iterable, Mapping
 
     from unbulk._core.blocks import Arrays, Block, Matrix
-    from unbulk._core.inputs import Data
-    from unbulk._purity.dna import DnaCallers
-    from unbulk._purity.genome import Segments, Variants
 
-NOT_GIVEN = "no value given"
-# Typical errors against ABSOLUTE, which a cohort's own disagreements then correct.
-_TYPICAL_SD = {"absolute": 0.08, "ascat": 0.1, "purbayes": 0.14, "abscnseq": 0.16, "estimate": 0.14, "rna": 0.14}
-_OTHER_SD = 0.12
-_WITHIN_JOINT = ("abscnseq", "purbayes")  # callers that read nothing that `joint` does not
 _ATYPICAL_SD = 0.3
 _ESTIMATE_LISTS = ("stromal", "immune", "common")
 _ESTIMATE_LEAST, _ESTIMATE_ENOUGH = 0.25, 0.8  # shares of each list
-
-
-@dataclass
-class Method:
-    """One method's answers, a value for each sample."""
-
-    name: str
-    purity: np.ndarray
-    sd: np.ndarray | float
-    notes: Sequence[str] | np.ndarray
-    ploidy: np.ndarray | float = np.nan
-    fit: np.ndarray | float = np.nan
-    scale: Scale = Scale.DNA
-    is_posterior_mean: bool = False
-    is_rna_share: bool = False
-    repeats: np.ndarray | bool = False  # in which samples a better method has read the same data
-    atypical: np.ndarray | None = None
-    # Where it read the object's expression: its purities without each fold, and the fold of each position in var.
-    fold_purities: np.ndarray | None = None
-    gene_folds: dict[int, int] = field(default_factory=dict)
-    surfaces: np.ndarray | None = None
-
-
-def run_dna(genomes: Sequence[tuple[Segments, Variants]], callers: DnaCallers, n_jobs: int | None) -> list[Method]:
-    """Run the DNA callers on each tumour."""
-    results = list(map_items(callers, genomes, n_jobs=n_jobs, progress="Purity from DNA"))
-    methods = []
-    for name in callers.methods:
-        calls = [result[name] for result in results]
-        purity, sd, ploidy, fit = np.array([(call.purity, call.sd, call.ploidy, call.fit) for call in calls]).T
-        sd[np.isnan(sd)] = _TYPICAL_SD.get(name, _OTHER_SD)
-        method = Method(name, purity, sd, [call.note for call in calls], ploidy, fit, is_posterior_mean=name == "joint")
-        if surfaces := {row: call.surface for row, call in enumerate(calls) if call.surface is not None}:
-            blank = np.full_like(next(iter(surfaces.values())), 255)
-            method.surfaces = np.array([surfaces.get(row, blank) for row in range(len(calls))])
-        methods.append(method)
-    for joint in (method for method in methods if method.name == "joint"):
-        for method in (method for method in methods if method.name in _WITHIN_JOINT):
-            method.repeats = ~np.isnan(joint.purity)
-    return methods
 
 
 def locate_rna_genes(var: pd.DataFrame) -> np.ndarray:
@@ -105,7 +51,7 @@ def run_rna(matrix: Matrix, found: np.ndarray, n_jobs: int | None) -> Method:
     return Method(
         "rna",
         purities[:, 0],
-        np.where(notes == "", _TYPICAL_SD["rna"], _ATYPICAL_SD),
+        np.where(notes == "", TYPICAL_SD["rna"], _ATYPICAL_SD),
         notes,
         fit=familiarity,
         scale=Scale.LEARNED,
@@ -131,7 +77,7 @@ def run_estimate(matrix: Matrix, var: pd.DataFrame, lists: Mapping[str, Iterable
         if share < _ESTIMATE_LEAST:
             raise ValueError(f"{message} Leave `estimate_genes` out, or pass the whole transcriptome.")
         if share < _ESTIMATE_ENOUGH:
-            logger.warning("%s That is few: its purities will be off.", message)
+            warn(f"{message} That is few: its purities will be off.")
         else:
             logger.info(message)
     columns = positions["common"]
@@ -151,34 +97,13 @@ def run_estimate(matrix: Matrix, var: pd.DataFrame, lists: Mapping[str, Iterable
     return Method(
         "estimate",
         purities[:, 0],
-        _TYPICAL_SD["estimate"],
+        TYPICAL_SD["estimate"],
         notes,
         fit=scores[:, 0],
         scale=Scale.RELATIVE,
         fold_purities=purities[:, 1:],
         gene_folds=dict(zip(columns, folds, strict=True)),
     )
-
-
-def read_given(data: Data, name: str, mod: str | None) -> Method:
-    """Read purities made elsewhere: an `obs` column, or a PRISM result's malignant share."""
-    adata = modality(data, mod)
-    columns = obs_table(data, mod).columns
-    require_known(name, dict.fromkeys([*result_keys(adata, "decomposition"), *columns]), "obs column or PRISM key")
-    if name in columns:
-        values = as_fractions(obs_column(data, name, mod=mod))
-        caller = re.sub("purity|tumou?r", "", plain_name(name))
-        if caller == "estimate":
-            logger.info("Taking obs[%r] for ESTIMATE's purity: its order counts, but not its level.", name)
-        scale = Scale.RELATIVE if caller == "estimate" else Scale.DNA
-        notes = np.where(np.isnan(values), NOT_GIVEN, "")
-        return Method(name, values, _TYPICAL_SD.get(caller, _OTHER_SD), notes, scale=scale)
-    fit = read_decomposition(adata, name)
-    if fit.method != "prism" or fit.malignant is None:
-        raise ValueError(f"{name!r} has no malignant share. Run `tl.prism` with a reference made with `malignant=`.")
-    values = fit.fractions[fit.malignant].to_numpy(float)
-    notes = np.where(np.isnan(values), "PRISM could not fit this sample", "")
-    return Method(name, values, _OTHER_SD, notes, scale=Scale.RELATIVE, is_rna_share=True)
 
 
 def _locate_listed(var: pd.DataFrame, genes: pd.Index) -> np.ndarray:

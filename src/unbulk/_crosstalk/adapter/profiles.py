@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +11,17 @@ import pandas as pd
 from unbulk._core.blocks import take_columns
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.inputs import modality, obs_groups, preview
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._core.obs import sample_codes
 from unbulk._core.parts import part_profiles
-from unbulk._io.expression import Expression, expression, select_matrix
-from unbulk._io.units import LOG_RATIO, Unit
+from unbulk._crosstalk.table import Profiles
+from unbulk._io.expression import expression
+from unbulk._io.units import LOG_RATIO
 from unbulk._stats.bootstrap import Resampling, mean_and_draws
-from unbulk._tumeric.adapter import CONVERGED, NORMAL_SAMPLE, WHOLE_COHORT, sort_samples
-from unbulk._tumeric.calls import unpack_calls
+from unbulk._tumeric.adapter import draw_again
 from unbulk._tumeric.contrasts import line_ends
-from unbulk._tumeric.regression import make_plan, over_genes, sample_scales
+from unbulk._tumeric.regression import sample_scales
+from unbulk._tumeric.tumours import CONVERGED, WHOLE_COHORT
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -55,25 +55,6 @@ class Request:
         return (values[rows] > self.min_expression).sum(axis=0) / max(len(rows), 1)
 
 
-@dataclass(frozen=True)
-class Profiles:
-    """Genes x groups x columns means; the last column is normal tissue if `has_normal`, and NaN for a group with none.
-
-    `draws` adds an axis, `detected` is genes x groups, and `notes` holds arrays like `means` to report for each gene.
-    `ends` are those of TUMERIC's lines, if there are groups and draws to test them with.
-    """
-
-    groups: list[str]
-    columns: list[str]
-    has_normal: bool
-    means: np.ndarray
-    draws: np.ndarray
-    detected: np.ndarray
-    n_patients: np.ndarray
-    notes: dict[str, np.ndarray] = field(default_factory=dict)
-    ends: dict[str, Any] | None = None
-
-
 def sample_profiles(fit: Decomposition, genes: np.ndarray, part: str, n_jobs: int | None = None) -> np.ndarray:
     """Return one part's samples x genes expression, linear and in the unit of the mean profiles."""
     if fit.method != "tumeric":
@@ -103,17 +84,17 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
     draws, n_patients = np.empty((*means.shape, 0), np.float32), fit.uns["cohorts"]["n_patients"].to_numpy()[kept]
     ends = None
     if request.n_bootstraps:
-        refit = _refit(fit, genes, request)
+        settings: dict[str, Any] = {"patient_key": request.patient_key, "n_bootstraps": request.n_bootstraps}
+        settings["seed"] = request.rng.integers(2**62)
+        refit = draw_again(request.data, fit, genes, settings, mod=request.mod, n_jobs=request.n_jobs)
         if refit and np.allclose(refit[0][:, kept], means, rtol=1e-4, atol=1e-6, equal_nan=True):
             draws, n_patients = refit[1][:, kept], refit[4][kept]
             if fit.groups:
                 ends = line_ends(fit, *(refit[index].swapaxes(0, 1) for index in (0, 2, 3)))
         else:
-            warnings.warn(
+            warn(
                 "The samples or their values have changed since `tl.tumeric`. These scores are those of that fit, "
-                "and have no intervals: run `tl.tumeric` again for them.",
-                UserWarning,
-                stacklevel=3,
+                "and have no intervals: run `tl.tumeric` again for them."
             )
     columns = list(fit.gene_table("mean").columns)
     notes = {"at_zero": _stored(fit, "at_zero", genes, fit.groups)}
@@ -208,22 +189,3 @@ def _linear_columns(
     source = expression(adata, layer=layer, unit=unit)
     values = source.to_linear(take_columns(source.matrix, genes)) * sample_scales(source, None)[:, None]
     return values, source.quantity == LOG_RATIO
-
-
-def _refit(fit: Decomposition, genes: np.ndarray, request: Request) -> tuple[np.ndarray, ...] | None:
-    """Return `Plan.draws` and the numbers of patients; None if the samples are no longer those of the fit."""
-    adata = fit.adata
-    if adata.n_obs != fit.uns["n_samples"]:
-        return None
-    optional = {name: fit.params.get(name) for name in ("purity_sd", "groupby", "layer")}
-    params = {**fit.params, **optional, "patient_key": request.patient_key, "n_bootstraps": request.n_bootstraps}
-    params["seed"] = request.rng.integers(2**62)
-    source = Expression(select_matrix(adata, params["layer"], "bulk")[0], Unit.parse(params["unit"]))
-    scale, normal = fit.column("obs", "scale").to_numpy(), fit.column("obs", "status").to_numpy() == NORMAL_SAMPLE
-    tumours = sort_samples(request.data, params, normal, ~np.isnan(scale), request.mod)
-    if tumours.groups != fit.groups:
-        return None
-    plan = make_plan(source, scale, tumours, params)
-    calls = unpack_calls(fit.uns.get("calls", {}), adata.var_names[genes], adata.obs_names)
-    fitted = over_genes(plan.draws, source.matrix, genes, tumours.folds[genes], calls, n_jobs=request.n_jobs)
-    return *fitted, np.array([len(np.unique(tumours.patients[rows])) for rows in tumours.members])

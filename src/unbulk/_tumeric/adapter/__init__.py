@@ -1,0 +1,116 @@
+"""Read what `tl.tumeric` needs from the user's object, and store the fit there."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from unbulk._core.decomposition import write_decomposition
+from unbulk._core.inputs import (
+    modality,
+    preview,
+    require_unique_samples,
+)
+from unbulk._core.log import logger
+from unbulk._io.expression import Expression, expression, select_matrix
+from unbulk._io.genes import gene_symbols
+from unbulk._io.normals import normal_mask
+from unbulk._io.units import LOG_RATIO, Unit
+from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
+from unbulk._tumeric.adapter.samples import sort_samples
+from unbulk._tumeric.regression import Problem, make_plan, over_genes, sample_scales
+from unbulk._tumeric.tumours import NORMAL_SAMPLE
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from anndata import AnnData
+    from numpy.typing import ArrayLike
+
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
+    from unbulk._tumeric.adapter.calls import Calls
+    from unbulk._tumeric.regression import Fit
+
+PARTS = ["cancer", "stroma"]
+
+
+def read_problem(
+    data: Data,
+    settings: Mapping[str, Any],
+    *,
+    unit: str | None,
+    normal: str | ArrayLike | None,
+    cna: Calls | None,
+    mod: str | None,
+    n_jobs: int | None,
+) -> Problem:
+    """Read the expression, and the columns and calls that the arguments of `tl.tumeric` name."""
+    adata = modality(data, mod)
+    require_unique_samples(adata)
+    source = expression(adata, layer=settings["layer"], unit=unit)
+    quantity = "cpm" if source.quantity == "counts" else source.quantity
+    params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
+    scale = sample_scales(source, n_jobs)
+    tumours = sort_samples(data, params, normal_mask(data, normal, mod), ~np.isnan(scale), mod)
+    return Problem(source, scale, tumours, None if cna is None else read_calls(data, cna, mod=mod), params)
+
+
+def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
+    """Store the fit as a decomposition."""
+    covered = ~np.isnan(fit.tables["mean"][:, 0, 0])
+    var = {"status": pd.Categorical(np.where(covered, "fitted", "too few values"))}
+    extra: dict[str, Any] = {"cohorts": fit.cohorts, "n_samples": adata.n_obs}
+    if problem.calls is not None:
+        changed = var["two_step"] = fit.tables["two_step"].any(axis=(1, 2))
+        extra["calls"] = pack_calls(problem.calls[changed], adata.var_names[changed], adata.obs_names)
+        symbols = gene_symbols(adata.var)[changed]
+        logger.info("The copy-number step changed %d gene(s): %s.", len(symbols), preview(symbols))
+    write_decomposition(
+        adata,
+        key,
+        method="tumeric",
+        parts=PARTS,
+        malignant="cancer",
+        sample_tables={"fractions": np.column_stack([fit.cancer_share, 1 - fit.cancer_share])},
+        gene_tables=fit.tables,
+        layers=dict(zip(PARTS, fit.layers, strict=True)),
+        covered=covered,
+        obs={"status": pd.Categorical(problem.tumours.status), "scale": problem.scale},
+        var=var,
+        params=fit.params,
+        rna_per_cell=None if fit.cell_size is None else np.array([fit.cell_size, 1.0]),
+        groups=problem.tumours.groups,
+        has_normal=fit.tables["mean"].shape[-1] > len(PARTS),
+        extra=extra,
+    )
+
+
+def draw_again(
+    data: Data,
+    fit: Decomposition,
+    genes: np.ndarray,
+    settings: Mapping[str, Any],
+    *,
+    mod: str | None,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, ...] | None:
+    """Return `Plan.draws` of some genes under other bootstrap settings, and each cohort's number of patients.
+
+    The result is None if the samples are no longer those of the fit.
+    """
+    adata = fit.adata
+    if adata.n_obs != fit.uns["n_samples"]:
+        return None
+    params: dict[str, Any] = dict.fromkeys(("purity_sd", "groupby", "layer")) | dict(fit.params) | dict(settings)
+    source = Expression(select_matrix(adata, params["layer"], "bulk")[0], Unit.parse(params["unit"]))
+    scale, normal = fit.column("obs", "scale").to_numpy(), fit.column("obs", "status").to_numpy() == NORMAL_SAMPLE
+    tumours = sort_samples(data, params, normal, ~np.isnan(scale), mod)
+    if tumours.groups != fit.groups:
+        return None
+    plan = make_plan(source, scale, tumours, params)
+    calls = unpack_calls(fit.uns.get("calls", {}), adata.var_names[genes], adata.obs_names)
+    fitted = over_genes(plan.draws, source.matrix, genes, tumours.folds[genes], calls, n_jobs=n_jobs)
+    return *fitted, np.array([len(np.unique(tumours.patients[rows])) for rows in tumours.members])
