@@ -40,6 +40,8 @@ def test_weighing_beats_the_papers_consensus_and_knows_its_error(callers):
 
 
 @pytest.mark.parametrize("consensus", ["weighted", "paper"])
+@pytest.mark.filterwarnings("ignore:.*no value given")
+@pytest.mark.filterwarnings("ignore:.*every estimate is extreme")
 def test_gaps_and_extremes_are_marked_and_groups_are_separate(callers, consensus):
     callers.iloc[:3, :4] = [[0.99, 0.5, 0.5, 0.8], [np.nan] * 4, [np.nan, 0.4, 0.4, 0.7]]
     callers["type"] = ["x", "y"] * 100
@@ -55,7 +57,8 @@ def test_gaps_and_extremes_are_marked_and_groups_are_separate(callers, consensus
 def test_one_method_comes_back_as_it_is(consensus, n_samples):
     values = np.linspace(0.3, 0.9, n_samples)
     np.testing.assert_allclose(join({"a": values}, consensus=consensus).obs["purity"], values)
-    np.testing.assert_allclose(join({"a": values, "b": np.nan}, consensus=consensus).obs["purity"], values)
+    with pytest.warns(UserWarning, match="nothing from .b."):
+        np.testing.assert_allclose(join({"a": values, "b": np.nan}, consensus=consensus).obs["purity"], values)
 
 
 def test_disagreement_widens_the_error():
@@ -65,7 +68,8 @@ def test_disagreement_widens_the_error():
 
 @pytest.mark.parametrize("column", [[45, 100, None], ["45%", "100 %", "n/a"], ["0,45", "1", ""], [0.45, 1.02, None]])
 def test_percentages_and_text_are_read(column):
-    np.testing.assert_allclose(join({"a": column}).obs["purity"], [0.45, 1, np.nan])
+    with pytest.warns(UserWarning, match="1 of 3 samples: no value given"):
+        np.testing.assert_allclose(join({"a": column}).obs["purity"], [0.45, 1, np.nan])
 
 
 @pytest.mark.parametrize("column", [[0.5, 60], [-1, 0.5], [2.1, 3.4], ["high", "low"], [True, False]])
@@ -78,7 +82,8 @@ def test_a_users_column_is_never_overwritten(callers):
     with pytest.raises(ValueError, match="values of yours"):
         join({"purity": [0.5]})
     tumours = join(callers)
-    ub.tl.purity(tumours, estimates="a")
+    with pytest.warns(UserWarning, match="no value given"):
+        ub.tl.purity(tumours, estimates="a")
     assert list(tumours.obsm["purity_estimates"]) == ["a"]
     tumours.obs.loc["3", "purity"] = 0.123
     for edited in (tumours, ad.concat([tumours[:50], tumours[50:]])):
@@ -88,7 +93,8 @@ def test_a_users_column_is_never_overwritten(callers):
 
 
 def test_prisms_malignant_share_is_an_estimate(decomposed):
-    bulk = ub.tl.purity(decomposed, estimates="prism", methods=[], copy=True)
+    with pytest.warns(UserWarning, match="order more than their level"):
+        bulk = ub.tl.purity(decomposed, estimates="prism", methods=[], copy=True)
     np.testing.assert_allclose(bulk.obs["purity"], ub.get.fractions(bulk)["Cancer"])
     assert read_purity(bulk, "purity").share == "rna"
 

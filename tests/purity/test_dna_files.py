@@ -125,6 +125,7 @@ def test_own_positions_and_whole_copy_numbers(amplified):
     assert ub.pp.gene_copy_number(segments, genes(), positions=positions).iloc[0, 2] == -2
 
 
+@pytest.mark.filterwarnings("ignore:var_names are not unique")
 def test_modalities_join_by_name(tmp_path):
     names = ["TCGA-AA-0001-01A-11R", "TCGA-AA-0001-01B-11R", "TCGA-AA-0001-11A-11R", "TCGA-AA-0002-01A-11R"]
     rna = ad.AnnData(pd.DataFrame({"ERBB2": [1.0, 2, 3, 4]}, names))

@@ -15,7 +15,8 @@ def run(obs, **arguments):
 @pytest.fixture(scope="module")
 def called(genomes):
     obs, segments, snvs = genomes
-    return run(obs.reindex([*obs.index, "absent"]), segments=segments, snvs=snvs)
+    with pytest.warns(UserWarning, match="1 of 6 samples: no DNA data"):
+        return run(obs.reindex([*obs.index, "absent"]), segments=segments, snvs=snvs)
 
 
 def test_known_purities_and_ploidies_are_recovered(called):
@@ -32,6 +33,7 @@ def test_a_sample_without_dna_gets_a_reason(called):
     assert list(called.obs["purity_status"]) == ["converged"] * 5 + ["no DNA data for this sample"]
 
 
+@pytest.mark.filterwarnings("ignore:The consensus has nothing from 'purbayes'")
 def test_order_threads_and_other_samples_do_not_matter(genomes, called):
     obs, segments, snvs = genomes
     alone = run(obs.loc[["T3"]], segments=segments[::-1], snvs=snvs[::-1], n_jobs=1)
@@ -58,7 +60,8 @@ def test_gamma_undoes_an_arrays_damping(genomes):
 
 def test_dna_without_a_tumour_gives_no_purity(genomes):
     obs, segments, _ = genomes
-    normal = run(obs[:1], segments=segments.assign(logr=np.random.default_rng(0).normal(0, 0.01, 110), baf=0.5))
+    with pytest.warns(UserWarning, match="no sign of a tumour|nothing from"):
+        normal = run(obs[:1], segments=segments.assign(logr=np.random.default_rng(0).normal(0, 0.01, 110), baf=0.5))
     assert normal.obs["purity"].isna().all()
     assert "no sign of a tumour" in normal.obs["purity_status"].iloc[0]
 

@@ -42,7 +42,8 @@ def test_a_gene_never_informs_the_purity_that_it_is_regressed_on(expression):
 def test_samples_that_are_no_tissue_get_a_reason(expression):
     expression.X[0], expression.X[1] = 0, np.random.default_rng(0).permutation(expression.X[1])
     expression.X[2], expression.X[3, ::3] = np.nan, np.nan
-    ub.tl.purity(expression)
+    with pytest.warns(UserWarning, match="of 12 samples"):
+        ub.tl.purity(expression)
     assert list(expression.obs["purity"].isna()) == [True] * 3 + [False] * 9
     assert list(expression.obs["purity_status"] != "converged") == [True] * 3 + [False] * 9
 
@@ -52,6 +53,7 @@ def test_too_few_genes_is_a_clear_error(expression):
         ub.tl.purity(expression[:, :500].copy())
 
 
+@pytest.mark.filterwarnings("ignore:.* of 50 samples")
 def test_units_ids_and_missing_genes_change_little(breast):
     expected = rna_purity(breast)
     symbols = ad.AnnData(breast.X / breast.var["exon_length"].fillna(1000).to_numpy(), breast.obs[[]])
@@ -61,12 +63,14 @@ def test_units_ids_and_missing_genes_change_little(breast):
     assert (rna_purity(breast[:, ::3]) - expected).abs().mean() < 0.05
 
 
+@pytest.mark.filterwarnings("ignore:.* of 50 samples")
 def test_normal_tissue_is_flagged_without_its_barcode(breast):
     is_normal = breast.obs_names.str[13:15] == "11"
     assert (ub.tl.purity(breast, copy=True).obs["purity"].isna() == is_normal).all()
     nameless = breast.copy()
     nameless.obs_names = [f"S{i}" for i in range(breast.n_obs)]
-    ub.tl.purity(nameless)
+    with pytest.warns(UserWarning, match="of 50 samples"):
+        ub.tl.purity(nameless)
     flagged = (nameless.obs["purity_status"] == "looks like normal tissue").to_numpy()
     assert flagged[is_normal].mean() > 0.8
     assert flagged[~is_normal].mean() < 0.1
@@ -74,6 +78,7 @@ def test_normal_tissue_is_flagged_without_its_barcode(breast):
     assert nameless.obs["purity"][is_normal].median() < nameless.obs["purity"][~is_normal].median() - 0.15
 
 
+@pytest.mark.filterwarnings("ignore:.*looks like normal tissue")
 def test_purity_then_tumeric_works_on_expression_alone(breast):
     tumours = breast[breast.obs_names.str[13:15] == "01", (breast.var["biotype"] == "protein_coding").to_numpy()]
     tumours = ub.tl.purity(tumours[:, ::4], copy=True)
@@ -91,6 +96,7 @@ def test_estimate_matches_the_original(shared_data, case):
 
     lists = {name: list(genes) for name, genes in read("gene_sets.tsv").groupby("set")["symbol"]}
     bulk, expected = ad.AnnData(read(f"{case}_expression.tsv.gz").T), read(f"{case}_scores.tsv")
-    ub.tl.purity(bulk, estimate_genes=lists | {"common": read("common_genes.tsv")["symbol"]}, methods="estimate")
+    with pytest.warns(UserWarning, match="order more than|curve's|That is few"):
+        ub.tl.purity(bulk, estimate_genes=lists | {"common": read("common_genes.tsv")["symbol"]}, methods="estimate")
     np.testing.assert_allclose(bulk.obsm["purity_fit"]["estimate"], expected["estimate"], rtol=0, atol=1e-8)
     np.testing.assert_allclose(bulk.obs["purity"], expected["purity"], rtol=0, atol=1e-8)

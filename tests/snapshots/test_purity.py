@@ -1,4 +1,5 @@
 import anndata as ad
+import pytest
 
 import unbulk as ub
 
@@ -11,5 +12,6 @@ def test_dna_purity(genomes, assert_unchanged):
 
 
 def test_rna_purity(assert_unchanged):
-    bulk = ub.tl.purity(ub.datasets.endometrial_cohort()["rna"], copy=True)
+    with pytest.warns(UserWarning, match="14 of 109 samples: looks like normal"):
+        bulk = ub.tl.purity(ub.datasets.endometrial_cohort()["rna"], copy=True)
     assert_unchanged(purity=bulk.obs[["purity", "purity_sd"]], rtol=1e-4)

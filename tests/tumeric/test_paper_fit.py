@@ -80,6 +80,7 @@ def test_two_step_fit_follows_the_paper(amplified, fit):
 
 
 @pytest.mark.parametrize("form", ["turned", "shuffled", "copies", "modality", "layer"])
+@pytest.mark.filterwarnings("ignore:var_names are not unique")
 def test_calls_are_joined_by_name_in_any_form(amplified, fit, form):
     bulk, calls = amplified
     expected = ub.get.mean_profiles(fit(bulk, cna=calls))
