@@ -3,6 +3,9 @@ name: CI
 on:
   push:
   pull_request:
+  # A dependency's new release can break an install with no change here.
+  schedule:
+    - cron: "0 5 * * 1"
 
 permissions:
   contents: read
@@ -18,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.12", "3.13"]
+        python: ["3.12", "3.13", "3.14"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

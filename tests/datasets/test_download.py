@@ -2,6 +2,7 @@ import hashlib
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +17,7 @@ SETS = {"HYPOXIA": ["CA9", "VEGFA"]}
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requested.append(self.path)
-        self.send_response(self.server.status)
+        self.send_response(503 if len(self.server.requested) <= self.server.outages else self.server.status)
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
         self.wfile.write(self.server.body)
@@ -36,7 +37,8 @@ def cache(tmp_path, monkeypatch):
 def server(cache, monkeypatch):
     """A server on loopback, in place of the real one."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requested, server.status, server.body = [], 200, CONTENT
+        server.requested, server.status, server.body, server.outages = [], 200, CONTENT, 0
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(_download, "HOST", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setitem(_download.FILES, NAME, ("pinned", hashlib.sha256(CONTENT).hexdigest()))
@@ -51,6 +53,12 @@ def test_downloads_once_with_a_progress_bar(server, cache, capsys):
     assert ub.datasets.hallmark() == SETS
     assert server.requested == [f"/pinned/{NAME}"]
     assert (cache / NAME).read_bytes() == CONTENT
+
+
+def test_a_download_outlasts_a_short_outage(server):
+    server.outages = 2
+    assert ub.datasets.hallmark() == SETS
+    assert len(server.requested) == 3
 
 
 def test_default_cache_is_the_users_own(monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 HOST = "https://raw.githubusercontent.com"
+_RETRIES = 3  # pooch waits 1, 2 and 3 seconds before them
 _INSTAPRISM = "humengying0907/InstaPrismSourceCode/48359c3e518e3833e3325eb3e419c300a69add29"
 _DEMIXSC = "wwylab/DeMixSC/697cc9551502460413ad5939d35415968562b04a"
 _HER2ST = "almaan/her2st/85df7411b987a7dec3feff9718b869a7a82091ec"
@@ -77,8 +78,9 @@ def fetch(name: str) -> Path:
     url = f"{HOST}/{folder}/{name}"
     cache = Path(os.environ.get("UNBULK_DATA_DIR") or pooch.os_cache("unbulk")).expanduser()
     by_hand = f"Try again, or download it elsewhere and put it in {cache} (UNBULK_DATA_DIR moves that folder)."
+    files = pooch.Pooch(cache, f"{HOST}/{folder}/", {name: checksum}, retry_if_failed=_RETRIES)
     try:
-        return Path(pooch.retrieve(url, checksum, fname=name, path=cache, progressbar=True))
+        return Path(files.fetch(name, progressbar=True))
     except RequestException as error:
         raise ConnectionError(f"Could not download {url}. {by_hand}") from error
     except ValueError as error:
