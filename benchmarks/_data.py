@@ -19,7 +19,7 @@ def _states(atlas: str) -> ad.AnnData:
 
 
 def _ovarian(name: str) -> ad.AnnData:
-    return ad.AnnData(fetch_rda(name).T.rename(index=str, columns=str))
+    return ad.AnnData(fetch_rda(name).T.astype("int32").rename(index=str, columns=str))
 
 
 DOWNLOADS: dict[str, Callable[[], ad.AnnData]] = {

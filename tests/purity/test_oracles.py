@@ -1,5 +1,7 @@
 """Each published method against the output of its original program."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +11,26 @@ from unbulk._purity import abscnseq, ascat, purbayes
 from unbulk._purity.genomes import read_genomes
 from unbulk._purity.impute import impute_pca
 
+SIMULATED = Path(__file__).parents[1] / "oracles"
+REAL_CASES = {"example", "example_cn_only", "sequenza", "stomach"}
 
-@pytest.fixture(scope="module")
-def oracle(shared_data):
-    return lambda name: pd.read_csv(shared_data / "oracles" / name, sep="\t", dtype={"chrom": str})
+
+@pytest.fixture(params=["sim", "real"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def oracle(kind, request):
+    """Read a table's simulated cases from the repository, or its real ones from the data folder."""
+    folder = SIMULATED if kind == "sim" else request.getfixturevalue("shared_data") / "oracles"
+
+    def read(name):
+        table = pd.read_csv(folder / name, sep="\t", dtype={"chrom": str})
+        mixed = kind == "real" and "case" in table and "real_" not in name
+        return table[table["case"].isin(REAL_CASES)] if mixed else table
+
+    return read
 
 
 def genomes(segments, snvs=None):
@@ -41,7 +59,6 @@ def test_abscnseq_finds_the_originals_solutions(oracle):
             assert abscnseq.call_abscnseq(*genome).purity == pytest.approx(expected["purity"].iloc[0], abs=0.0101)
 
 
-@pytest.mark.parametrize("kind", ["sim", "real"])
 def test_purbayes_picks_the_originals_populations(oracle, kind):
     results = oracle(f"purbayes/{kind}_result.tsv")
     for case, rows in oracle(f"purbayes/{kind}_input.tsv").groupby("case"):
@@ -70,10 +87,12 @@ def test_ascat_matches_the_originals_fit(oracle):
             np.testing.assert_allclose(fit.distances(), grid, rtol=1e-8)
 
 
-def test_segmenting_snps_leads_to_the_originals_purity(oracle):
+def test_segmenting_snps_leads_to_the_originals_purity(oracle, kind):
     results = oracle("ascat/result.tsv").set_index("case")
-    probes = pd.concat(
-        [oracle("ascat/sim_probes.tsv.gz"), oracle("ascat/sequenza_probes.tsv.gz").assign(case="sequenza")]
+    probes = (
+        oracle("ascat/sim_probes.tsv.gz")
+        if kind == "sim"
+        else oracle("ascat/sequenza_probes.tsv.gz").assign(case="sequenza")
     )
     segments = ub.pp.read_segments(probes).rename(columns={"sample": "case"})
     ours = {
@@ -86,8 +105,8 @@ def test_segmenting_snps_leads_to_the_originals_purity(oracle):
     assert [call.ploidy for call in ours.values()] == pytest.approx(list(results.loc[list(ours), "ploidy"]), abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["orange", "purity"])
-def test_imputation_matches_the_original(oracle, name):
+def test_imputation_matches_the_original(oracle, kind):
+    name = "purity" if kind == "sim" else "orange"
     values = oracle(f"imputepca/{name}_input.tsv").iloc[:, 1:].to_numpy()
     settings = oracle(f"imputepca/{name}_completed.tsv").groupby(["ncp", "scale", "method", "threshold"])
     for (n_components, scale, method, tolerance), rows in settings:
