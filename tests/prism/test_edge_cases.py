@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._prism import paper
+from unbulk._prism.paper import fit as paper
 
 
 @pytest.fixture
