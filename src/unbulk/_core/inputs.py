@@ -63,13 +63,20 @@ def modality(data: Data, mod: str | None = None) -> AnnData:
     return members[mod]
 
 
+def obs_holders(data: Data, mod: str | None = None) -> dict[str, Data]:
+    """Name the object that each `obs` column is taken from: the modality, else the MuData, else another modality."""
+    holders: dict[str, Data] = {}
+    for holder in (modality(data, mod), data, *getattr(data, "mod", {}).values()):
+        for name in getattr(holder, "obs", ()):
+            holders.setdefault(name, holder)
+    return holders
+
+
 def obs_column(data: Data, name: str, *, mod: str | None = None) -> pd.Series:
-    """Return a column for the modality's samples, its own or else, by sample name, the MuData's or a modality's."""
-    adata = modality(data, mod)
-    tables = [adata.obs, getattr(data, "obs", adata.obs), *(other.obs for other in getattr(data, "mod", {}).values())]
-    require_known(name, dict.fromkeys(column for table in tables for column in table.columns), "obs column")
-    table = next(table for table in tables if name in table)
-    return table[name] if table is adata.obs else table[name].reindex(adata.obs_names)
+    """Return a column for the modality's samples. One of the MuData or of another modality is joined by sample name."""
+    adata, holders = modality(data, mod), obs_holders(data, mod)
+    require_known(name, holders, "obs column")
+    return adata.obs[name] if holders[name] is adata else holders[name].obs[name].reindex(adata.obs_names)
 
 
 def obs_groups(data: Data, name: str, *, mod: str | None = None) -> pd.Series:

@@ -5,21 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from unbulk._core.inputs import modality, obs_groups
+from unbulk._core.inputs import modality, obs_groups, obs_holders
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from unbulk._core.inputs import Data
 
 
 def obs_table(data: Data, mod: str | None = None) -> pd.DataFrame:
-    """Return a new table of the modality's columns, then those that only the MuData has, joined by sample name."""
-    own = modality(data, mod).obs
-    outer = getattr(data, "obs", own)
-    names = outer.columns.difference(own.columns, sort=False)
-    return own.join(outer[names]) if len(names) else own.copy()
+    """Return a new table of every column that `obs_column` finds."""
+    adata = modality(data, mod)
+    others = {name: holder.obs[name] for name, holder in obs_holders(data, mod).items() if holder is not adata}
+    return pd.concat([adata.obs, *(column.reindex(adata.obs_names) for column in others.values())], axis=1)
 
 
 def sample_codes(data: Data, key: str | None, mod: str | None, *, distinct: bool) -> np.ndarray:

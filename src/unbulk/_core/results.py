@@ -39,12 +39,15 @@ def slot_name(key: str, name: str) -> str:
     return f"{key}_{name}" if name else key
 
 
-def require_writable(adata: AnnData, key: str) -> None:
-    """Refuse, before any work is done, a key or an object that could not take a result."""
+def require_writable(adata: AnnData, key: str, kind: str | None = None) -> None:
+    """Refuse, before any work is done, a key or an object that could not take a result of this kind."""
     if not isinstance(key, str) or safe_names([key]) != [key]:
         raise ValueError(f"`key_added={key!r}` could not be saved. Use a plain name, without slashes or colons.")
     if key in adata.uns and not _is_result(adata.uns[key]):
         raise ValueError(f"uns[{key!r}] holds something of yours. Pass another `key_added`, or delete it first.")
+    if key in adata.uns and kind not in (None, held := adata.uns[key]["kind"]):
+        remedy = "Pass another `key_added`." + " To use that fit, pass its name as `key=`." * (held == "decomposition")
+        raise ValueError(f"uns[{key!r}] holds a {held} result, which this would replace. {remedy}")
     if adata.is_view and adata.isbacked:
         raise ValueError("A slice of a backed file cannot take results. Pass `copy=True`, or call `.to_memory()`.")
 
@@ -55,9 +58,7 @@ def write_result(adata: AnnData, key: str, kind: str, uns: Mapping[str, Any], **
     `slots` are any of obs, var, obsm, varm, obsp and layers, each a mapping of names to values in the object's order.
     A value is stored as ``{key}_{name}``. The names are listed in ``uns[key]``, so that the next run removes them.
     """
-    require_writable(adata, key)
-    if key in adata.uns and adata.uns[key]["kind"] != kind:
-        raise ValueError(f"uns[{key!r}] holds a {adata.uns[key]['kind']} result. Pass another `key_added`.")
+    require_writable(adata, key, kind)
     new = {slot: {slot_name(key, name): value for name, value in slots.get(slot, {}).items()} for slot in _SLOTS}
     old = _owned(adata, key, new)
     for slot in _SLOTS:
@@ -89,10 +90,12 @@ def result_keys(adata: AnnData, kind: str) -> list[str]:
 
 
 def read_result(adata: AnnData, key: str | None, kind: str, *, made_by: str) -> tuple[str, Mapping[str, Any]]:
-    """Return the key and `uns` entry of a result; `key` may be None where the object holds only one of its kind."""
+    """Return the key and `uns` entry of a result. None means the only one of its kind, else the default key's."""
     keys = result_keys(adata, kind)
     if not keys:
         raise KeyError(f"This object holds no {kind} result. Run {made_by} first.")
+    if key is None and kind.replace(" ", "_") in keys:
+        key = kind.replace(" ", "_")
     if key is None and len(keys) > 1:
         raise ValueError(f"This object holds several {kind} results. Pass `key=` as one of {preview(keys)}.")
     key = keys[0] if key is None else key

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._core.log import logger
+from unbulk._core.log import logger, warn
 from unbulk._io.gene_sets import read_gene_sets
 from unbulk._io.genes import locate_genes
 
@@ -45,5 +45,5 @@ def locate_sets(gene_sets: GeneSets, var: pd.DataFrame, *, min_genes: int) -> Lo
         )
     logger.info("Found %d of the %d genes of %d sets.", (found >= 0).sum(), len(genes), len(sets))
     if small:
-        logger.warning("%d sets have under %d measured genes, and get NaN: %s.", len(small), min_genes, preview(small))
+        warn(f"{len(small)} sets have under {min_genes} measured genes, and get NaN: {preview(small)}.")
     return LocatedSets(list(sets), sizes, positions)

@@ -12,6 +12,31 @@ from unbulk._spatial.graph import slide_rows
 REGIONS = ("core", "edge", "stroma")
 
 
+def find_regions(
+    share: np.ndarray,
+    graph: sparse.csr_matrix,
+    coordinates: np.ndarray | None,
+    slides: np.ndarray,
+    *,
+    threshold: float,
+    width: int,
+    min_size: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each spot's place in `REGIONS`, or -1 without a share, and its distance to the edge, negative inside."""
+    rows = np.flatnonzero(np.isfinite(share))
+    graph = graph[rows][:, rows]
+    inside = tumour_mask(share[rows], graph, threshold=threshold, min_size=min_size)
+    links = links_to_other_side(inside, graph)
+    codes, distance = np.full(len(share), -1), np.full(len(share), np.nan)
+    codes[rows] = np.where(links <= width, 1, np.where(inside, 0, 2))
+    if coordinates is None:
+        distance[rows] = np.where(np.isfinite(links), links - 0.5, np.nan)
+    else:
+        distance[rows] = edge_distance(inside, coordinates[rows], slides[rows])
+    distance[rows[inside]] *= -1
+    return codes, distance
+
+
 def tumour_mask(share: np.ndarray, graph: sparse.csr_matrix, *, threshold: float, min_size: int) -> np.ndarray:
     """Mark the spots at or above the threshold. Specks of tumour, and then holes in it, join what surrounds them."""
     inside = share >= threshold

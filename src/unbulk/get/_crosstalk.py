@@ -32,7 +32,7 @@ ROW = ["ligand", "receptor", "source", "target"]
 def crosstalk(
     data: Data | pd.DataFrame,
     *,
-    key: str = "crosstalk",
+    key: str | None = None,
     by: Literal["group", "median", "sample"] = "group",
     expressed: bool = False,
     pairs: PairSource = None,
@@ -46,7 +46,7 @@ def crosstalk(
         After :func:`unbulk.tl.crosstalk`. Or any DataFrame of genes x parts on a linear scale, such as the means of
         sorted cells, which is scored now; a column called ``normal`` gives the normal term.
     key
-        The result's key.
+        The result's key, if there are several.
     by
         ``"group"`` gives each group's scores (the group is ``"all"`` if there are none). ``"median"`` gives their
         median across groups. ``"sample"`` scores each sample's own profiles, and has a `sample` column for `group`.
@@ -93,7 +93,7 @@ def crosstalk(
 
 @shared_parameters
 def crosstalk_contrasts(
-    data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str = "crosstalk", mod: str | None = None
+    data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
     """Test which scores differ between groups.
 
@@ -110,7 +110,7 @@ def crosstalk_contrasts(
     reference
         The group or groups to compare it with, or ``"rest"``. Several are averaged, weighted by their sizes.
     key
-        The result's key.
+        The result's key, if there are several.
     {mod}
 
     Returns
@@ -168,7 +168,7 @@ def crosstalk_contrasts(
     return table.sort_values("pvalue", kind="stable", ignore_index=True)
 
 
-def read_crosstalk(data: Data, key: str, mod: str | None) -> Mapping[str, Any]:
+def read_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
     """Return the stored result."""
     return read_result(modality(data, mod), key, KIND, made_by="`tl.crosstalk`")[1]
 

@@ -33,7 +33,7 @@ _SCANPY_COLUMNS = {
 def differential(
     data: Data,
     *,
-    key: str = "differential",
+    key: str | None = None,
     part: str | None = None,
     group: str | None = None,
     fdr: float = 0.05,
@@ -46,7 +46,7 @@ def differential(
     data
         Samples on which the test was run.
     key
-        The test's `key_added`.
+        The test's `key_added`, if there are several.
     part, group
         Keep only this cell type, or only this group's comparison with the reference.
     fdr
@@ -91,7 +91,7 @@ def differential(
 
 @shared_parameters
 def rank_genes_groups(
-    data: Data, part: str | None = None, *, key: str = "differential", mod: str | None = None
+    data: Data, part: str | None = None, *, key: str | None = None, mod: str | None = None
 ) -> dict[str, Any]:
     """Return the result of :func:`unbulk.tl.differential` as the `uns` entry that scanpy's gene rankings use.
 
@@ -103,7 +103,7 @@ def rank_genes_groups(
         The cell type whose genes are ranked, for each group; all of scanpy's ``rank_genes_groups`` plots take that.
         Without it, there is a ranking for each type, which suits :func:`scanpy.pl.rank_genes_groups`.
     key
-        The test's `key_added`.
+        The test's `key_added`, if there are several.
     {mod}
 
     Returns
@@ -122,7 +122,7 @@ def rank_genes_groups(
     """
     table = differential(data, key=key, part=part, mod=mod)
     adata = modality(data, mod)
-    params = adata.uns[key]["params"]
+    params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
     table = table[table["gene"].isin(adata.var_names)]
     table["score"] = (np.sign(table["log2fc"]) * stats.norm.isf(table["pvalue"].clip(1e-300) / 2)).fillna(0)
     if part is not None:

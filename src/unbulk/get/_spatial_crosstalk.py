@@ -2,40 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from unbulk._core.arguments import require_level
-from unbulk._core.decomposition import NORMAL, read_decomposition
+from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.indicator import indicator
-from unbulk._core.inputs import modality, obs_groups, preview, require_known
-from unbulk._core.results import read_result
-from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
-from unbulk._crosstalk.score import complex_expression, directions, relative_crosstalk
-from unbulk._spatial.adapter import read_slides
-from unbulk._spatial.counts import pair_counts
-from unbulk._spatial.local import patient_test, region_changes, typical_change
+from unbulk._spatial.adapter.crosstalk import PAIR, compare_regions, direction_rows, read_spatial_crosstalk
 from unbulk._stats.fdr import adjust
 from unbulk.get._crosstalk import ROW
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from scipy import sparse
-
-    from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
-    from unbulk._crosstalk.pairs import Pairs, PairSource
-
-PAIR = ["ligand", "receptor"]
-_LEAST_PATIENTS = 3
+    from unbulk._crosstalk.pairs import PairSource
 
 
 @shared_parameters
-def spatial_crosstalk(data: Data, *, key: str = "spatial_crosstalk", mod: str | None = None) -> pd.DataFrame:
+def spatial_crosstalk(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return the neighbourhoods' crosstalk as one flat table, with the best supported pairs first.
 
     Parameters
@@ -43,7 +28,7 @@ def spatial_crosstalk(data: Data, *, key: str = "spatial_crosstalk", mod: str | 
     data
         Spots after :func:`unbulk.tl.spatial_crosstalk`.
     key
-        The result's key.
+        The result's key, if there are several.
     {mod}
 
     Returns
@@ -70,7 +55,7 @@ def spatial_crosstalk(data: Data, *, key: str = "spatial_crosstalk", mod: str | 
     1.0
     """
     result = read_spatial_crosstalk(data, key, mod)
-    table = _rows(result["pairs"], list(result["parts"]))
+    table = direction_rows(result["pairs"], list(result["parts"]))
     for name in ("magnitude", "rc", "ligand_means", "receptor_means"):
         table[name] = pd.Series(np.ravel(result["scores"][name]))
     table = table[[*ROW, "rc", "magnitude", "ligand_means", "receptor_means", *result["pairs"].columns.drop(PAIR)]]
@@ -88,7 +73,7 @@ def region_contrasts(
     pairs: PairSource = None,
     level: float = 0.95,
     by_patient: bool = False,
-    key: str = "spatial_crosstalk",
+    key: str | None = None,
     mod: str | None = None,
 ) -> pd.DataFrame:
     """Compare each pair's signal between two regions, with patients as the unit.
@@ -115,7 +100,7 @@ def region_contrasts(
     by_patient
         Return each patient's values, and no tests.
     key
-        The result's key.
+        The result's key, if there are several.
     {mod}
 
     Returns
@@ -137,39 +122,22 @@ def region_contrasts(
     """
     require_level(level)
     result = read_spatial_crosstalk(data, key, mod)
-    decomposition = read_decomposition(data, result["params"]["key"], mod=mod)
-    slides = read_slides(data, result["params"].get("library_key"), mod)[1]
-    units, pools = _paired_regions(data, slides, groupby, patient_key, (str(group), str(reference)), mod)
-    if not by_patient and units.nunique() < _LEAST_PATIENTS:
-        raise ValueError(
-            f"A test needs {_LEAST_PATIENTS} patients with both {group!r} and {reference!r} on a slide, but there are "
-            f"{units.nunique()}. Spots are not replicates. `by_patient=True` gives the values without a test."
-        )
-    asked = result["pairs"][PAIR] if pairs is None else read_pairs(pairs)
-    found = resolve_pairs(asked, decomposition.adata.var, usable=decomposition.covered, report=False)
-    values = _patient_values(decomposition, found, units, pools)
-    rows = _rows(pd.concat([found.table, found.unmeasured[PAIR]]), decomposition.parts)
-
-    def filled(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
-        return rows.join(pd.DataFrame(columns))
-
-    if by_patient:
-        tables = [
-            filled({name: table.loc[patient].to_numpy() for name, table in values.items()}).assign(patient=patient)
-            for patient in values["log2fc"].index
-        ]
-        return pd.concat(tables, ignore_index=True)[[*ROW, "patient", *values]]
-    test = patient_test(values["log2fc"].to_numpy(), level, _LEAST_PATIENTS)
-    means = {name: values[name].mean().to_numpy() for name in ("rc", "rc_reference")}
-    table = (
-        filled(test | {"padj": adjust(test["pvalue"])} | means).fillna({"n_patients": 0}).astype({"n_patients": int})
+    return compare_regions(
+        data,
+        result,
+        (str(group), str(reference)),
+        groupby=groupby,
+        patient_key=patient_key,
+        pairs=pairs,
+        level=level,
+        by_patient=by_patient,
+        mod=mod,
     )
-    return table.sort_values("pvalue", kind="stable", ignore_index=True)
 
 
 @shared_parameters
 def spatial_support(
-    data: Data, scores: pd.DataFrame, *, key: str = "spatial_crosstalk", mod: str | None = None
+    data: Data, scores: pd.DataFrame, *, key: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
     """Rank a bulk cohort's pairs by their support in the tissue.
 
@@ -181,7 +149,7 @@ def spatial_support(
         The cohort's table from :func:`unbulk.get.crosstalk` or :func:`unbulk.get.crosstalk_contrasts`, or any table
         with `ligand` and `receptor` columns.
     key
-        The spatial result's key.
+        The spatial result's key, if there are several.
     {mod}
 
     Returns
@@ -219,59 +187,3 @@ def spatial_support(
         local = local.groupby(ROW)["rc"].sum(min_count=1).rename("spatial_rc").reset_index()
         table = table.merge(local, how="left", on=ROW)
     return table.sort_values("spatial_rank", kind="stable", ignore_index=True)
-
-
-def read_spatial_crosstalk(data: Data, key: str, mod: str | None) -> Mapping[str, Any]:
-    """Return the stored result."""
-    return read_result(modality(data, mod), key, "spatial crosstalk", made_by="`tl.spatial_crosstalk`")[1]
-
-
-def _rows(pairs: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
-    """Repeat each pair for every direction."""
-    senders, receivers = (np.array(parts, str)[side] for side in directions(len(parts), has_normal=False))
-    return pairs.merge(pd.DataFrame({"source": senders, "target": receivers}), how="cross")
-
-
-def _paired_regions(
-    data: Data, slides: pd.Series, groupby: str, patient_key: str, regions: tuple[str, str], mod: str | None
-) -> tuple[pd.Series, sparse.csr_matrix]:
-    """Return the patient of each slide that has both regions, and a matrix that pools each one's two regions."""
-    labels, patients = obs_groups(data, groupby, mod=mod), obs_groups(data, patient_key, mod=mod)
-    for region in regions:
-        require_known(region, list(labels.cat.categories), f"region in obs[{groupby!r}]")
-    if regions[0] == regions[1]:
-        raise ValueError(f"Compare two different regions, not {preview(regions)}.")
-    spots = pd.DataFrame({"patient": patients, "slide": slides, "side": pd.Index(regions).get_indexer(labels)})
-    spots["side"] = spots["side"].where(spots["side"] >= 0)
-    paired = spots.groupby(["patient", "slide"], observed=True)["side"].transform("nunique") == 2
-    used = (paired & spots["side"].notna()).to_numpy()
-    if not used.any():
-        raise ValueError(f"No slide has both {regions[0]!r} and {regions[1]!r} in obs[{groupby!r}].")
-    grouped, codes = spots[used].groupby(["patient", "slide"], observed=True), np.full(len(spots), -1)
-    codes[used] = 2 * grouped.ngroup() + spots["side"][used]
-    return grouped.size().reset_index()["patient"].astype(str), indicator(codes, 2 * grouped.ngroups)
-
-
-def _patient_values(
-    decomposition: Decomposition, pairs: Pairs, patients: pd.Series, pools: sparse.csr_matrix
-) -> dict[str, pd.DataFrame]:
-    """Return tables of patients x (pairs and directions), each a mean over the patient's slides."""
-    spots, ligands, receptors, decoys = pair_counts(decomposition, pairs)
-    counts, reads = spots.pooled(pools)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        profiles = 1e6 * counts / reads[:, None, :]
-    sent, received = (complex_expression(profiles, side) for side in (ligands, receptors))
-    # A few abundant genes that rise in one region lower every other gene's CPM there.
-    typical = typical_change(counts, reads, decoys)
-    changes = [region_changes(counts, reads, side) - typical for side in (ligands, receptors)]
-    rc, magnitude = relative_crosstalk(sent, received)[0], np.sqrt(sent[..., :, None] * received[..., None, :])
-    values = {
-        "log2fc": changes[0][..., :, None] + changes[1][..., None, :],
-        "rc": rc[::2],
-        "rc_reference": rc[1::2],
-        "magnitude": magnitude[::2],
-        "magnitude_reference": magnitude[1::2],
-    }
-    return {
-        name: pd.DataFrame(v.reshape(len(v), -1)).groupby(patients, sort=False).mean() for name, v in values.items()
-    }

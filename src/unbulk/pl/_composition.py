@@ -9,8 +9,8 @@ from unbulk._core.arguments import require_level
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality
 from unbulk._core.results import read_result
-from unbulk.pl._forest import forest, group_colors, versus
-from unbulk.pl._style import literal
+from unbulk.pl._forest import forest, versus
+from unbulk.pl._style import group_colors, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,5 +52,10 @@ def composition(
     params = read_result(modality(data, mod), key, "composition", made_by="`tl.composition`")[1]["params"]
     quantity = f"the ratio to {literal(params.get('relative_to') or 'the rest')}"
     return forest(
-        table, group_colors(data, params, mod), fdr, quantity, f"Composition, {versus(table, params['reference'])}", ax
+        table,
+        group_colors(data, params["groupby"], mod),
+        fdr,
+        quantity,
+        f"Composition, {versus(table, params['reference'])}",
+        ax,
     )

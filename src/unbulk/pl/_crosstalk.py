@@ -44,7 +44,7 @@ def crosstalk(
     pairs: PairSource = None,
     n_top: int = 20,
     min_reliability: float = 0.0,
-    key: str = "crosstalk",
+    key: str | None = None,
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -71,7 +71,7 @@ def crosstalk(
     min_reliability
         Leave out PRISM scores whose ligand or receptor is less reliable than this.
     key
-        The result's key.
+        The result's key, if there are several.
     {mod}
     {ax}
 
@@ -128,7 +128,7 @@ def pair(
     receptor: str,
     *,
     group: str | None = None,
-    key: str = "crosstalk",
+    key: str | None = None,
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -146,7 +146,7 @@ def pair(
     group
         The group to show. By default, the median across groups.
     key
-        The result's key.
+        The result's key, if there are several.
     {mod}
     {ax}
 
@@ -218,7 +218,9 @@ def draw_differences(
     return ax
 
 
-def _one_group(data: Data, group: str | None, pairs: PairSource, key: str, mod: str | None) -> tuple[pd.DataFrame, str]:
+def _one_group(
+    data: Data, group: str | None, pairs: PairSource, key: str | None, mod: str | None
+) -> tuple[pd.DataFrame, str]:
     """Return a group's scores, or else the median across several groups, with a title."""
     groups = list(read_crosstalk(data, key, mod)["groups"]["group"])
     if group is None and len(groups) > 1:

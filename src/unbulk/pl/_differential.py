@@ -11,10 +11,11 @@ from unbulk import get
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview
+from unbulk._core.results import read_result
 from unbulk.get._differential import CHANGED, UNCLEAR
-from unbulk.pl._forest import forest, group_colors, versus
+from unbulk.pl._forest import forest, versus
 from unbulk.pl._genes import find_genes, stack_labels
-from unbulk.pl._style import axes, legend, literal
+from unbulk.pl._style import axes, group_colors, legend, literal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +33,7 @@ def differential(
     *,
     gene: str | None = None,
     group: str | None = None,
-    key: str = "differential",
+    key: str | None = None,
     fdr: float = 0.05,
     n_top: int = 8,
     mod: str | None = None,
@@ -51,7 +52,7 @@ def differential(
     group
         The group whose comparison to draw. Needed where there are several, except with `gene`.
     key
-        The test's `key_added`.
+        The test's `key_added`, if there are several.
     fdr
         The threshold for calling a change.
     n_top
@@ -73,14 +74,15 @@ def differential(
     """
     table = get.differential(data, key=key, part=part, group=group, fdr=fdr, mod=mod)
     adata = modality(data, mod)
-    params = adata.uns[key]["params"]
+    params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
     comparison = versus(table, params["reference"])
     if gene is not None:
         (position,) = find_genes(read_decomposition(adata, params["key"]), str(gene)).values()
         rows = table[table["gene"] == adata.var_names[position]].dropna(subset="padj")
         if rows.empty:
             raise ValueError(f"{gene!r} was not tested: it is too rarely expressed, or the decomposition lacks it.")
-        return forest(rows, group_colors(data, params, mod), fdr, "expression in the type", f"{gene}, {comparison}", ax)
+        colors = group_colors(data, params["groupby"], mod)
+        return forest(rows, colors, fdr, "expression in the type", f"{gene}, {comparison}", ax)
     if table["group"].nunique() > 1:
         raise ValueError(f"Say which comparison to draw: pass `group=` as one of {preview(table['group'].unique())}.")
     if part is None:

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from unbulk._core.inputs import obs_groups
-from unbulk._core.obs import obs_table
 from unbulk.pl._style import axes, label_colors, legend, literal
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from matplotlib.axes import Axes
-
-    from unbulk._core.inputs import Data
-
-
-def group_colors(data: Data, params: Mapping[str, Any], mod: str | None) -> dict[str, str]:
-    """Colour a test's groups as the other plots do, where the column is still there."""
-    has_column = params["groupby"] in obs_table(data, mod)
-    return label_colors(obs_groups(data, params["groupby"], mod=mod).cat.categories if has_column else ())
 
 
 def forest(

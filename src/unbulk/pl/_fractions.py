@@ -15,7 +15,7 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice, require_known
 from unbulk.pl._marks import label_columns
-from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal, part_colors
+from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -97,12 +97,12 @@ def fractions(
         legend(ax, {part: colors[part] for part in reversed(parts)})
     else:
         ax = axes(ax, float(np.clip(2.5 + len(parts) * (0.2 + 0.2 * len(groups)), 4.5, 16)), 3.8)
-        group_colors = None if groupby is None else colors_of(groups)
-        _boxes(ax, groups, parts, colors, group_colors)
+        box_colors = None if groupby is None else colors_of(data, groupby, mod, groups)
+        _boxes(ax, groups, parts, colors, box_colors)
         if patients is not None:
             _join_patients(ax, groups, patients)
-        if group_colors is not None:
-            legend(ax, group_colors, groupby)
+        if box_colors is not None:
+            legend(ax, box_colors, groupby)
     ax.set_ylabel(SHARE_LABELS[of])
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax
@@ -119,9 +119,10 @@ def by_group(table: pd.DataFrame, groups: pd.Series) -> dict[str, pd.DataFrame]:
     return tables | ({_MISSING: table[groups.isna().to_numpy()]} if groups.isna().any() else {})
 
 
-def colors_of(groups: Mapping[str, pd.DataFrame]) -> dict[str, str]:
+def colors_of(data: Data, groupby: str | None, mod: str | None, groups: Mapping[str, pd.DataFrame]) -> dict[str, str]:
     """Colour the groups of `by_group`, with grey for the samples in none."""
-    return {label: NEUTRAL_COLOR if label == _MISSING else color for label, color in label_colors(groups).items()}
+    colors = group_colors(data, groupby, mod, labels=[label for label in groups if label != _MISSING])
+    return {label: colors.get(label, NEUTRAL_COLOR) for label in groups}
 
 
 def _bars(ax: Axes, groups: Mapping[str, pd.DataFrame], colors: Mapping[str, str], *, sort: bool) -> None:
@@ -156,7 +157,7 @@ def _boxes(
     groups: Mapping[str, pd.DataFrame],
     parts: Sequence[str],
     colors: Mapping[str, str],
-    group_colors: Mapping[str, str] | None,
+    box_colors: Mapping[str, str] | None,
 ) -> None:
     width, has_dots = 0.8 / len(groups), max(map(len, groups.values())) <= _MOST_DOTS
     for index, (label, table) in enumerate(groups.items()):
@@ -175,7 +176,7 @@ def _boxes(
             flierprops={"marker": ".", "markersize": 3, "markeredgewidth": 0, "markerfacecolor": NEUTRAL_COLOR},
         )
         for box, part in zip(drawn["boxes"], parts, strict=True):
-            box.set(facecolor=colors[part] if group_colors is None else group_colors[label], linewidth=0.6)
+            box.set(facecolor=colors[part] if box_colors is None else box_colors[label], linewidth=0.6)
         if has_dots:
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, (len(values), 1)) * width
             ax.scatter(positions + jitter, values, s=4, color="black", alpha=0.45, linewidths=0, zorder=3)

@@ -13,7 +13,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice
 from unbulk.pl._genes import stack_labels
 from unbulk.pl._marks import dot_size, label_columns
-from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, label_colors, literal
+from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, group_colors, literal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +80,7 @@ def misfit(
     if groupby is None:
         ax = _ranked(values.sort_values(), n_top, ax)
     else:
-        ax = _grouped(values, obs_groups(data, groupby, mod=mod)[values.index], ax)
+        ax = _grouped(values, obs_groups(data, groupby, mod=mod)[values.index], group_colors(data, groupby, mod), ax)
         ax.set_xlabel(literal(groupby))
     ax.set_ylabel("Typical error of a gene" if decomposition.params.get("spots") else "Share of reads unexplained")
     ax.set_ylim(bottom=0)
@@ -97,8 +97,7 @@ def _ranked(values: pd.Series, n_top: int, ax: Axes | None) -> Axes:
     return ax
 
 
-def _grouped(values: pd.Series, groups: pd.Series, ax: Axes | None) -> Axes:
-    colors = label_colors(groups.cat.categories)
+def _grouped(values: pd.Series, groups: pd.Series, colors: dict[str, str], ax: Axes | None) -> Axes:
     ax = axes(ax, float(np.clip(2.5 + 0.45 * len(colors), 4, 16)))
     for position, (group, color) in enumerate(colors.items()):
         own = values[groups == group]

@@ -16,7 +16,7 @@ from unbulk._purity.dna import VAF_EDGES, VAF_STATES
 from unbulk._purity.joint import SURFACE_STEP
 from unbulk._purity.joint_priors import PLOIDIES, PURITIES, mixed_copies
 from unbulk.pl._marks import dot_size, draw_correlations, label_columns
-from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, label_colors, legend, literal
+from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, group_colors, label_colors, legend, literal
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -63,8 +63,9 @@ def purity(
         for label, values in purity_table(adata, key, "record")["purity"].groupby(groups, observed=True)
     }
     ax = axes(ax, width=max(3.5, 1.5 + 0.4 * len(by_group)))
+    colors = group_colors(data, groupby, mod, labels=by_group)
     size = dot_size(4 * max(map(len, by_group.values()), default=0))
-    for place, (values, color) in enumerate(zip(by_group.values(), label_colors(by_group).values(), strict=True)):
+    for place, (values, color) in enumerate(zip(by_group.values(), colors.values(), strict=True)):
         if len(values):
             offsets = 0.8 * ((np.arange(len(values)) + 0.5) / len(values) - 0.5)
             ax.scatter(place + offsets, values, s=size, color=color, linewidths=0)

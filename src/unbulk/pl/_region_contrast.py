@@ -8,10 +8,11 @@ import pandas as pd
 
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
-from unbulk.get._spatial import direction_name
-from unbulk.get._spatial_crosstalk import PAIR, region_contrasts
+from unbulk._spatial.adapter.crosstalk import PAIR
+from unbulk._spatial.adapter.maps import direction_name
+from unbulk.get._spatial_crosstalk import region_contrasts
 from unbulk.pl._spatial import MOST_NAMED
-from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal
+from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ def region_contrast(
     score: Literal["rc", "magnitude"] = "magnitude",
     groupby: str = "regions",
     patient_key: str = "patient",
-    key: str = "spatial_crosstalk",
+    key: str | None = None,
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -47,7 +48,7 @@ def region_contrast(
     score
         The RC score, or the `magnitude`: the root of ligand x receptor, each in CPM of its part.
     key
-        The result's key.
+        The result's key, if there are several.
     {mod}
     {ax}
 
@@ -70,7 +71,7 @@ def region_contrast(
     table = table[(table[["source", "target"]] == list(direction)).all(axis=1)].set_index("patient")
 
     ax = axes(ax, 4.0)
-    named = label_colors(table.index) if len(table) <= MOST_NAMED else {}
+    named = group_colors(data, patient_key, mod, labels=table.index) if len(table) <= MOST_NAMED else {}
     for patient, values in table[[f"{score}_reference", score]].iterrows():
         ax.plot([0, 1], values, "o-", color=named.get(str(patient), NEUTRAL_COLOR), linewidth=1)
     ax.set_xticks([0, 1], [literal(reference), literal(group)])

@@ -20,7 +20,7 @@ from unbulk._core.results import read_result
 from unbulk._gene_sets.adapter import read_subtypes
 from unbulk._stats.signals import BULK, MIN_RELIABILITY
 from unbulk.pl._fractions import cancer_first
-from unbulk.pl._style import DIVERGING, NEUTRAL_COLOR, axes, label_colors, legend, literal, part_colors
+from unbulk.pl._style import DIVERGING, NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -110,7 +110,7 @@ def signatures(
             veil = {"facecolor": (1, 1, 1, 0.6), "edgecolor": NEUTRAL_COLOR}
             ax.add_patch(Rectangle((left, row), _PANEL_WIDTH, 1, hatch="///", linewidth=0, **veil))  # type: ignore[arg-type]
     if groups is not None:
-        _mark_groups(ax, groups.iloc[order], len(shown))
+        _mark_groups(ax, groups.iloc[order], group_colors(data, groupby, mod), len(shown))
     ax.set(xlim=(0, len(shown) - 1 + _PANEL_WIDTH), ylim=(len(sets), -0.7 * (groups is not None)))
     ax.set_xticks(np.arange(len(shown)) + _PANEL_WIDTH / 2, [literal(fill(part, 16)) for part in shown])
     ax.set_yticks(np.arange(len(sets)) + 0.5, map(literal, sets), fontsize="small")
@@ -172,9 +172,8 @@ def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: 
     return ax
 
 
-def _mark_groups(ax: Axes, groups: pd.Series, n_panels: int) -> None:
+def _mark_groups(ax: Axes, groups: pd.Series, colors: dict[str, str], n_panels: int) -> None:
     """Draw a strip of the sorted samples' groups over each panel."""
-    colors = label_colors(groups.cat.categories)
     for group, color in colors.items():
         members = np.flatnonzero(groups == group)
         start, width = np.array([members[0], len(members)]) * _PANEL_WIDTH / len(groups)

@@ -15,9 +15,9 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_known
 from unbulk._core.results import read_result, result_keys, slot_name
-from unbulk._spatial.adapter import COORDINATES, ONE_SLIDE, read_slides
-from unbulk.get._spatial import LIBRARY, TOTAL, direction_name, on_tissue, spot_values
-from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, SEQUENTIAL, axes, label_colors, legend, literal
+from unbulk._spatial.adapter.maps import LIBRARY, TOTAL, direction_name, on_tissue, spot_values
+from unbulk._spatial.adapter.tissue import COORDINATES, ONE_SLIDE, read_slides
+from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, SEQUENTIAL, axes, group_colors, legend, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,7 +98,7 @@ def spatial(
     colors = {}
     if isinstance(values.dtype, pd.CategoricalDtype):
         spots.obs[_VALUE] = spots.obs[_VALUE].cat.set_categories(values.cat.categories)
-        colors = label_colors(values.cat.categories, malignant="core")
+        colors = group_colors(data, color, mod, malignant="core")
     width, height = np.nanmax(spots.obsm[COORDINATES], axis=0) - np.nanmin(spots.obsm[COORDINATES], axis=0) + 1e-9
     tissue_width = float(np.clip(4.2 * width / height, 3.5, 6.5))
     key_width = (0.8 + 0.07 * max(map(len, colors), default=7)) * (1 + len(colors) // 17)
@@ -142,7 +142,7 @@ def edge_profile(
     groupby: str | None = None,
     n_bins: int = 15,
     key: str | None = None,
-    regions_key: str = "regions",
+    regions_key: str | None = None,
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -164,7 +164,7 @@ def edge_profile(
     key
         The decomposition, if there are several; with `pair`, it may be the key of the spatial crosstalk.
     regions_key
-        The key of :func:`unbulk.tl.regions`.
+        The key of :func:`unbulk.tl.regions`, if there are several.
     {mod}
     {ax}
 
@@ -176,19 +176,19 @@ def edge_profile(
     >>> ub.tl.regions(spots)
     >>> ax = ub.pl.edge_profile(spots, pair=("HGF", "MET"), groupby="patient")
     """
-    regions = read_result(modality(data, mod), regions_key, "regions", made_by="`tl.regions`")[1]
+    regions_key, regions = read_result(modality(data, mod), regions_key, "regions", made_by="`tl.regions`")
     distance = obs_column(data, slot_name(regions_key, "distance"), mod=mod)
     if distance.isna().all():
         raise ValueError("No slide has an edge. Run `tl.regions` with another `threshold`.")
     values, title = _values(data, part, gene, pair, direction, score, None, key, mod)
-    groups = read_slides(data, groupby or regions["params"].get("library_key"), mod)[1]
+    groupby, groups = read_slides(data, groupby or regions["params"].get("library_key"), mod)
     # Bins of equal numbers of spots, since most spots lie near the edge and a few far from it.
     bins = pd.qcut(distance, n_bins, labels=False, duplicates="drop")
     means = values.groupby([bins, groups], observed=True).mean().unstack()
     centres = distance.groupby(bins).mean()[means.index]
 
     ax = axes(ax)
-    named = label_colors(means.columns) if 1 < means.shape[1] <= MOST_NAMED else {}
+    named = group_colors(data, groupby, mod, labels=means.columns) if 1 < means.shape[1] <= MOST_NAMED else {}
     for name, line in means.items():
         ax.plot(centres, line, color=named.get(str(name), NEUTRAL_COLOR), linewidth=1, alpha=0.8)
     # Where few slides reach, their mean would follow which slides these are, and not the distance.

@@ -9,6 +9,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Patch
 
 from unbulk._core.decomposition import NORMAL
+from unbulk._core.inputs import obs_groups, obs_holders
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
 
 MALIGNANT_COLOR = "#D55E00"
 NEUTRAL_COLOR = "#8C8C8C"
@@ -35,6 +37,30 @@ def label_colors(labels: Iterable[str], *, malignant: str | None = None) -> dict
         red, green, blue = (value + amount * (towards - value) for value in to_rgb(_HUES[hue]))
         colors[label] = to_hex((red, green, blue))
     return {label: colors.get(label, MALIGNANT_COLOR) for label in labels}
+
+
+def group_colors(
+    data: Data,
+    groupby: str | None,
+    mod: str | None,
+    *,
+    labels: Iterable[str] | None = None,
+    malignant: str | None = None,
+) -> dict[str, str]:
+    """Colour an `obs` column's groups, or just `labels`, as scanpy would with ``uns["{groupby}_colors"]``."""
+    colors, holders = {}, obs_holders(data, mod)
+    if groupby is not None and groupby in holders:
+        colors = label_colors(obs_groups(data, groupby, mod=mod).cat.categories, malignant=malignant)
+        categories = holders[groupby].obs[groupby].astype("category").cat.categories
+        for holder in (data, holders[groupby]):
+            chosen = getattr(holder, "uns", {}).get(f"{groupby}_colors", ())
+            if len(chosen) >= len(categories):
+                by_label = dict(zip(map(str, categories), map(to_hex, chosen), strict=False))
+                colors = {label: by_label[label] for label in colors}
+    if labels is None:
+        return colors
+    labels = [str(label) for label in labels]
+    return {label: colors[label] for label in labels} if set(labels) <= set(colors) else label_colors(labels)
 
 
 def part_colors(decomposition: Decomposition) -> dict[str, str]:

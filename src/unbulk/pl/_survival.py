@@ -15,7 +15,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_known
 from unbulk._core.results import read_result
 from unbulk._stats.signals import BULK
-from unbulk.pl._style import MALIGNANT_COLOR, axes, label_colors, literal
+from unbulk.pl._style import MALIGNANT_COLOR, axes, group_colors, literal
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -77,7 +77,8 @@ def survival(
     results = results[results["feature"] == patients["feature"].iloc[0]].set_index("part", drop=False)
     shown = _panels(results[results["part"].isin(patients["part"])], part)
     groups = [str(group) for group in patients["group"].astype("category").cat.categories]
-    colors = label_colors(groups) | ({"high": MALIGNANT_COLOR} if groups == ["low", "high"] else {})
+    colors = group_colors(data, feature, mod, labels=groups)
+    colors |= {"high": MALIGNANT_COLOR} if groups == ["low", "high"] else {}
 
     ax = axes(ax, 0.4 + 4.2 * len(shown), 3.7 + 0.16 * len(groups))
     panels = [ax]

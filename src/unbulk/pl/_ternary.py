@@ -88,7 +88,7 @@ def ternary(
     if patients is not None:
         paths = [table.dropna().to_numpy() for _, table in points.groupby(patients, observed=True)]
         ax.add_collection(LineCollection(paths, colors=NEUTRAL_COLOR, linewidths=0.5, alpha=0.6, zorder=2))
-    colors, size = colors_of(groups), dot_size(len(points))
+    colors, size = colors_of(data, groupby, mod, groups), dot_size(len(points))
     for label, table in groups.items():
         ax.scatter(table[0], table[1], s=size, color=colors[label], alpha=0.85, linewidths=0, zorder=3)
     if groupby is not None:

@@ -17,7 +17,7 @@ from unbulk.get._tumeric import specific_genes as specific_table
 from unbulk.pl._crosstalk import draw_differences
 from unbulk.pl._genes import find_genes, stack_labels, unit_label
 from unbulk.pl._marks import dot_size
-from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal, part_colors
+from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -84,7 +84,7 @@ def purity_fit(
         shown(np.array([fit.gene_table(name, label).iloc[row] for name in ("mean", "lower", "upper")]))
         for label in groups
     ]
-    colors, by_group_colors = part_colors(fit), label_colors(fit.groups)
+    colors, by_group_colors = part_colors(fit), group_colors(data, fit.params.get("groupby"), mod, labels=fit.groups)
     ax = axes(ax, width=5.6 + 1.6 * ((len(groups) - 1) // 16))
     for place, (label, (mean, lower, upper)) in enumerate(zip(groups, ends, strict=True)):
         own = ~np.isnan(x)
@@ -257,7 +257,7 @@ def contrast(
     require_level(fdr, "fdr")
     versus = literal(f"{group} against {', '.join(map(str, np.atleast_1d(np.array(reference, dtype=object))))}")
     if of == "crosstalk":
-        table = crosstalk_contrasts(data, group, reference, key=key or "crosstalk", mod=mod)
+        table = crosstalk_contrasts(data, group, reference, key=key, mod=mod)
         return draw_differences(table, source, target, n_top, fdr, versus, ax)
     fit = read_tumeric(data, key, mod)
     require_known(part, fit.parts, "part")

@@ -10,10 +10,10 @@ import pandas as pd
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import preview, require_known, working_copy
-from unbulk._core.log import logger
+from unbulk._core.log import warn
 from unbulk._core.results import require_writable, write_result
-from unbulk._spatial.adapter import fitted_tissue
-from unbulk._spatial.regions import REGIONS, edge_distance, links_to_other_side, tumour_mask
+from unbulk._spatial.adapter.tissue import fitted_tissue
+from unbulk._spatial.regions import REGIONS, find_regions
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data
@@ -80,29 +80,18 @@ def regions(
         raise ValueError(f"`width` counts rings of spots, and must be at least 1, not {width}.")
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
-    require_writable(decomposition.adata, key_added)
+    require_writable(decomposition.adata, key_added, "regions")
     part = decomposition.malignant if part is None else str(part)
     if part is None:
         raise ValueError(f"The fit names no malignant type. Pass `part=` as one of {preview(decomposition.parts)}.")
     require_known(part, decomposition.parts, "part")
     tissue, graph = fitted_tissue(data, decomposition, library_key, mod)
-
     share = decomposition.fractions[part].to_numpy()
-    rows = np.flatnonzero(np.isfinite(share))
-    graph = graph[rows][:, rows]
-    inside = tumour_mask(share[rows], graph, threshold=threshold, min_size=min_size)
-    links = links_to_other_side(inside, graph)
-    codes, distance = np.full(len(share), -1), np.full(len(share), np.nan)
-    codes[rows] = np.where(links <= width, 1, np.where(inside, 0, 2))
-    if tissue.coordinates is None:
-        distance[rows] = np.where(np.isfinite(links), links - 0.5, np.nan)
-    else:
-        distance[rows] = edge_distance(inside, tissue.coordinates[rows], tissue.slides[rows])
-    distance[rows[inside]] *= -1
-
-    edgeless = np.delete(tissue.labels, tissue.slides[codes == 1])
-    if len(edgeless):
-        logger.warning("No edge on slides %s: their share of %r never crosses %g.", preview(edgeless), part, threshold)
+    codes, distance = find_regions(
+        share, graph, tissue.coordinates, tissue.slides, threshold=threshold, width=width, min_size=min_size
+    )
+    if len(edgeless := np.delete(tissue.labels, tissue.slides[codes == REGIONS.index("edge")])):
+        warn(f"No edge on slides {preview(edgeless)}: their share of {part!r} never crosses {threshold:g}.")
     params = {"key": decomposition.key, "part": part, "threshold": threshold, "width": width, "min_size": min_size}
     write_result(
         decomposition.adata,

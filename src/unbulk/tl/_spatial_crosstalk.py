@@ -4,21 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import working_copy
 from unbulk._core.results import require_writable, write_result
-from unbulk._crosstalk.pairs import resolve_pairs
-from unbulk._crosstalk.score import complex_expression, directions
-from unbulk._spatial.adapter import fitted_tissue
-from unbulk._spatial.counts import pair_counts
-from unbulk._spatial.graph import neighbourhoods
-from unbulk._spatial.local import mean_products, slide_statistics
-from unbulk._spatial.null import combine_slides
-from unbulk._stats.fdr import adjust
+from unbulk._spatial.adapter.crosstalk import KIND, local_crosstalk
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data
@@ -86,49 +76,9 @@ def spatial_crosstalk(
         raise ValueError(f"`rings` must be a whole number from 1 to {_MOST_RINGS}, not {rings!r}.")
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
-    adata, parts = decomposition.adata, decomposition.parts
-    require_writable(adata, key_added)
-    tissue, graph = fitted_tissue(data, decomposition, library_key, mod)
-    # A gene without a single count had no probe, as far as anyone can tell.
-    counted = decomposition.gene_table("mean").gt(0).any(axis=1).to_numpy()
-    found = resolve_pairs(pairs, adata.var, usable=decomposition.covered & counted)
-    spots, ligands, receptors, decoys = pair_counts(decomposition, found, n_jobs=n_jobs)
-
-    pools = neighbourhoods(graph, int(rings))[spots.reads.any(axis=1)]
-    products = mean_products(spots, pools, ligands, receptors, weighted=weighted, n_jobs=n_jobs).reshape(
-        len(found.table), -1
+    require_writable(decomposition.adata, key_added, KIND)
+    result = local_crosstalk(
+        data, decomposition, pairs, rings=int(rings), weighted=weighted, library_key=library_key, mod=mod, n_jobs=n_jobs
     )
-    around = neighbourhoods(graph, int(rings), centre=False)
-    statistics, skewness = slide_statistics(
-        spots, around, tissue.slides, ligands, receptors, decoys=decoys, n_jobs=n_jobs
-    )
-    zscore, pvalue = combine_slides(statistics, skewness)
-
-    tests = found.table.assign(
-        zscore=zscore, pvalue=pvalue, padj=adjust(pvalue), n_slides=np.isfinite(statistics).sum(axis=0), missing=""
-    )
-    senders, receivers = directions(len(parts), has_normal=False)
-    profiles, totals = 1e6 * spots.totals() / spots.reads.sum(axis=0), products.sum(axis=1, keepdims=True)
-    scores = {
-        "rc": products / np.where(totals > 0, totals, np.nan),
-        "magnitude": np.sqrt(products),
-        "ligand_means": complex_expression(profiles, ligands)[:, senders],
-        "receptor_means": complex_expression(profiles, receptors)[:, receivers],
-    }
-    result = {
-        "params": {
-            "key": decomposition.key,
-            "rings": int(rings),
-            "weighted": weighted,
-            "library_key": tissue.library_key,
-        },
-        "resource": found.resource,
-        "parts": parts,
-        "malignant": decomposition.malignant,
-        "slides": tissue.labels,
-        "pairs": pd.concat([tests, found.unmeasured.assign(n_slides=0)], ignore_index=True),
-        "scores": scores,
-        "slide_zscores": statistics.T,
-    }
-    write_result(adata, key_added, "spatial crosstalk", result)
+    write_result(decomposition.adata, key_added, KIND, result)
     return data if copy else None

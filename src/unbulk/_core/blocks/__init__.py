@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial, reduce
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from unbulk._core.blocks.layers import DenseLayers, SparseLayers
+from unbulk._core.blocks.memory import memory_bytes as memory_bytes
 from unbulk._core.log import logger
 
 if TYPE_CHECKING:
@@ -37,8 +38,6 @@ type Matrix = Any  # an ndarray, a scipy sparse matrix or array, a backed datase
 type Block = Any  # an ndarray or a CSR matrix
 type Arrays = tuple[np.ndarray, ...]
 
-_MEMORY_INFO = Path("/proc/meminfo")
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _BLOCK_VALUES = 1_000_000
 _FAN_IN = 8  # totals are added in runs of this many blocks, so that a cluster can add runs side by side
 _PROGRESS_DELAY = 2.0  # seconds before a bar appears
@@ -57,15 +56,6 @@ def is_sparse(matrix: Matrix) -> bool:
 def stored_entries(matrix: Matrix) -> int:
     """Count the stored values of a sparse matrix, in memory or backed."""
     return matrix.nnz if sparse.issparse(matrix) else matrix.group["data"].shape[0]
-
-
-def memory_bytes() -> float:
-    """Return the free memory on Linux and all memory elsewhere, or the container's limit where that is less."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
-    if _MEMORY_INFO.exists():
-        physical = 1024 * int(_MEMORY_INFO.read_text().partition("MemAvailable:")[2].split()[0])
-    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else "max"
-    return physical if limit == "max" else min(physical, int(limit))
 
 
 def dense(block: Block, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -94,7 +84,7 @@ def map_items[T, R](
 ) -> Iterator[R]:
     """Yield the function's value for each item in order, computed on `n_jobs` threads (all cores by default)."""
     n_threads = _thread_count(n_jobs)
-    bar = tqdm(total=len(items), unit="block", **_bar_options(progress))
+    bar = tqdm(total=len(items), unit="block", **_bar_options(progress, len(items)))
     pending: deque[Future[R]] = deque()
     with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool, bar:
         for index in range(len(items)):
@@ -115,7 +105,7 @@ def stack_blocks(
 ) -> Arrays:
     """Stack a block function's arrays, which have a row for each row of the block."""
     if is_lazy(matrix):
-        with _lazy_run(progress):
+        with _lazy_run(progress, len(_spans(matrix, rows))):
             results = _tasks(function, matrix, per_row, rows).gather(n_jobs and _thread_count(n_jobs))
     else:
         results = list(_threaded(function, matrix, per_row, rows, n_jobs, progress))
@@ -132,7 +122,7 @@ def sum_blocks(
 ) -> Arrays:
     """Add up a block function's arrays over all blocks. A list among them is joined, in the blocks' order."""
     if is_lazy(matrix):
-        with _lazy_run(progress):
+        with _lazy_run(progress, len(_spans(matrix, rows))):
             return _tasks(function, matrix, per_row, rows).reduce(_add, _FAN_IN, n_jobs and _thread_count(n_jobs))
     return _total(_threaded(function, matrix, per_row, rows, n_jobs, progress), len(_spans(matrix, rows)))
 
@@ -191,10 +181,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _bar_options(progress: str | None) -> dict[str, Any]:
-    """Show a bar only where the log is shown. Passing ``disable=False`` would override TQDM_DISABLE."""
-    shown = progress is not None and logger.isEnabledFor(logging.INFO)
+def _bar_options(progress: str | None, n_blocks: int) -> dict[str, Any]:
+    """Show a bar only where it can move and someone can watch. ``disable=False`` would override TQDM_DISABLE."""
+    shown = progress is not None and n_blocks > 1 and logger.isEnabledFor(logging.INFO) and _is_watched()
     return {"desc": progress, "delay": _PROGRESS_DELAY} if shown else {"disable": True}
+
+
+def _is_watched() -> bool:
+    """Tell a terminal or a notebook from a log file."""
+    in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _thread_count(n_jobs: int | None) -> int:
@@ -250,11 +246,11 @@ def _tasks(function: Callable[..., Any], matrix: Matrix, per_row: Sequence[Any],
 
 
 @contextmanager
-def _lazy_run(progress: str | None) -> Iterator[None]:
+def _lazy_run(progress: str | None, n_blocks: int) -> Iterator[None]:
     """Give Dask's local schedulers one BLAS thread a task, and a bar. A cluster has its own settings and dashboard."""
     from tqdm.dask import TqdmCallback
 
-    with _blas().limit(limits=1), TqdmCallback(**_bar_options(progress)):
+    with _blas().limit(limits=1), TqdmCallback(**_bar_options(progress, n_blocks)):
         yield
 
 

@@ -1,4 +1,4 @@
-"""The Dask side of `_blocks`: one task a block, built as plain graphs so that their cost is linear in the blocks."""
+"""The block runner on Dask: one task a block, built as plain graphs so that their cost is linear in the blocks."""
 
 from __future__ import annotations
 

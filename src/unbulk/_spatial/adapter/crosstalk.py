@@ -1,0 +1,190 @@
+"""Score crosstalk in the spots' neighbourhoods, and compare it between regions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from unbulk._core.decomposition import read_decomposition
+from unbulk._core.indicator import indicator
+from unbulk._core.inputs import modality, obs_groups, preview, require_known
+from unbulk._core.results import read_result
+from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
+from unbulk._crosstalk.score import complex_expression, directions, relative_crosstalk
+from unbulk._spatial.adapter.counts import pair_counts
+from unbulk._spatial.adapter.tissue import fitted_tissue, read_slides
+from unbulk._spatial.graph import neighbourhoods
+from unbulk._spatial.local import mean_products, patient_test, region_changes, slide_statistics, typical_change
+from unbulk._spatial.null import combine_slides
+from unbulk._stats.fdr import adjust
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from scipy import sparse
+
+    from unbulk._core.decomposition import Decomposition
+    from unbulk._core.inputs import Data
+    from unbulk._crosstalk.pairs import Pairs, PairSource
+
+KIND = "spatial crosstalk"
+PAIR = ["ligand", "receptor"]
+_LEAST_PATIENTS = 3
+
+
+def local_crosstalk(
+    data: Data,
+    decomposition: Decomposition,
+    pairs: PairSource,
+    *,
+    rings: int,
+    weighted: bool,
+    library_key: str | None,
+    mod: str | None,
+    n_jobs: int | None,
+) -> dict[str, Any]:
+    """Return what `tl.spatial_crosstalk` stores."""
+    adata, parts = decomposition.adata, decomposition.parts
+    tissue, graph = fitted_tissue(data, decomposition, library_key, mod)
+    # A gene without a single count had no probe, as far as anyone can tell.
+    counted = decomposition.gene_table("mean").gt(0).any(axis=1).to_numpy()
+    found = resolve_pairs(pairs, adata.var, usable=decomposition.covered & counted)
+    spots, ligands, receptors, decoys = pair_counts(decomposition, found, n_jobs=n_jobs)
+
+    pools = neighbourhoods(graph, rings)[spots.reads.any(axis=1)]
+    products = mean_products(spots, pools, ligands, receptors, weighted=weighted, n_jobs=n_jobs).reshape(
+        len(found.table), -1
+    )
+    around = neighbourhoods(graph, rings, centre=False)
+    statistics, skewness = slide_statistics(
+        spots, around, tissue.slides, ligands, receptors, decoys=decoys, n_jobs=n_jobs
+    )
+    zscore, pvalue = combine_slides(statistics, skewness)
+
+    tests = found.table.assign(
+        zscore=zscore, pvalue=pvalue, padj=adjust(pvalue), n_slides=np.isfinite(statistics).sum(axis=0), missing=""
+    )
+    senders, receivers = directions(len(parts), has_normal=False)
+    profiles, totals = 1e6 * spots.totals() / spots.reads.sum(axis=0), products.sum(axis=1, keepdims=True)
+    scores = {
+        "rc": products / np.where(totals > 0, totals, np.nan),
+        "magnitude": np.sqrt(products),
+        "ligand_means": complex_expression(profiles, ligands)[:, senders],
+        "receptor_means": complex_expression(profiles, receptors)[:, receivers],
+    }
+    return {
+        "params": {
+            "key": decomposition.key,
+            "rings": rings,
+            "weighted": weighted,
+            "library_key": tissue.library_key,
+        },
+        "resource": found.resource,
+        "parts": parts,
+        "malignant": decomposition.malignant,
+        "slides": tissue.labels,
+        "pairs": pd.concat([tests, found.unmeasured.assign(n_slides=0)], ignore_index=True),
+        "scores": scores,
+        "slide_zscores": statistics.T,
+    }
+
+
+def compare_regions(
+    data: Data,
+    result: Mapping[str, Any],
+    regions: tuple[str, str],
+    *,
+    groupby: str,
+    patient_key: str,
+    pairs: PairSource,
+    level: float,
+    by_patient: bool,
+    mod: str | None,
+) -> pd.DataFrame:
+    """Return the table that `get.region_contrasts` describes."""
+    decomposition = read_decomposition(data, result["params"]["key"], mod=mod)
+    slides = read_slides(data, result["params"].get("library_key"), mod)[1]
+    units, pools = _paired_regions(data, slides, groupby, patient_key, regions, mod)
+    if not by_patient and units.nunique() < _LEAST_PATIENTS:
+        raise ValueError(
+            f"A test needs {_LEAST_PATIENTS} patients with both {regions[0]!r} and {regions[1]!r} on a slide, but "
+            f"there are {units.nunique()}. Spots are not replicates. `by_patient=True` gives the values without a test."
+        )
+    asked = result["pairs"][PAIR] if pairs is None else read_pairs(pairs)
+    found = resolve_pairs(asked, decomposition.adata.var, usable=decomposition.covered, report=False)
+    values = _patient_values(decomposition, found, units, pools)
+    rows = direction_rows(pd.concat([found.table, found.unmeasured[PAIR]]), decomposition.parts)
+
+    def filled(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        return rows.join(pd.DataFrame(columns))
+
+    if by_patient:
+        tables = [
+            filled({name: table.loc[patient].to_numpy() for name, table in values.items()}).assign(patient=patient)
+            for patient in values["log2fc"].index
+        ]
+        return pd.concat(tables, ignore_index=True)[[*PAIR, "source", "target", "patient", *values]]
+    test = patient_test(values["log2fc"].to_numpy(), level, _LEAST_PATIENTS)
+    means = {name: values[name].mean().to_numpy() for name in ("rc", "rc_reference")}
+    table = (
+        filled(test | {"padj": adjust(test["pvalue"])} | means).fillna({"n_patients": 0}).astype({"n_patients": int})
+    )
+    return table.sort_values("pvalue", kind="stable", ignore_index=True)
+
+
+def read_spatial_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
+    """Return the stored result."""
+    return read_result(modality(data, mod), key, KIND, made_by="`tl.spatial_crosstalk`")[1]
+
+
+def direction_rows(pairs: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
+    """Repeat each pair for every direction."""
+    senders, receivers = (np.array(parts, str)[side] for side in directions(len(parts), has_normal=False))
+    return pairs.merge(pd.DataFrame({"source": senders, "target": receivers}), how="cross")
+
+
+def _paired_regions(
+    data: Data, slides: pd.Series, groupby: str, patient_key: str, regions: tuple[str, str], mod: str | None
+) -> tuple[pd.Series, sparse.csr_matrix]:
+    """Return the patient of each slide that has both regions, and a matrix that pools each one's two regions."""
+    labels, patients = obs_groups(data, groupby, mod=mod), obs_groups(data, patient_key, mod=mod)
+    for region in regions:
+        require_known(region, list(labels.cat.categories), f"region in obs[{groupby!r}]")
+    if regions[0] == regions[1]:
+        raise ValueError(f"Compare two different regions, not {preview(regions)}.")
+    spots = pd.DataFrame({"patient": patients, "slide": slides, "side": pd.Index(regions).get_indexer(labels)})
+    spots["side"] = spots["side"].where(spots["side"] >= 0)
+    paired = spots.groupby(["patient", "slide"], observed=True)["side"].transform("nunique") == 2
+    used = (paired & spots["side"].notna()).to_numpy()
+    if not used.any():
+        raise ValueError(f"No slide has both {regions[0]!r} and {regions[1]!r} in obs[{groupby!r}].")
+    grouped, codes = spots[used].groupby(["patient", "slide"], observed=True), np.full(len(spots), -1)
+    codes[used] = 2 * grouped.ngroup() + spots["side"][used]
+    return grouped.size().reset_index()["patient"].astype(str), indicator(codes, 2 * grouped.ngroups)
+
+
+def _patient_values(
+    decomposition: Decomposition, pairs: Pairs, patients: pd.Series, pools: sparse.csr_matrix
+) -> dict[str, pd.DataFrame]:
+    """Return tables of patients x (pairs and directions), each a mean over the patient's slides."""
+    spots, ligands, receptors, decoys = pair_counts(decomposition, pairs)
+    counts, reads = spots.pooled(pools)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        profiles = 1e6 * counts / reads[:, None, :]
+    sent, received = (complex_expression(profiles, side) for side in (ligands, receptors))
+    # A few abundant genes that rise in one region lower every other gene's CPM there.
+    typical = typical_change(counts, reads, decoys)
+    changes = [region_changes(counts, reads, side) - typical for side in (ligands, receptors)]
+    rc, magnitude = relative_crosstalk(sent, received)[0], np.sqrt(sent[..., :, None] * received[..., None, :])
+    values = {
+        "log2fc": changes[0][..., :, None] + changes[1][..., None, :],
+        "rc": rc[::2],
+        "rc_reference": rc[1::2],
+        "magnitude": magnitude[::2],
+        "magnitude_reference": magnitude[1::2],
+    }
+    return {
+        name: pd.DataFrame(v.reshape(len(v), -1)).groupby(patients, sort=False).mean() for name, v in values.items()
+    }
