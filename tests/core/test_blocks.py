@@ -1,5 +1,7 @@
 import pickle
+import sys
 import threading
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -125,9 +127,22 @@ def test_an_error_stops_the_run_early():
     assert len(started) < 10
 
 
-@pytest.mark.parametrize(("level", "shown"), [("INFO", True), ("WARNING", False)])
-def test_progress_bars_follow_the_log(level, shown, monkeypatch, caplog, capsys):
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+@pytest.mark.parametrize(
+    ("level", "screen", "rows", "shown"),
+    [
+        ("INFO", "terminal", 2, True),
+        ("INFO", "notebook", 2, True),
+        ("INFO", "file", 2, False),
+        ("INFO", "terminal", 4, False),
+        ("WARNING", "terminal", 2, False),
+    ],
+)
+def test_progress_bars_appear_only_where_they_help(wrap, level, screen, rows, shown, monkeypatch, caplog, capsys):
     monkeypatch.setattr("unbulk._core.blocks._PROGRESS_DELAY", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: screen == "terminal")
+    if screen == "notebook":
+        monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=None)))
     with caplog.at_level(level, "unbulk"):
-        stack_blocks(lambda block: (block,), np.ones((4, 2)), progress="Counting")
+        stack_blocks(lambda block: (block,), wrap(np.ones((4, 2))), rows=rows, progress="Counting")
     assert ("Counting" in capsys.readouterr().err) == shown

@@ -7,6 +7,7 @@ import pytest
 
 from unbulk._core.arguments import as_names, require_level, require_n_top, require_share
 from unbulk._core.indicator import first_members, indicator
+from unbulk._core.inputs import obs_column
 from unbulk._core.obs import obs_table, sample_codes
 from unbulk.pl._marks import draw_correlations
 
@@ -49,6 +50,8 @@ def test_a_mudatas_columns_join_by_name(samples):
     data = md.MuData({"protein": samples[::-1].copy(), "rna": samples[:3, :0].copy()})
     data.obs["name"] = data.obs_names.str.upper()
     assert obs_table(data)["name"].tolist() == ["W", "X", "Y"]
+    data["protein"].obs["batch"] = [4, 3, 2, 1]
+    assert obs_table(data)["batch"].tolist() == obs_column(data, "batch").tolist() == [1, 2, 3]
     assert obs_table(samples) is not samples.obs
 
 

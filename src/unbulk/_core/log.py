@@ -15,3 +15,9 @@ logger.propagate = False
 def warn(message: str) -> None:
     """Raise a UserWarning at the user's own line, whatever the verbosity."""
     warnings.warn(message, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+
+
+def shows_progress() -> bool:
+    """Tell whether a progress bar is wanted: the log is on, and goes to a terminal or a notebook and not to a file."""
+    in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    return logger.isEnabledFor(logging.INFO) and (in_notebook or (sys.stderr is not None and sys.stderr.isatty()))

@@ -25,7 +25,7 @@ from tqdm.auto import tqdm
 
 from unbulk._core.blocks.layers import DenseLayers, SparseLayers
 from unbulk._core.blocks.memory import memory_bytes as memory_bytes
-from unbulk._core.log import logger
+from unbulk._core.log import shows_progress
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -183,14 +183,8 @@ def _blas() -> ThreadpoolController:
 
 def _bar_options(progress: str | None, n_blocks: int) -> dict[str, Any]:
     """Show a bar only where it can move and someone can watch. ``disable=False`` would override TQDM_DISABLE."""
-    shown = progress is not None and n_blocks > 1 and logger.isEnabledFor(logging.INFO) and _is_watched()
+    shown = progress is not None and n_blocks > 1 and shows_progress()
     return {"desc": progress, "delay": _PROGRESS_DELAY} if shown else {"disable": True}
-
-
-def _is_watched() -> bool:
-    """Tell a terminal or a notebook from a log file."""
-    in_notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _thread_count(n_jobs: int | None) -> int:
