@@ -59,7 +59,7 @@ def analysed(genomes):
         (prism, "enrichment", [sets], {"min_genes": 3, "min_reliability": 0, "n_permutations": 20}),
         (prism, "signatures", [sets], {"parts": "Cancer"}),
         (prism, "subtypes", [], {}),
-        (prism, "survival", ["os_time", "os_event"], {"features": "signatures"}),
+        (prism, "survival", ["os_time", "os_event"], {"features": "my_signatures"}),
         (dna, "purity", [], {"segments": genomes[1], "snvs": genomes[2], "methods": ["joint", "purbayes"]}),
         (tumeric, "tumeric", ["dna_purity"], {"groupby": "subtype", "n_bootstraps": 20}),
         (tumeric, "crosstalk", [], {"pairs": PAIRS, "n_bootstraps": 20}),

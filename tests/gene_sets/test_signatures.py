@@ -32,7 +32,8 @@ def test_a_parts_score_follows_its_activity_and_the_bulks_its_share(cohort, sets
 
 
 def test_an_absent_part_and_an_unmeasured_set_are_nan(cohort, sets):
-    ub.tl.signatures(cohort, sets | {"unknown": ["G1", "NOPE"]})
+    with pytest.warns(UserWarning, match="'unknown'"):
+        ub.tl.signatures(cohort, sets | {"unknown": ["G1", "NOPE"]})
     scores = ub.get.signatures(cohort, LYMPHOCYTES)
     assert scores.pop("unknown").isna().all()
     assert scores.isna().any(axis=1).tolist() == [True] * 3 + [False] * 117

@@ -15,7 +15,8 @@ def halves(tissue):
 
 
 def test_regions_and_distances_of_a_straight_edge(halves):
-    ub.tl.regions(halves, width=2)
+    with pytest.warns(UserWarning, match="No edge"):
+        ub.tl.regions(halves, width=2)
     x, first = halves.obsm["spatial"][:196, 0], halves.obs[:196]
     assert list(first["regions"]) == list(np.select([x < 250, x < 650], ["core", "edge"], "stroma"))
     np.testing.assert_allclose(first["regions_distance"], x - 450)
@@ -25,7 +26,8 @@ def test_regions_and_distances_of_a_straight_edge(halves):
 
 def test_specks_are_absorbed_and_unfitted_spots_have_no_region(halves):
     halves.obsm["prism_fractions"].iloc[[15, 150, 190], 0] = 0.1, 0.9, np.nan
-    ub.tl.regions(halves)
+    with pytest.warns(UserWarning, match="No edge"):
+        ub.tl.regions(halves)
     assert list(halves.obs["regions"].iloc[[15, 150]]) == ["core", "stroma"]
     assert list(np.flatnonzero(halves.obs["regions"].isna())) == [190]
 
@@ -35,7 +37,8 @@ def test_a_graph_alone_gives_distances_in_links(halves):
     with pytest.raises(ValueError, match="no positions"):
         ub.tl.regions(halves)
     halves.obsp["spatial_connectivities"] = graph_from_coordinates(coordinates, np.repeat([0, 1], 196))
-    ub.tl.regions(halves)
+    with pytest.warns(UserWarning, match="No edge"):
+        ub.tl.regions(halves)
     np.testing.assert_allclose(halves.obs["regions_distance"][:196], coordinates[:196, 0] / 100 - 4.5)
 
 

@@ -58,7 +58,8 @@ def test_an_unmeasured_gene_is_nan_not_zero(tissue, lab, planted):
         rows = rows_of(table, ("G1", "NO_PROBE"))
         assert len(rows) == 9
         assert rows[["rc", "pvalue"]].isna().all(axis=None)
-    assert np.isnan(ub.get.spatial_scatter(tissue, pair=("G1", "NO_PROBE")).X).all()
+    with pytest.warns(UserWarning, match="NO_PROBE"):
+        assert np.isnan(ub.get.spatial_scatter(tissue, pair=("G1", "NO_PROBE")).X).all()
 
     spots = tissue[tissue.obs["section"].isin(["S0", "S1"])].copy()
     first = (spots.obs["section"] == "S0").to_numpy()

@@ -7,9 +7,7 @@ depend on the number of threads or on Dask's chunks.
 
 from __future__ import annotations
 
-import logging
 import os
-import sys
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager

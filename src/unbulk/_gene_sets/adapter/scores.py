@@ -11,7 +11,7 @@ import pandas as pd
 
 from unbulk._core.arguments import require_share
 from unbulk._core.inputs import preview, require_known
-from unbulk._core.log import warn
+from unbulk._core.log import logger
 from unbulk._core.results import read_result, safe_names, slot_name, write_result
 from unbulk._gene_sets.locate import locate_sets
 from unbulk._stats.ranks import rank_anova
@@ -77,9 +77,10 @@ def score_sets(
         summaries.append(pd.DataFrame(columns | {"reliability": reliability} | _composition(signals, scores)))
     summary = pd.concat(summaries, ignore_index=True)
     if (weak := summary.loc[summary["reliability"] < MIN_RELIABILITY, "part"]).size:
-        warn(
-            f"In {preview(weak.unique())}, some sets' genes are mostly another part's, so those scores say little of "
-            "the part itself. See `reliability` in `get.signatures(..., summary=True)`."
+        logger.info(
+            "In %s, some sets' genes are mostly another part's, so those scores say little of the part itself. "
+            "See `reliability` in `get.signatures(..., summary=True)`.",
+            preview(weak.unique()),
         )
     params = {"key": signals.key, "min_genes": min_genes, "min_fraction": min_fraction, "exponent": exponent}
     return Scores(tables, summary, params)
