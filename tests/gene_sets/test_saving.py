@@ -7,7 +7,8 @@ import unbulk as ub
 
 @pytest.mark.filterwarnings("ignore:The inplace keyword", "ignore:This setting")  # from gseapy and mudata
 def test_every_table_survives_zarr_and_h5mu(cohort, sets, tmp_path):
-    ub.tl.enrichment(cohort, sets | {"tiny": ["G1"]}, n_permutations=10)
+    with pytest.warns(UserWarning, match="'tiny'"):
+        ub.tl.enrichment(cohort, sets | {"tiny": ["G1"]}, n_permutations=10)
     ub.tl.subtypes(cohort, sets)
     ub.tl.survival(cohort, "time", "event", features="subtypes")
     data = md.MuData({"rna": cohort})

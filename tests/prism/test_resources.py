@@ -42,6 +42,7 @@ def test_memory_grows_far_slower_than_the_cohort(simulated, frozen, monkeypatch)
 
 def test_threads_run_inside_a_notebooks_event_loop_and_show_progress(bulk, frozen, monkeypatch, capsys):
     monkeypatch.setattr(blocks, "_PROGRESS_DELAY", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setattr(os, "fork", lambda: pytest.fail("A fork can hang a notebook."), raising=False)
 
     async def cell():

@@ -12,10 +12,13 @@ from unbulk._core.blocks import map_items
 from unbulk._core.log import logger
 from unbulk._io.dna_columns import CHROMOSOME, Columns, read_files
 from unbulk._io.tables import read_table
-from unbulk._purity import aspcf
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from unbulk._io.dna_columns import Source
+
+type Segmenter = Callable[[pd.DataFrame], pd.DataFrame]
 
 _START = ("start", "locstart", "startpos", "startposition", "segstart")
 _END = ("end", "locend", "endpos", "endposition", "segend", "stop")
@@ -34,16 +37,16 @@ _COUNTS = {
 _VALUES = ("log2_ratio", "baf", "n_probes", "n_het", "covered_bases", "copy_number", "minor_copy_number")
 
 
-def tidy_segments(source: Source, *, sample: str | None = None) -> pd.DataFrame:
-    """Return the table that `pp.read_segments` describes."""
+def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = None) -> pd.DataFrame:
+    """Return the table that `pp.read_segments` describes. `segment` turns one sample's SNPs into segments."""
     if isinstance(source, pd.DataFrame):
-        return _tidy(Columns(source, "The table of segments"), sample)
-    return read_files(source, lambda path, name: _tidy(Columns(read_table(path), str(path)), sample or name))
+        return _tidy(Columns(source, "The table of segments"), sample, segment)
+    return read_files(source, lambda path, name: _tidy(Columns(read_table(path), str(path)), sample or name, segment))
 
 
-def _tidy(columns: Columns, sample: str | None) -> pd.DataFrame:
+def _tidy(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
     is_per_snp = columns.has(_POSITION) and not columns.has(_END)
-    table = _from_probes(columns, sample) if is_per_snp else _from_segments(columns, sample)
+    table = _from_probes(columns, sample, segment) if is_per_snp else _from_segments(columns, sample)
     return table.reindex(columns=["sample", "chromosome", "start", "end", *_VALUES]).reset_index(drop=True)
 
 
@@ -68,7 +71,7 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     return table
 
 
-def _from_probes(columns: Columns, sample: str | None) -> pd.DataFrame:
+def _from_probes(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
     columns.require({"the chromosome": CHROMOSOME, "`logr`": (*_LOG_RATIO, *_RATIO), "`baf`": _BAF})
     probes = columns.located(sample, position=_POSITION)
     probes["log2_ratio"], probes["baf"] = _log_ratios(columns), _frequencies(columns, _BAF)
@@ -85,16 +88,7 @@ def _from_probes(columns: Columns, sample: str | None) -> pd.DataFrame:
     probes = probes[np.isfinite(probes["log2_ratio"])]
     if probes.empty:
         raise ValueError(f"{columns.origin} has no SNP with a log ratio.")
-    return pd.concat(map_items(_segment, [rows for _, rows in probes.groupby("sample", sort=False)]))
-
-
-def _segment(probes: pd.DataFrame) -> pd.DataFrame:
-    probes = probes.assign(code=probes["chromosome"].factorize()[0]).sort_values(["code", "position"])
-    first, values = aspcf.segment_genome(
-        *(probes[name].to_numpy() for name in ("code", "position", "log2_ratio", "baf"))
-    )
-    table = probes.iloc[first][["sample", "chromosome"]].assign(**dict(zip(aspcf.COLUMNS, values.T, strict=True)))
-    return table.astype({"start": np.int64, "end": np.int64})
+    return pd.concat(map_items(segment, [rows for _, rows in probes.groupby("sample", sort=False)]))
 
 
 def _log_ratios(columns: Columns) -> pd.Series:

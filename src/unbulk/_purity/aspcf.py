@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.ndimage import median_filter
 
 from unbulk._core.jit import kernel
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 COLUMNS = ("start", "end", "n_probes", "n_het", "log2_ratio", "baf")
 _GAP = 5e6
@@ -13,6 +18,14 @@ _MIN_PROBES = 6
 _PENALTIES = (70.0, 100.0, 140.0)
 _MAX_SEGMENTS = 800
 _WINDOW, _MARGIN = 1000, 100
+
+
+def segment_probes(probes: pd.DataFrame) -> pd.DataFrame:
+    """Turn one sample's table of SNPs into a table of segments."""
+    probes = probes.assign(code=probes["chromosome"].factorize()[0]).sort_values(["code", "position"])
+    first, values = segment_genome(*(probes[name].to_numpy() for name in ("code", "position", "log2_ratio", "baf")))
+    table = probes.iloc[first][["sample", "chromosome"]].assign(**dict(zip(COLUMNS, values.T, strict=True)))
+    return table.astype({"start": np.int64, "end": np.int64})
 
 
 def segment_genome(

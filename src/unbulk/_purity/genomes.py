@@ -13,6 +13,7 @@ from unbulk._io.builds import AUTOSOMES, infer_build
 from unbulk._io.samples import join_samples
 from unbulk._io.segments import tidy_segments
 from unbulk._io.variants import tidy_variants
+from unbulk._purity.aspcf import segment_probes
 from unbulk._purity.genome import Segments, Variants
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def read_genomes(names: pd.Index, segments: Source | None, snvs: Source | None) -> list[tuple[Segments, Variants]]:
     """Return each named sample's autosomal segments, and its single-base variants that passed their filters."""
-    segment_table = None if segments is None else tidy_segments(segments)
+    segment_table = None if segments is None else tidy_segments(segments, segment_probes)
     variant_table = None if snvs is None else tidy_variants(snvs)
     if variant_table is not None:
         usable = variant_table["passed"] & variant_table["is_snv"] & (variant_table["vaf"] > 0)

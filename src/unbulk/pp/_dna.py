@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from unbulk._core.log import logger
 from unbulk._io.segments import tidy_segments
 from unbulk._io.variants import tidy_variants
+from unbulk._purity.aspcf import segment_probes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,6 +79,6 @@ def read_segments(path: Source, *, sample: str | None = None) -> pd.DataFrame:
     0     T1          8         0.4
     1     T1          X        -0.3
     """
-    table = tidy_segments(path, sample=sample)
+    table = tidy_segments(path, segment_probes, sample=sample)
     logger.info("Read %d segments of %d samples.", len(table), table["sample"].nunique())
     return table

@@ -14,6 +14,7 @@ from unbulk._io.builds import AUTOSOMES, BUILDS, infer_build
 from unbulk._io.dna_columns import CHROMOSOME, Columns, plain_chromosomes
 from unbulk._io.genes import gene_info, gene_symbols, locate_genes
 from unbulk._io.segments import tidy_segments
+from unbulk._purity.aspcf import segment_probes
 from unbulk._purity.genome import Segments
 from unbulk._purity.genomes import split_by_sample
 
@@ -78,7 +79,7 @@ def gene_copy_number(
     """
     if len(thresholds) != 4 or (np.diff(thresholds) <= 0).any():
         raise ValueError(f"`thresholds` must be four increasing log2 ratios, not {thresholds!r}.")
-    adata, table = modality(data, mod), tidy_segments(segments)
+    adata, table = modality(data, mod), tidy_segments(segments, segment_probes)
     genes = _place_genes(adata.var, positions, _segments_build(table, build))
     chromosomes = AUTOSOMES.union(table["chromosome"].unique(), sort=False)
     codes, middles = chromosomes.get_indexer(genes["chromosome"]), genes["position"].to_numpy(float)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, working_copy
-from unbulk._core.results import require_writable, result_keys
+from unbulk._core.results import require_writable
 from unbulk._crosstalk.adapter import read_fit, read_rows, write_scores
 from unbulk._crosstalk.adapter.profiles import Request
 from unbulk._crosstalk.table import group_table
@@ -110,9 +110,7 @@ def crosstalk(
         raise ValueError("`min_expression` must be 0 or more, and `min_detected` a share of samples from 0 to below 1.")
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
-    if key_added in result_keys(adata, "decomposition"):
-        raise ValueError(f"`key_added={key_added!r}` would replace a decomposition. Pass that name as `key=`.")
+    require_writable(adata, key_added, "crosstalk")
     if part_key is None and (layer is not None or unit is not None):
         raise ValueError("`layer` and `unit` go with `part_key`; a decomposition remembers its own.")
     if part_key is not None and key is not None:

@@ -88,7 +88,7 @@ def signatures(
     """
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "signatures")
     require_unique_samples(adata)
     signals = find_signals(data, key, layer=layer, unit=unit, mod=mod)
     scores = score_sets(

@@ -95,7 +95,7 @@ def subtypes(
     """
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "subtypes")
     require_unique_samples(adata)
     is_tumour = ~normal_samples(data, normal, mod=mod)
     if gene_sets is None:
