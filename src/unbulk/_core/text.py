@@ -1,0 +1,13 @@
+"""Columns of text, alike on pandas 2, where they are objects, and on pandas 3, where they have a dtype."""
+
+import pandas as pd
+
+
+def as_text[T: (pd.Series, pd.Index, pd.DataFrame)](values: T) -> T:
+    """Turn values into text, and leave missing ones missing: pandas 2's ``astype(str)`` makes them "nan"."""
+    return values.astype(str).where(values.notna())
+
+
+def is_text(values: pd.Series | pd.Index) -> bool:
+    """Tell whether every value that is not missing is text. Categories are not."""
+    return pd.api.types.infer_dtype(values) == "string"
