@@ -1,6 +1,7 @@
 from ._composition import composition as composition
+from ._contrasts import contrasts as contrasts
+from ._contrasts import crosstalk_contrasts as crosstalk_contrasts
 from ._crosstalk import crosstalk as crosstalk
-from ._crosstalk import crosstalk_contrasts as crosstalk_contrasts
 from ._diagnostics import reliability as reliability
 from ._diagnostics import unexplained_genes as unexplained_genes
 from ._differential import differential as differential
@@ -20,7 +21,6 @@ from ._spatial_crosstalk import spatial_support as spatial_support
 from ._specificity import specificity as specificity
 from ._survival import survival as survival
 from ._survival import survival_data as survival_data
-from ._tumeric import contrasts as contrasts
 from ._tumeric import estimates as estimates
 from ._tumeric import specific_genes as specific_genes
 from ._validation import validation as validation

@@ -1,4 +1,4 @@
-"""TUMERIC's estimates with their intervals, contrasts between groups, and the most specific genes."""
+"""TUMERIC's estimates with their intervals, and the most specific genes."""
 
 from __future__ import annotations
 
@@ -16,12 +16,8 @@ from unbulk._core.results import result_keys
 from unbulk._io.genes import gene_symbols
 from unbulk._stats.fdr import adjust
 from unbulk._stats.ttest import two_sided
-from unbulk._tumeric.contrasts import compare_ends, compared_groups, line_ends
-from unbulk._tumeric.tumours import CONVERGED
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
 
@@ -65,62 +61,7 @@ def estimates(data: Data, *, key: str | None = None, group: str | None = None, m
         tables |= {"lower": (tables["mean"] - reach).clip(lower=0), "upper": tables["mean"] + reach}
     if fit.has("varm", "reliability"):
         tables["reliability"] = fit.gene_table("reliability")
-    return _long(fit, list(tables["mean"].columns), {name: table.to_numpy() for name, table in tables.items()})
-
-
-@shared_parameters
-def contrasts(
-    data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str | None = None, mod: str | None = None
-) -> pd.DataFrame:
-    """Test which genes differ between groups, in the cancer cells and in the stroma.
-
-    Each group has its own regression on purity, so groups of different purity compare fairly.
-
-    Parameters
-    ----------
-    data
-        After :func:`unbulk.tl.tumeric` with `groupby`.
-    group
-        The group of interest.
-    reference
-        The group or groups to compare it with, or ``"rest"``. Several are averaged, weighted by their sizes.
-    key
-        The fit's key; needed only if there are several TUMERIC fits.
-    {mod}
-
-    Returns
-    -------
-    A row for each `gene` and `part`, most significant first: `mean`, `mean_reference`, `log2fc` (of the means plus 1),
-    `pvalue`, and Benjamini-Hochberg's `padj` within the part. The test is of `difference`, which has `lower` and
-    `upper` bounds: the gap between the lines' ends before they are held at zero, on the scale of the fit.
-
-    Examples
-    --------
-    >>> import unbulk as ub
-    >>> bulk, _ = ub.datasets.simulated_tumours()
-    >>> ub.tl.tumeric(bulk, "dna_purity", groupby="subtype", patient_key="patient")
-    >>> table = ub.get.contrasts(bulk, "basal", "luminal").set_index(["gene", "part"])
-    >>> bool(table.loc[("SFRP1", "cancer"), "log2fc"] > 1)
-    True
-    """
-    fit = read_tumeric(data, key, mod)
-    cohorts = fit.uns["cohorts"].iloc[1:].set_index("group")
-    groups = compared_groups(group, reference, fit.groups, fitted=cohorts.index[cohorts["status"] == CONVERGED])
-    if not fit.params["n_bootstraps"]:
-        raise ValueError("This fit has no bootstrap draws. Run `tl.tumeric` again without `n_bootstraps=0`.")
-    means, free, sd = (
-        np.array([fit.gene_table(name, label)[fit.parts].to_numpy() for label in [None, *fit.groups]])
-        for name in ("mean", "free", "free_sd")
-    )
-    positions, n = cohorts.index.get_indexer(groups), cohorts.loc[groups, "n_patients"].to_numpy()
-    mean = means[positions + 1].reshape(len(groups), -1)
-    others = np.average(mean[1:], axis=0, weights=n[1:])
-    columns = {"mean": mean[0], "mean_reference": others, "log2fc": _log_scale(fit, mean[0]) - _log_scale(fit, others)}
-    ends = line_ends(fit, means, free, sd)
-    test = compare_ends(ends, positions, n_draws=fit.params["n_bootstraps"], level=fit.params["level"])
-    table = _long(fit, fit.parts, columns | test)
-    table["padj"] = table.groupby("part")["pvalue"].transform(lambda pvalues: adjust(pvalues.to_numpy()))
-    return table.sort_values("pvalue", kind="stable", ignore_index=True)
+    return long_table(fit, list(tables["mean"].columns), {name: table.to_numpy() for name, table in tables.items()})
 
 
 @shared_parameters
@@ -163,14 +104,14 @@ def specific_genes(
     mean, lower, upper, free, sd = (
         fit.gene_table(name, group)[fit.parts].to_numpy() for name in ("mean", "lower", "upper", "free", "free_sd")
     )
-    log2fc = _log_scale(fit, mean) @ [1, -1]
-    gaps = _log_scale(fit, lower) - _log_scale(fit, upper)[:, ::-1]
+    log2fc = log_scale(fit, mean) @ [1, -1]
+    gaps = log_scale(fit, lower) - log_scale(fit, upper)[:, ::-1]
     n_patients = fit.uns["cohorts"]["n_patients"].iloc[0 if group is None else 1 + fit.groups.index(str(group))]
     # The two ends of a line err in opposite directions, so their SDs nearly add up.
     with np.errstate(invalid="ignore", divide="ignore"):
         pvalue = two_sided(free @ [1, -1] / sd.sum(axis=1), n_patients - 2)
     columns = {"cancer": mean[:, 0], "stroma": mean[:, 1], "log2fc": log2fc, "margin": np.where(log2fc > 0, *gaps.T)}
-    table = _long(fit, ["cancer"], columns | {"pvalue": pvalue, "padj": adjust(pvalue)})
+    table = long_table(fit, ["cancer"], columns | {"pvalue": pvalue, "padj": adjust(pvalue)})
     table["part"] = np.where(log2fc > 0, "cancer", "stroma")
     if fit.has("varm", "copy_number_r"):
         table["copy_number_r"] = fit.gene_table("copy_number_r", group)["cancer"].to_numpy()
@@ -189,11 +130,13 @@ def read_tumeric(data: Data, key: str | None, mod: str | None) -> Decomposition:
     return fit
 
 
-def _log_scale(fit: Decomposition, values: np.ndarray) -> np.ndarray:
+def log_scale(fit: Decomposition, values: np.ndarray) -> np.ndarray:
+    """Put means on the scale of fold changes: log2(x + 1), or log ratios as they are."""
     return values if fit.params["signed"] else np.log2(values + 1)
 
 
-def _long(fit: Decomposition, parts: list[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:
+def long_table(fit: Decomposition, parts: list[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Lay genes x parts arrays out with a row for each gene and part."""
     genes = {"gene": fit.adata.var_names, "symbol": gene_symbols(fit.adata.var)}
     labels = {name: values.repeat(len(parts)) for name, values in genes.items()}
     values = {name: column.ravel() for name, column in columns.items()}

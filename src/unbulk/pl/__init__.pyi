@@ -1,5 +1,6 @@
 from ._cluster import cluster as cluster
 from ._composition import composition as composition
+from ._contrast import contrast as contrast
 from ._crosstalk import crosstalk as crosstalk
 from ._crosstalk import pair as pair
 from ._differential import differential as differential
@@ -20,7 +21,6 @@ from ._spatial import spatial as spatial
 from ._specificity import specificity as specificity
 from ._survival import survival as survival
 from ._ternary import ternary as ternary
-from ._tumeric import contrast as contrast
 from ._tumeric import purity_fit as purity_fit
 from ._tumeric import specific_genes as specific_genes
 from ._validation import validation as validation

@@ -18,7 +18,7 @@ from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._crosstalk import crosstalk as score_table
 from unbulk.get._crosstalk import read_crosstalk
 from unbulk.pl._marks import label_columns
-from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, SEQUENTIAL, axes, label_colors, literal, part_colors
+from unbulk.pl._style import NEUTRAL_COLOR, SEQUENTIAL, axes, label_colors, literal, part_colors
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _MOST_DIRECTIONS = 16
 _LABELLED_ARROWS = 5
-_UNRELIABLE = "mostly from the reference"
+UNRELIABLE = "mostly from the reference"
 
 
 @shared_parameters
@@ -94,7 +94,7 @@ def crosstalk(
         table, title = score_table(data, key=key, pairs=pairs, mod=mod), ""
     else:
         table, title = _one_group(data, group, pairs, key, mod)
-    table = _labelled(_between(table, source, target))
+    table = labelled(between(table, source, target))
     table = table[table["reliability"] >= min_reliability]
     candidates = table if pairs is not None else table[table.get("expressed", table["expressed_across"])]
     if candidates.empty:
@@ -163,7 +163,7 @@ def pair(
     >>> ax = ub.pl.pair(bulk, "HGF", "MET")
     """
     table, title = _one_group(data, group, pd.DataFrame({"ligand": [ligand], "receptor": [receptor]}), key, mod)
-    table, parts = _labelled(table), list(table["source"].unique())
+    table, parts = labelled(table), list(table["source"].unique())
     fit_key = read_crosstalk(data, key, mod)["params"].get("key")
     colors = label_colors(parts) | {NORMAL: NEUTRAL_COLOR}
     if fit_key in result_keys(modality(data, mod), "decomposition"):
@@ -193,31 +193,6 @@ def pair(
     return ax
 
 
-def draw_differences(
-    table: pd.DataFrame,
-    source: str | Sequence[str] | None,
-    target: str | Sequence[str] | None,
-    n_top: int,
-    fdr: float,
-    title: str,
-    ax: Axes | None,
-) -> Axes:
-    """Draw the first rows of `get.crosstalk_contrasts` as a forest."""
-    if source is None and target is None:
-        table = table[table["source"] != NORMAL]
-    table = _labelled(_between(table, source, target).head(n_top)).sort_values("difference")
-    ax = axes(ax, width=7, height=1.4 + 0.24 * len(table))
-    y, colors = np.arange(len(table)), np.where(table["padj"] < fdr, MALIGNANT_COLOR, NEUTRAL_COLOR)
-    ax.hlines(y, table["lower"], table["upper"], colors=list(colors))
-    faces = np.where(table["reliability"] < MIN_RELIABILITY, "white", colors)
-    ax.scatter(table["difference"], y, 24, faces, edgecolors=list(colors), zorder=3)
-    ax.axvline(0, color="black", linewidth=0.7)
-    ax.set_yticks(y, map(literal, table["pair"] + ", " + table["direction"]), fontsize="small")
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.set(xlabel="Difference in relative crosstalk" + f"\nopen: {_UNRELIABLE}" * ("white" in faces), title=title)
-    return ax
-
-
 def _one_group(
     data: Data, group: str | None, pairs: PairSource, key: str | None, mod: str | None
 ) -> tuple[pd.DataFrame, str]:
@@ -232,9 +207,10 @@ def _one_group(
     return table[table["group"] == str(group)], str(group)
 
 
-def _between(
+def between(
     table: pd.DataFrame, source: str | Sequence[str] | None, target: str | Sequence[str] | None
 ) -> pd.DataFrame:
+    """Keep the rows from these senders to these receivers; None stands for all."""
     keep = np.ones(len(table), bool)
     for column, chosen in (("source", source), ("target", target)):
         if chosen is not None:
@@ -245,7 +221,8 @@ def _between(
     return table[keep]
 
 
-def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+def labelled(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the `pair` and `direction` labels, and the lower of the two genes' reliabilities."""
     direction = (table["source"] + " → " + table["target"]).replace(f"{NORMAL} → {NORMAL}", NORMAL)
     reliability = table.filter(like="_reliability").fillna(0).min(axis=1).fillna(1.0)
     return table.assign(pair=table["ligand"] + " → " + table["receptor"], direction=direction, reliability=reliability)
@@ -267,7 +244,7 @@ def _draw_dots(table: pd.DataFrame, rows: list[str], columns: list[str], by: str
     handles = [Line2D([], [], color=NEUTRAL_COLOR, marker="o", ls="", markersize=area**0.5) for area in size(marks)]
     if (doubtful := (table["reliability"] < MIN_RELIABILITY).to_numpy()).any():
         ax.scatter(x[doubtful], y[doubtful], 14, "white", marker="X", edgecolors="black", linewidths=0.4)
-        ax.set_xlabel(f"cross: {_UNRELIABLE}", fontsize="small")
+        ax.set_xlabel(f"cross: {UNRELIABLE}", fontsize="small")
     label_columns(ax, columns)
     ax.set_yticks(range(len(rows)), map(literal, rows), fontsize="small")
     ax.set(xlim=(-0.6, len(columns) - 0.4), ylim=(len(rows) - 0.4, -0.6), title=literal(title))
