@@ -12,14 +12,13 @@ import pandas as pd
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.genes import locate_genes
+from unbulk._io.pairs import tidy_pairs
 from unbulk._io.tables import read_table
 
 type PairSource = str | Path | pd.DataFrame | None
 
 SHIPPED = "ramilowski2015"
 _SIDES = ["ligand", "receptor"]
-# In order of preference: LIANA's results name a whole complex in `*_complex`, and one subunit in the plain column.
-_COLUMNS = (("ligand_complex", "receptor_complex"), ("ligand", "receptor"), ("source_genesymbol", "target_genesymbol"))
 # Names that two species share by chance (C3, F2, F10) measure well under this share of a pair list.
 _LEAST_MEASURED = 0.02
 
@@ -54,18 +53,7 @@ def read_pairs(pairs: PairSource = None) -> pd.DataFrame:
         raise ValueError(
             f"Unknown `pairs` {pairs!r}. Pass {SHIPPED!r}, or a DataFrame or file with `ligand` and `receptor` columns."
         )
-    columns = {str(column).strip().lower(): column for column in table.columns}
-    names = next((names for names in _COLUMNS if all(name in columns for name in names)), None)
-    if names is None:
-        raise ValueError(f"`pairs` needs the columns 'ligand' and 'receptor', but has {preview(table.columns)}.")
-    sides = {side: table[columns[name]].astype("str").str.strip() for side, name in zip(_SIDES, names, strict=True)}
-    table = pd.DataFrame(sides).replace("", np.nan).dropna(how="all")
-    halves = table[table.isna().any(axis=1)]
-    if len(halves):
-        raise ValueError(f"`pairs` names no partner for {preview(halves.stack().dropna())}. Complete or drop the rows.")
-    if table.empty:
-        raise ValueError("`pairs` holds no pairs.")
-    return table.drop_duplicates().reset_index(drop=True)
+    return tidy_pairs(table)
 
 
 def resolve_pairs(

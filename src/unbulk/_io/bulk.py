@@ -11,7 +11,8 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
-from unbulk._io.genes import ID_COLUMNS, SYMBOL_COLUMNS, is_human_gene, looks_like_gene, plain_name
+from unbulk._io.columns import plain_name
+from unbulk._io.genes import ID_COLUMNS, SYMBOL_COLUMNS, is_human_gene, looks_like_gene
 from unbulk._io.layout import split_rows
 from unbulk._io.tables import distinct_names
 

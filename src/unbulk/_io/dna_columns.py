@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._io.genes import plain_name
+from unbulk._io.columns import plain_name
 from unbulk._io.tables import existing_file
 
 if TYPE_CHECKING:

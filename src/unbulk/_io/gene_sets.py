@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._io.genes import plain_name
+from unbulk._io.columns import plain_name
 
 type GeneSets = str | PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unbulk._core.inputs import preview
+from unbulk._io.columns import plain_name
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -72,11 +73,6 @@ class _Labels:
     def symbols(self) -> pa.Array:
         # The table calls a gene without a symbol by its id.
         return pc.if_else(pc.starts_with(self.current, "ENSG0"), self.given, self.current)
-
-
-def plain_name(column: object) -> str:
-    """Reduce a column's name to lower-case letters and digits."""
-    return re.sub(r"[^a-z0-9]", "", str(column).lower())
 
 
 def gene_symbols(var: pd.DataFrame) -> pd.Index:

@@ -13,7 +13,7 @@ from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.bulk import Bulk, named_rows, table_bulk
 from unbulk._io.clinical import storable
-from unbulk._io.genes import plain_name
+from unbulk._io.columns import plain_name
 from unbulk._io.sheet import read_sheet
 from unbulk._io.tables import PARQUET
 from unbulk._io.text import WORKBOOKS, file_type

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unbulk._core.log import logger
-from unbulk._io.genes import ID_COLUMNS, LENGTH_COLUMNS, SYMBOL_COLUMNS, looks_like_gene, plain_name
+from unbulk._io.columns import plain_name
+from unbulk._io.genes import ID_COLUMNS, LENGTH_COLUMNS, SYMBOL_COLUMNS, looks_like_gene
 from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers, shows_decimal_points
 from unbulk._io.tables import PARQUET, TextTable, distinct_names, read_parquet, text_column
 from unbulk._io.text import file_type

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview, require_known
+from unbulk._io.columns import plain_name
 from unbulk._io.dna_columns import CHROMOSOME, SAMPLE, Columns, read_files
-from unbulk._io.genes import plain_name
 from unbulk._io.samples import is_tcga_normal
 from unbulk._io.tables import read_table
 

@@ -10,7 +10,7 @@ import pandas as pd
 from unbulk._core.inputs import modality, obs_column
 from unbulk._core.log import logger
 from unbulk._core.obs import obs_table, sample_codes
-from unbulk._io.genes import plain_name
+from unbulk._io.columns import plain_name
 from unbulk._io.normals import normal_mask
 from unbulk._io.samples import is_tcga_normal
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._io.genes import plain_name
+from unbulk._io.columns import plain_name
 
 if TYPE_CHECKING:
     pass

@@ -200,7 +200,8 @@ def _spans(matrix: Matrix, rows: int | None) -> list[slice]:
 
 
 def _as_block(block: Any) -> Block:
-    return block.tocsr() if sparse.issparse(block) else np.asarray(block)
+    block = block.tocsr() if sparse.issparse(block) else np.asarray(block)
+    return block.astype(np.float32) if block.dtype == np.float16 else block  # numba and scipy.sparse have no float16
 
 
 def _call(function: Callable[..., Any], block: Any, *arrays: Any) -> Any:

@@ -21,8 +21,8 @@ from unbulk._core.inputs import (
 from unbulk._core.log import logger, warn
 from unbulk._core.obs import obs_table
 from unbulk._core.results import result_keys
+from unbulk._io.columns import plain_name
 from unbulk._io.expression import select_matrix
-from unbulk._io.genes import plain_name
 from unbulk._io.purity import as_fractions
 from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, run_rna
 from unbulk._purity.consensus import Scale

@@ -1,0 +1,63 @@
+"""The names that people and tools give to columns, and the one error for input that can be read in several ways."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from unbulk._core.inputs import preview
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+# What a column holds, and its plain names, best first. Each word is a regular expression for a whole name.
+NAMES = {
+    "sample": "tumorsamplebarcode sample(submitter)?ids? samples? sample(name|barcode|number|no|code) "
+    "(bcr)?(sample|aliquot)barcode specimen(id)? gdcaliquot(id)? barcode",
+    "patient": "(patient|case|subject|participant|donor)s?(submitter)?(ids?|name|barcode|number|no)? "
+    "bcrpatientbarcode submitterid",
+    "row_number": r"(column|unnamed)?\d? x v1 index level0 (row|serial|s)?(no|nr|num|number) row(id|names?)?",
+    "treatment": r"\w*(treatment|therap|drug|regimen)\w* (diagnosis|followup)id daystofollowup",
+    "symbol": "symbol genesymbols? (hugo|hgnc|mgi)symbol genenames? featurename externalgenename symbols hugo "
+    "genes? name",
+    "gene_id": "ensembl(gene)?ids? ensembl ensgene genestableid geneids? featureid",
+    "entrez": r"entrez(gene)?(id)? ncbigene\w*id",
+    "length": "eff(ective)?length length (exon|gene|feature)length",
+    "chromosome": "chromosome chrom chr contig seqnames? chromosome(scaffold)?name genechr(om|omosome)?",
+    "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
+    r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)?",
+    "statistic": r"\w*(foldchange|log2?fc|log2?ratio|pval(?!b)|padj|fdr|qval|basemean|aveexpr|dispersion)\w* "
+    r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) total sum lfc(se)? fc stat sd stdev variance logcpm",
+    "counts": "(raw|read|expected|est)?counts? numreads reads unstranded",
+    "tpm": "tpm(unstranded)? scaledestimate",
+    "fpkm": "[fr]pkm(unstranded)? fpkmuq(unstranded)?",
+    "cpm": "cpm",
+    "linear": "norm(ali[sz]ed)?(read)?(counts?)?",
+    "gene_set": "geneset(name)? gsname set(name)? pathway(name)? signature(name)? subtype term(name)? celltype "
+    "program(me)? module cluster",
+    "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene)?",
+    "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene)?",
+}
+_GDC_ENTITY = re.compile(r"^(cases|demographic|diagnoses|treatments|follow_ups)\.|\.(demographic|diagnoses|samples)$")
+
+
+def plain_name(column: object) -> str:
+    """Reduce a column's name to lower-case letters and digits, without the part that names a table of the GDC."""
+    return re.sub(r"[^a-z0-9]", "", _GDC_ENTITY.sub("", str(column).lower()))
+
+
+def find_columns(columns: Iterable[Any], *roles: str) -> list[Any]:
+    """List the columns that hold any of these things, best first."""
+    plain = {column: plain_name(column) for column in columns}
+    patterns = [re.compile(word) for role in roles for word in NAMES[role].split()]
+    return list(dict.fromkeys(column for word in patterns for column, name in plain.items() if word.fullmatch(name)))
+
+
+def find_column(columns: Iterable[Any], *roles: str) -> Any:
+    """Return the best column for any of these things, or None."""
+    return next(iter(find_columns(columns, *roles)), None)
+
+
+def ambiguous(where: object, what: str, readings: Iterable[object], remedy: str) -> ValueError:
+    """Make the error for input that fits several readings: `what` "could be" each of them."""
+    return ValueError(f"{where} is ambiguous: {what} could be any of {preview(readings, 6)}. {remedy}")
