@@ -162,10 +162,8 @@ def test_copy_number_genes_keep_their_intervals(tumours, tmp_path):
     assert ub.get.crosstalk(scored)["rc_sd"].gt(0).all()
 
 
-@pytest.mark.parametrize("change", ["subset", "logged"])
-def test_changed_data_keeps_the_scores_but_gets_no_intervals(tumours, change):
-    bulk = tumours[: 60 if change == "subset" else None].copy()
-    bulk.X = np.log1p(bulk.X) if change == "logged" else bulk.X
+def test_a_subset_keeps_the_scores_but_gets_no_intervals(tumours):
+    bulk = tumours[:60].copy()
     with pytest.warns(UserWarning, match="have changed since"):
         ub.tl.crosstalk(bulk)
     table = ub.get.crosstalk(bulk)

@@ -89,8 +89,8 @@ def test_every_kind_of_matrix_gives_the_same_result(counts, fit, form, tmp_path,
         counts.write_h5ad(tmp_path / "bulk.h5ad")
         counts = ad.read_h5ad(tmp_path / "bulk.h5ad", backed="r")
     fit(counts, copy=False, **options)
-    for name, table in expected.varm.items():
-        np.testing.assert_allclose(counts.varm[name], table, rtol=1e-6, atol=1e-9)
+    for name in expected.uns["tumeric"]["slots"]["varm"]:
+        np.testing.assert_allclose(counts.varm[name], expected.varm[name], rtol=1e-6, atol=1e-9)
     layer = counts.layers["tumeric_cancer"]
     assert isinstance(layer, da.Array) == form.startswith("dask")
     assert sparse.issparse(layer) == (form in ("csr", "csc", "backed sparse"))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import modality, preview, require_known
+from unbulk._core.provenance import require_current
 from unbulk._core.results import read_result, safe_names, slot_name, write_result
 
 if TYPE_CHECKING:
@@ -129,7 +130,8 @@ class Decomposition:
 
     @property
     def groups(self) -> list[str]:
-        """The groups that have mean profiles of their own."""
+        """The groups that have mean profiles of their own, if `obs` still has them under these labels."""
+        require_current(self.adata, self.key, with_groups=True)
         return [str(group) for group in self.uns["groups"]]
 
     @property

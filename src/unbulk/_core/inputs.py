@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from anndata import AnnData
 
 from unbulk._core.annotations import load_annotations
+from unbulk._core.holders import CONTAINERS, column_holders, joined_column
+from unbulk._core.provenance import require_current_column
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable
@@ -60,23 +62,21 @@ def modality(data: Data, mod: str | None = None) -> AnnData:
             raise ValueError(f"Say which modality to use: pass `mod=` as one of {preview(members)}.")
         mod = candidates[0]
     require_known(mod, members, "modality")
+    CONTAINERS[id(members[mod])] = data
     return members[mod]
 
 
 def obs_holders(data: Data, mod: str | None = None) -> dict[str, Data]:
     """Name the object that each `obs` column is taken from: the modality, else the MuData, else another modality."""
-    holders: dict[str, Data] = {}
-    for holder in (modality(data, mod), data, *getattr(data, "mod", {}).values()):
-        for name in getattr(holder, "obs", ()):
-            holders.setdefault(name, holder)
-    return holders
+    return column_holders(modality(data, mod), data)
 
 
 def obs_column(data: Data, name: str, *, mod: str | None = None) -> pd.Series:
     """Return a column for the modality's samples. One of the MuData or of another modality is joined by sample name."""
-    adata, holders = modality(data, mod), obs_holders(data, mod)
+    holders = obs_holders(data, mod)
     require_known(name, holders, "obs column")
-    return adata.obs[name] if holders[name] is adata else holders[name].obs[name].reindex(adata.obs_names)
+    require_current_column(holders[name], name)
+    return joined_column(modality(data, mod), holders[name], name)
 
 
 def obs_groups(data: Data, name: str, *, mod: str | None = None) -> pd.Series:

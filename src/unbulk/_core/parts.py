@@ -1,15 +1,21 @@
-"""What follows from a stored decomposition: shares of cells, and profiles within a part."""
+"""What follows from a stored decomposition: shares of cells, profiles within a part, and its input."""
 
 from __future__ import annotations
 
+import re
+from functools import reduce
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from unbulk._core.blocks import is_lazy
+from unbulk._core.fingerprint import Fingerprint, Match
 from unbulk._core.inputs import preview
+from unbulk._core.provenance import find_input, fingerprint
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -46,6 +52,49 @@ def part_profiles(decomposition: Decomposition, part: str, *, normalize: bool = 
     else:
         values = _on_genes(contribution, genes, normalize)
     return values
+
+
+def fitted_input(decomposition: Decomposition) -> tuple[AnnData, str | None, str | None]:
+    """Return an object and a layer that hold the expression that was split, and its unit.
+
+    Where X has been normalised since, that is a copy of it in a layer, X with the normalisation undone, or the sum of
+    the parts. The last has 0 for genes that are not covered.
+    """
+    adata, unit = decomposition.adata, decomposition.params.get("unit")
+    found, layer = find_input(adata, decomposition.key)
+    if found is Match.SAME or (found is Match.UNKNOWN and (layer is not None or "log1p" not in adata.uns)):
+        return adata, layer, unit
+    known = fingerprint(adata, decomposition.key)
+    matrix = known.restore(adata.X) if known and layer is None else None
+    if matrix is None:
+        matrix, unit = _sum_of_parts(decomposition, known), re.sub(r"\w+\((\w+).*", r"\1", unit or "linear")
+    if matrix is not None:
+        return AnnData(matrix, adata.obs[[]], adata.var), None, unit
+    if found is Match.UNKNOWN:
+        return adata, layer, None
+    raise ValueError(
+        f"This needs the expression that {decomposition.key!r} was fitted to, but "
+        f"{'X' if layer is None else f'the layer {layer!r}'} has changed, and the fit's layers do not add up to it. "
+        "Put the original values into any layer, or make this call before normalising."
+    )
+
+
+def _sum_of_parts(decomposition: Decomposition, known: Fingerprint | None) -> Matrix | None:
+    is_whole = decomposition.layered_parts == decomposition.parts and decomposition.fractions.notna().all(axis=None)
+    if decomposition.signed or not is_whole:
+        return None
+    total = reduce(add, map(decomposition.contribution, decomposition.parts))
+    total = total.map_blocks(_without_gaps, meta=total._meta) if is_lazy(total) else _without_gaps(total)
+    is_logged = "(" in decomposition.params.get("unit", "")
+    found = known.match(total, decomposition.covered) if known else Match.UNKNOWN
+    return total if found in (Match.SAME, Match.UNKNOWN) or (is_logged and found is Match.NORMALISED) else None
+
+
+def _without_gaps(block: Block) -> Block:
+    if sparse.issparse(block):
+        block = block.tocsr()
+        return sparse.csr_matrix((np.fmax(block.data, 0), block.indices, block.indptr), block.shape)
+    return np.fmax(block, 0)
 
 
 def _sizes(rna_per_cell: Mapping[str, float] | pd.Series, parts: list[str]) -> np.ndarray:

@@ -11,11 +11,12 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
+from unbulk._core.provenance import FINGERPRINT, identify, is_result, record_inputs, require_current
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SLOTS = ("obs", "var", "obsm", "varm", "obsp", "layers")
 # Keys become HDF5 paths and, in zarr, file names on any system.
 _UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
@@ -43,7 +44,7 @@ def require_writable(adata: AnnData, key: str, kind: str | None = None) -> None:
     """Refuse, before any work is done, a key or an object that could not take a result of this kind."""
     if not isinstance(key, str) or safe_names([key]) != [key]:
         raise ValueError(f"`key_added={key!r}` could not be saved. Use a plain name, without slashes or colons.")
-    if key in adata.uns and not _is_result(adata.uns[key]):
+    if key in adata.uns and not is_result(adata.uns[key]):
         raise ValueError(f"uns[{key!r}] holds something of yours. Pass another `key_added`, or delete it first.")
     if key in adata.uns and kind not in (None, held := adata.uns[key]["kind"]):
         remedy = "Pass another `key_added`." + " To use that fit, pass its name as `key=`." * (held == "decomposition")
@@ -57,10 +58,13 @@ def write_result(adata: AnnData, key: str, kind: str, uns: Mapping[str, Any], **
 
     `slots` are any of obs, var, obsm, varm, obsp and layers, each a mapping of names to values in the object's order.
     A value is stored as ``{key}_{name}``. The names are listed in ``uns[key]``, so that the next run removes them.
+    The inputs that ``uns["params"]`` names are recorded, and `read_result` refuses the result once they change.
     """
     require_writable(adata, key, kind)
     new = {slot: {slot_name(key, name): value for name, value in slots.get(slot, {}).items()} for slot in _SLOTS}
     old = _owned(adata, key, new)
+    inputs, tables = record_inputs(adata, key, uns.get("params", {}))
+    identity = identify(kind, uns, inputs, tables, new | {"layers": list(new["layers"])})
     for slot in _SLOTS:
         taken = [name for name in new[slot] if name in getattr(adata, slot) and name not in old[slot]]
         if taken:
@@ -70,6 +74,8 @@ def write_result(adata: AnnData, key: str, kind: str, uns: Mapping[str, Any], **
             )
     adata.uns[key] = _storable(uns) | {
         "kind": kind,
+        "id": identity,
+        "inputs": inputs,
         "format_version": FORMAT_VERSION,
         "unbulk_version": version("unbulk"),
         "slots": {slot: list(values) for slot, values in new.items() if values},
@@ -81,16 +87,20 @@ def write_result(adata: AnnData, key: str, kind: str, uns: Mapping[str, Any], **
                 del store[name]
         for name, value in new[slot].items():
             store[name] = value
+    for slot in ("obsm", "varm"):
+        getattr(adata, slot).pop(slot_name(key, FINGERPRINT), None)
+        if slot in tables:
+            getattr(adata, slot)[slot_name(key, FINGERPRINT)] = tables[slot]
     logger.info("Stored under %r in %s.", key, ", ".join(["uns", *(slot for slot in _SLOTS if new[slot])]))
 
 
 def result_keys(adata: AnnData, kind: str) -> list[str]:
     """List the keys that hold a result of this kind."""
-    return [key for key, value in adata.uns.items() if _is_result(value) and value["kind"] == kind]
+    return [key for key, value in adata.uns.items() if is_result(value) and value["kind"] == kind]
 
 
 def read_result(adata: AnnData, key: str | None, kind: str, *, made_by: str) -> tuple[str, Mapping[str, Any]]:
-    """Return the key and `uns` entry of a result. None means the only one of its kind, else the default key's."""
+    """Return the key and `uns` entry of a current result. None means the only one of its kind, or the default key."""
     keys = result_keys(adata, kind)
     if not keys:
         raise KeyError(f"This object holds no {kind} result. Run {made_by} first.")
@@ -104,11 +114,8 @@ def read_result(adata: AnnData, key: str | None, kind: str, *, made_by: str) -> 
     entry = adata.uns[key]
     if entry["format_version"] > FORMAT_VERSION:
         raise ValueError(f"uns[{key!r}] was written by the newer unbulk {entry['unbulk_version']}. Upgrade unbulk.")
+    require_current(adata, key)
     return key, entry
-
-
-def _is_result(value: object) -> bool:
-    return isinstance(value, Mapping) and "unbulk_version" in value and "slots" in value
 
 
 def _owned(adata: AnnData, key: str, new: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
@@ -116,7 +123,7 @@ def _owned(adata: AnnData, key: str, new: Mapping[str, Mapping[str, Any]]) -> di
     if key in adata.uns:
         return {slot: [str(name) for name in adata.uns[key]["slots"].get(slot, ())] for slot in _SLOTS}
     # `anndata.concat` drops uns but keeps the rest: our own tables in obsm show that the namesakes are ours too.
-    claimed = {name for entry in adata.uns.values() if _is_result(entry) for name in entry["slots"].get("obsm", ())}
+    claimed = {name for entry in adata.uns.values() if is_result(entry) for name in entry["slots"].get("obsm", ())}
     orphaned = bool(new["obsm"]) and all(name in adata.obsm and name not in claimed for name in new["obsm"])
     return {slot: list(new[slot]) if orphaned else [] for slot in _SLOTS}
 

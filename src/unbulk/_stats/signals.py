@@ -12,7 +12,7 @@ from unbulk._core.arguments import as_names
 from unbulk._core.blocks import dense, stack_blocks
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.inputs import modality, require_known
-from unbulk._core.parts import part_profiles, per_million
+from unbulk._core.parts import fitted_input, part_profiles, per_million
 from unbulk._core.results import result_keys
 from unbulk._io.expression import expression
 from unbulk._io.units import LOG_RATIO
@@ -53,12 +53,7 @@ def find_signals(
     adata = modality(data, mod)
     if key is None and not result_keys(adata, "decomposition"):
         return Signals(adata, None, layer, unit)
-    decomposition = read_decomposition(data, key, mod=mod)
-    if layer is None:
-        layer = decomposition.params.get("layer")
-        logged_since = layer is None and "log1p" in adata.uns
-        unit = unit or (None if logged_since else decomposition.params.get("unit"))
-    return Signals(adata, decomposition, layer, unit)
+    return Signals(adata, read_decomposition(data, key, mod=mod), layer, unit)
 
 
 @dataclass
@@ -82,8 +77,12 @@ class Signals:
 
     @cached_property
     def bulk(self) -> Expression:
-        """The checked input."""
-        return expression(self.adata, layer=self.layer, unit=self.unit)
+        """The checked input: `layer`, or else what the decomposition split, even if X has been normalised since."""
+        if self.decomposition is None or self.layer is not None:
+            return expression(self.adata, layer=self.layer, unit=self.unit)
+        adata, layer, unit = fitted_input(self.decomposition)
+        is_in_place = adata is self.adata and layer == self.decomposition.params.get("layer")
+        return expression(adata, layer=layer, unit=self.unit if self.unit and is_in_place else unit)
 
     @property
     def signed(self) -> bool:

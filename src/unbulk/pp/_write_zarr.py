@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import shutil
 import tempfile
 import warnings
@@ -15,6 +16,9 @@ from scipy import sparse
 
 from unbulk._core.annotations import load_annotations
 from unbulk._core.blocks import is_lazy, is_sparse
+from unbulk._core.fingerprint import Match
+from unbulk._core.provenance import find_input
+from unbulk._core.results import result_keys
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -27,8 +31,8 @@ _SPARSE_BATCH_VALUES = 500_000_000  # rows x genes x layers that are computed at
 def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
     """Save an AnnData as zarr, computing all its Dask layers in one pass.
 
-    :meth:`anndata.AnnData.write_zarr` writes the same data, but computes one layer at a time, and so splits every
-    sample again for each cell type.
+    It never writes over anything, and stops if a lazy input has been moved or changed. Do not use
+    :meth:`anndata.AnnData.write_zarr` on lazy data: it empties its target first, even if that is the input.
 
     Parameters
     ----------
@@ -55,6 +59,11 @@ def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
     if path.exists():
         raise FileExistsError(f"{path} exists, and the lazy layers may be reading from it. Choose a new path.")
     load_annotations(adata)
+    stored = _stored_arrays(adata)
+    _require_present(stored)
+    for key in result_keys(adata, "decomposition"):
+        if find_input(adata, key, reread=True)[0] is Match.OTHER and find_input(adata, key)[0] is Match.SAME:
+            raise ValueError(f"The input has changed on disk since {key!r} was fitted. Put it back, or fit again.")
     lazy = {name: layer for name, layer in adata.layers.items() if is_lazy(layer)}
     rest = ad.AnnData(
         layers={name: layer for name, layer in adata.layers.items() if name not in lazy},
@@ -70,9 +79,51 @@ def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # as anndata does, whose readers use it
             zarr.consolidate_metadata(root.store)
+        _require_present(stored)
         (staging / path.name).rename(path)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _stored_arrays(adata: ad.AnnData) -> list[Any]:
+    """List the zarr arrays that the object's Dask arrays read, however deep in their tasks those are."""
+    slots: tuple[Any, ...] = (
+        adata.layers,
+        adata.obsm,
+        adata.varm,
+        adata.obsp,
+        adata.varp,
+        {"raw": getattr(adata.raw, "X", None)},
+    )
+    graphs = [value.dask for slot in slots for value in slot.values() if is_lazy(value)]
+    if not graphs:
+        return []
+    import cloudpickle
+
+    found = {}
+
+    class Walker(cloudpickle.Pickler):
+        def persistent_id(self, value: object) -> int | None:
+            if isinstance(value, zarr.Group | zarr.Array):
+                found[str(value.store_path)] = value
+            is_data = isinstance(value, zarr.Group | zarr.Array | np.ndarray)
+            return 0 if is_data or type(value).__module__.startswith(("h5py", "_thread")) else None
+
+    Walker(io.BytesIO()).dump(graphs)
+    return list(found.values())
+
+
+def _require_present(stored: list[Any]) -> None:
+    """Refuse to read from a store that is gone: zarr would give zeros for every chunk that it does not find."""
+    for node in stored:
+        try:
+            now = zarr.open(node.store, path=node.path, mode="r")
+        except FileNotFoundError:
+            now = None
+        if now is None or getattr(now, "shape", None) != getattr(node, "shape", None):
+            raise FileNotFoundError(
+                f"The lazy input {node.store_path} has been moved, deleted or replaced. Put it back, or read it again."
+            )
 
 
 def _write_dense(root: zarr.Group, layers: dict[str, Matrix]) -> None:

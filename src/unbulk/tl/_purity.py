@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from unbulk._core.arguments import as_names
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import (
     modality,
@@ -124,5 +125,5 @@ def purity(
     callers = DnaCallers(DNA_METHODS, gamma, het_vaf, criterion)
     results = run_methods(inputs, methods, callers, estimate_genes, n_jobs)
     params = {"groupby": groupby, "consensus": consensus, "gamma": gamma, "het_vaf": het_vaf, "criterion": criterion}
-    write_purity(adata, key_added, inputs, results, params | {"layer": layer})
+    write_purity(adata, key_added, inputs, results, params | {"layer": layer, "estimates": as_names(estimates)})
     return data if copy else None

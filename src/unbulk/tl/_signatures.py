@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unbulk._core.docstrings import shared_parameters
@@ -100,8 +101,11 @@ def signatures(
         exponent=exponent,
         n_jobs=n_jobs,
     )
-    if subtypes:
-        calls = call_subtypes(scores, ~normal_samples(data, None, mod=mod))
-        write_scores(adata, f"{key_added}_subtypes", "subtypes", *calls)
+    calls = call_subtypes(scores, ~normal_samples(data, None, mod=mod)) if subtypes else None
+    if calls is not None:
+        require_writable(adata, f"{key_added}_subtypes", "subtypes")
     write_scores(adata, key_added, "signatures", scores)
+    if calls is not None:
+        called = replace(calls[0], params={**scores.params, "signatures_key": key_added})
+        write_scores(adata, f"{key_added}_subtypes", "subtypes", called, calls[1])
     return data if copy else None

@@ -137,13 +137,15 @@ def split_blocks(
     """Build float32 layers shaped like the matrix, and add up some totals on the way.
 
     The block function returns `n_layers` blocks and a tuple of arrays to add up. For a sparse block, they are CSR
-    matrices with one pattern, within the block's own. Layers of a Dask array stay lazy.
+    matrices with one pattern, within the block's own. Layers of a Dask array stay lazy, and refuse to be
+    computed from other values than those that the totals came from.
     """
     if is_lazy(matrix):
-        totals = sum_blocks(partial(_pick, 1, function), matrix, *per_row, rows=rows, n_jobs=n_jobs, progress=progress)
-        tasks = _tasks(partial(_pick, 0, function), matrix, per_row, rows)
+        first = partial(_totals_and_checks, function)
+        *sums, checks = sum_blocks(first, matrix, *per_row, rows=rows, n_jobs=n_jobs, progress=progress)
+        tasks = _tasks(partial(_checked_layers, function), matrix, (np.concatenate(checks), *per_row), rows)
         meta = sparse.csr_matrix((0, 0), dtype=np.float32) if is_sparse(matrix) else np.empty((0, 0), np.float32)
-        return [tasks.layer(index, matrix.shape[1], meta) for index in range(n_layers)], totals
+        return [tasks.layer(index, matrix.shape[1], meta) for index in range(n_layers)], tuple(sums)
     layers: DenseLayers | SparseLayers
     if is_sparse(matrix) and n_layers:
         layers = SparseLayers(matrix.shape, n_layers, stored_entries(matrix))
@@ -271,5 +273,21 @@ def _columns(block: Block, columns: np.ndarray) -> Arrays:
     return (dense(block[:, columns]),)
 
 
-def _pick(position: int, function: Callable[..., Sequence[Any]], *arguments: Any) -> Any:
-    return function(*arguments)[position]
+def _row_checks(block: Block) -> np.ndarray:
+    """Add up each row with unequal weights, so that values that moved show too."""
+    values = block if sparse.issparse(block) else np.nan_to_num(block, posinf=0, neginf=0)
+    return np.asarray(values @ np.linspace(1, 2, block.shape[1]))
+
+
+def _totals_and_checks(function: Callable[..., Any], block: Block, *arrays: Any) -> tuple[Any, ...]:
+    checks = _row_checks(block)
+    return (*function(block, *arrays)[1], [checks])
+
+
+def _checked_layers(function: Callable[..., Any], block: Block, checks: np.ndarray, *arrays: Any) -> Any:
+    if not np.allclose(_row_checks(block), checks, rtol=1e-9, equal_nan=True):
+        raise ValueError(
+            "The input has changed on disk since the fit, or has been moved or deleted, so the lazy layers cannot be "
+            "computed. Put it back, or read it and fit again."
+        )
+    return function(block, *arrays)[0]

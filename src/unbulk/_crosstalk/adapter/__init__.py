@@ -40,6 +40,7 @@ class CrosstalkInputs:
     origin: str
     key: str | None = None
     part_key: str | None = None
+    layer: str | None = None
 
 
 def read_fit(request: Request, key: str | None, pairs: PairSource) -> CrosstalkInputs:
@@ -62,7 +63,7 @@ def read_rows(
     """Read rows that are profiles of the parts."""
     found = resolve_pairs(pairs, modality(request.data, request.mod).var)
     profiles = from_rows(part_key, found.genes, request, layer=layer, unit=unit)
-    return CrosstalkInputs(found, profiles, request, "rows", part_key=part_key)
+    return CrosstalkInputs(found, profiles, request, "rows", part_key=part_key, layer=layer)
 
 
 def write_scores(
@@ -82,6 +83,7 @@ def write_scores(
         "params": {
             **params,
             **settings,
+            "layer": inputs.layer,
             "patient_key": request.patient_key,
             "min_expression": request.min_expression,
             "n_bootstraps": profiles.draws.shape[-1],

@@ -82,8 +82,8 @@ def score_sets(
             "See `reliability` in `get.signatures(..., summary=True)`.",
             preview(weak.unique()),
         )
-    params = {"key": signals.key, "min_genes": min_genes, "min_fraction": min_fraction, "exponent": exponent}
-    return Scores(tables, summary, params)
+    params = {"min_genes": min_genes, "min_fraction": min_fraction, "exponent": exponent}
+    return Scores(tables, summary, {"key": signals.key, "layer": signals.layer, **params})
 
 
 def write_scores(adata: AnnData, key: str, kind: str, scores: Scores, obs: Mapping[str, Any] | None = None) -> None:
@@ -109,7 +109,7 @@ def read_scores(adata: AnnData, key: str | None, kind: str) -> Scores:
         str(part): adata.obsm[slot_name(key, f"{name}_scores")][safe_names(sets)].set_axis(sets, axis=1).copy()
         for part, name in zip(entry["parts"], entry["part_names"], strict=True)
     }
-    return Scores(tables, entry["summary"].copy(), entry["params"])
+    return Scores(tables, entry["summary"].copy(), {**entry["params"], f"{kind}_key": key})
 
 
 def read_subtypes(adata: AnnData, key: str | None) -> dict[str, pd.Series]:

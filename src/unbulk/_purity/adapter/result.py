@@ -51,6 +51,8 @@ def write_purity(
     slots = _slots(adata, methods, inputs.groups, params["consensus"])
     if any(len(variants) for _, variants in inputs.genomes):
         slots["obsm"]["vaf"] = np.array([vaf_histogram(*genome) for genome in inputs.genomes])
+    if all(method.fold_purities is None for method in methods):  # then the result outlasts a change of X
+        params = {name: value for name, value in params.items() if name != "layer"}
     write_result(adata, key, "purity", {"methods": [method.name for method in methods], "params": params}, **slots)
 
 

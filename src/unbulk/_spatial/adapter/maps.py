@@ -18,7 +18,7 @@ from unbulk._crosstalk.pairs import resolve_pairs
 from unbulk._crosstalk.score import complex_expression, relative_crosstalk
 from unbulk._io.genes import locate_genes
 from unbulk._spatial.adapter.counts import part_counts
-from unbulk._spatial.adapter.crosstalk import KIND, PAIR, read_spatial_crosstalk
+from unbulk._spatial.adapter.crosstalk import KIND, PAIR
 from unbulk._spatial.adapter.tissue import COORDINATES, fitted_tissue, read_coordinates, read_slides
 from unbulk._spatial.graph import neighbourhoods, slide_rows
 
@@ -104,8 +104,8 @@ def _gene_values(decomposition: Decomposition, gene: str, normalize: bool) -> pd
 
 def pair_settings(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
     """Return the settings of the spatial crosstalk that `key` means, or else the defaults."""
-    keys = result_keys(modality(data, mod), KIND)
-    stored = {name: read_spatial_crosstalk(data, name, mod)["params"] for name in keys}
+    adata = modality(data, mod)
+    stored = {name: adata.uns[name]["params"] for name in result_keys(adata, KIND)}
     meant = [name for name, params in stored.items() if key in (None, name, params["key"])]
     if len(meant) > 1:
         require_choice(key, meant, "key")

@@ -14,6 +14,7 @@ from unbulk._core.inputs import (
     require_unique_samples,
 )
 from unbulk._core.log import logger
+from unbulk._core.parts import fitted_input
 from unbulk._io.expression import Expression, expression, select_matrix
 from unbulk._io.genes import gene_symbols
 from unbulk._io.normals import normal_mask
@@ -105,7 +106,8 @@ def draw_again(
     if adata.n_obs != fit.uns["n_samples"]:
         return None
     params: dict[str, Any] = dict.fromkeys(("purity_sd", "groupby", "layer")) | dict(fit.params) | dict(settings)
-    source = Expression(select_matrix(adata, params["layer"], "bulk")[0], Unit.parse(params["unit"]))
+    holder, layer, unit = fitted_input(fit)
+    source = Expression(select_matrix(holder, layer, "bulk")[0], Unit.parse(unit or params["unit"]))
     scale, normal = fit.column("obs", "scale").to_numpy(), fit.column("obs", "status").to_numpy() == NORMAL_SAMPLE
     tumours = sort_samples(data, params, normal, ~np.isnan(scale), mod)
     if tumours.groups != fit.groups:

@@ -1,0 +1,46 @@
+"""Nothing is computed or saved from a lazy input that is no longer there."""
+
+import shutil
+
+import anndata as ad
+import numpy as np
+import pytest
+import zarr
+from scipy import sparse
+
+import unbulk as ub
+
+
+@pytest.fixture(params=[np.asarray, sparse.csr_matrix])
+def lazy(request, analysed, tmp_path):
+    bulk = analysed["prism"]
+    ad.AnnData(request.param(bulk.X), bulk.obs[["dna_purity"]], bulk.var[[]]).write_zarr(tmp_path / "in.zarr")
+    data = ad.experimental.read_lazy(tmp_path / "in.zarr")
+    data.obs, data.var = data.obs.to_memory(), data.var.to_memory()
+    return data
+
+
+@pytest.mark.parametrize("profiles", [None, False, True])
+def test_a_deleted_input_is_not_saved_as_zeros(lazy, profiles, analysed, tmp_path):
+    if profiles is not None:
+        ub.tl.prism(lazy, analysed["reference"], profiles=profiles)
+    ub.pp.write_zarr(lazy, tmp_path / "first.zarr")
+    assert ad.read_zarr(tmp_path / "first.zarr").X.sum() == pytest.approx(analysed["prism"].X.sum())
+    shutil.rmtree(tmp_path / "in.zarr")
+    with pytest.raises(FileNotFoundError, match=r"in\.zarr.* has been moved"):
+        ub.pp.write_zarr(lazy, tmp_path / "second.zarr")
+    assert [path.name for path in tmp_path.iterdir()] == ["first.zarr"]
+
+
+@pytest.mark.parametrize("tool", ["prism", "tumeric"])
+def test_layers_are_not_computed_from_other_values(lazy, tool, analysed, tmp_path):
+    getattr(ub.tl, tool)(lazy, analysed["reference"] if tool == "prism" else "dna_purity")
+    stored = zarr.open(tmp_path / "in.zarr/X", mode="r+")
+    stored = stored["data"] if isinstance(stored, zarr.Group) else stored
+    stored[-1] = stored[-1] + 100
+    shares = ub.get.fractions(lazy)
+    with pytest.raises(ValueError, match="changed on disk"):
+        ub.get.profiles(lazy, shares.columns[0]).X.compute()
+    with pytest.raises(ValueError, match="changed on disk"):
+        ub.pp.write_zarr(lazy, tmp_path / "out.zarr")
+    assert not (tmp_path / "out.zarr").exists()
