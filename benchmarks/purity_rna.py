@@ -1,7 +1,9 @@
-"""Run the shipped RNA purity model on cohorts outside its training, and time it.
+"""Run the shipped RNA purity model on cohorts that taught it no purity, and time it.
 
 python benchmarks/purity_rna.py
 """
+
+import warnings
 
 import anndata as ad
 import pandas as pd
@@ -11,10 +13,17 @@ from _measure import measure
 import unbulk as ub
 
 BULK = DATA / "bulk"
-COHORTS = ("cptac_ucec_rna", "hgsc_hippen2023_bulk", "hgsc_lee2020_cohort", "pbmc_finotello2019_bulk")
+COHORTS = (
+    "cptac_ucec_rna",
+    "hgsc_lee2020_cohort",
+    "pbmc_monaco2019_bulk",
+    "blood_leucegene_sorted",
+    "breast_cell_lines",
+)
 
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
+    warnings.simplefilter("ignore", UserWarning)  # the statuses are printed
     for name in COHORTS:
         bulk = ad.read_h5ad(BULK / f"{name}.h5ad")
         ub.tl.purity(bulk)

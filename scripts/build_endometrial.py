@@ -14,7 +14,7 @@ import pandas as pd
 
 from unbulk._crosstalk.pairs import read_pairs
 from unbulk._io.genes import locate_genes
-from unbulk._purity.rna import load_model
+from unbulk.datasets._simulated_biology import gene_levels
 from unbulk.datasets._simulated_genes import NAMED_GENES
 
 TARGET = Path(__file__).resolve().parents[1] / "src" / "unbulk" / "_data"
@@ -60,9 +60,9 @@ def main() -> None:
     samples["rna_total"] = (2**rna - 1).sum().round()
     samples.to_csv(TARGET / "endometrial_samples.tsv", sep="\t", index_label="sample")
 
-    pairs = read_pairs()
+    pairs = read_pairs("ramilowski2015")
     abundant = rna.mean(axis=1).sort_values(ascending=False, kind="stable").index
-    wanted = [*pairs["ligand"], *pairs["receptor"], *NAMED_GENES, *load_model().genes[:N_PURITY_GENES], *abundant]
+    wanted = [*pairs["ligand"], *pairs["receptor"], *NAMED_GENES, *gene_levels().index[:N_PURITY_GENES], *abundant]
     measured = protein[protein.notna().mean(axis=1) >= 0.5]
     tables = {"rna": choose(rna, wanted, N_GENES), "protein": choose(measured, wanted, N_PROTEINS).round(2)}
     for name, table in tables.items():

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import unbulk as ub
 from unbulk._io.purity import read_purity
+from unbulk._purity.rna import load_model
 
 
 def rna_purity(bulk):
@@ -64,18 +65,28 @@ def test_units_ids_and_missing_genes_change_little(breast):
 
 
 @pytest.mark.filterwarnings("ignore:.* of 50 samples")
-def test_normal_tissue_is_flagged_without_its_barcode(breast):
+def test_normal_tissue_gets_no_purity_unless_it_is_said_to_be_a_tumour(breast):
     is_normal = breast.obs_names.str[13:15] == "11"
     assert (ub.tl.purity(breast, copy=True).obs["purity"].isna() == is_normal).all()
     nameless = breast.copy()
     nameless.obs_names = [f"S{i}" for i in range(breast.n_obs)]
-    with pytest.warns(UserWarning, match="of 50 samples"):
+    with pytest.warns(UserWarning, match="looks like normal tissue"):
         ub.tl.purity(nameless)
-    flagged = (nameless.obs["purity_status"] == "looks like normal tissue").to_numpy()
-    assert flagged[is_normal].mean() > 0.8
-    assert flagged[~is_normal].mean() < 0.1
-    np.testing.assert_array_equal(read_purity(nameless, "purity").suspect, flagged)
-    assert nameless.obs["purity"][is_normal].median() < nameless.obs["purity"][~is_normal].median() - 0.15
+    assert (nameless.obs["purity"].isna() == is_normal).mean() > 0.95
+    ub.tl.purity(nameless, normal=np.arange(50) < 3)
+    assert list(nameless.obs["purity"].isna()) == [True] * 3 + [False] * 47
+
+
+def test_blood_from_another_study_gets_no_purity(shared_data):
+    blood = ad.read_h5ad(shared_data / "bulk" / "pbmc_monaco2019_bulk.h5ad")
+    with pytest.warns(UserWarning, match="looks like normal tissue|nothing from"):
+        assert rna_purity(blood).isna().all()
+
+
+def test_a_trend_with_gene_length_changes_little(expression):
+    tilted = expression.copy()
+    tilted.X *= np.exp(0.5 * load_model().lengths[: expression.n_vars])
+    np.testing.assert_allclose(rna_purity(tilted), rna_purity(expression), atol=0.03)
 
 
 @pytest.mark.filterwarnings("ignore:.*looks like normal tissue")

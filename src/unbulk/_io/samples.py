@@ -93,6 +93,14 @@ def is_tcga_normal(names: Iterable[object]) -> np.ndarray:
     return np.array([barcode is not None and barcode.is_normal for barcode in barcodes], bool)
 
 
+def is_tcga_tumour(names: Iterable[object]) -> np.ndarray:
+    """Tell which names are TCGA barcodes whose sample type is a tumour's."""
+    barcodes = (_barcode(str(name)) for name in names)
+    return np.array(
+        [barcode is not None and bool(barcode.fields) and not barcode.is_normal for barcode in barcodes], bool
+    )
+
+
 def _spelling(name: str) -> str:
     return _R_PREFIX.sub("", _PUNCTUATION.sub("-", name.strip().upper()))
 

@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 
 N_FOLDS = 5
 MIN_GENES = 1000
-NORMAL_LIKE = 0.6  # of the way from the training tumours to the training normals
-UNFAMILIAR, UNRECOGNISED = 0.45, 0.25  # correlations with the training tumours' mean ranks
-_LOWEST_PURITY = 0.02
+NORMAL_LIKE = 0.6  # on a score that is fitted to 0 in tumours and 1 in normal tissue and blood
+UNFAMILIAR, UNRECOGNISED = 0.35, 0.2  # correlations with the training tumours' mean ranks
 
 
 def gene_folds(symbols: Iterable[str]) -> np.ndarray:
@@ -46,23 +45,38 @@ def normal_scores(values: np.ndarray, folds: np.ndarray, expected: np.ndarray | 
     return scores
 
 
+def unit_free_scores(values: np.ndarray, folds: np.ndarray, expected: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return normal scores that are rid of each sample's trend with gene length, given as its logarithm.
+
+    Counts differ from TPM by such a trend, and so do libraries made by exon capture or from degraded RNA.
+    """
+    scores = normal_scores(values, folds, expected)
+    for fold in np.unique(folds):
+        columns = np.flatnonzero(folds == fold)
+        design = np.column_stack([np.ones(len(columns)), expected[columns], lengths[columns]])
+        scores[:, columns] -= np.outer(np.vecdot(scores[:, columns], np.linalg.pinv(design)[2]), lengths[columns])
+    return normal_scores(scores, folds, expected)
+
+
 @dataclass(frozen=True)
 class RnaModel:
-    """The model's genes, most influential first, and what it knows of each."""
+    """Two linear scores, of purity and of normal tissue. Genes come most influential first."""
 
-    mean_purity: float
+    knots: np.ndarray  # purity scores, and below them the purities that they stand for
+    normal_intercept: np.ndarray
     genes: np.ndarray
     folds: np.ndarray
-    centre: np.ndarray  # the mean score in the training tumours
-    expected: np.ndarray  # the normal score of `centre`
+    expected: np.ndarray  # the normal score of the gene's mean rank in the training tumours
+    lengths: np.ndarray  # logarithms
+    centre: np.ndarray  # the mean unit-free score in the training tumours
     weights: np.ndarray
-    influence: np.ndarray  # the gene's part of the predictions' variance
+    influence: np.ndarray  # the gene's part of the scores' variance
     normal_weights: np.ndarray
     normal_influence: np.ndarray
 
     def subset(self, kept: np.ndarray) -> RnaModel:
         """Return the model of some of the genes."""
-        return replace(self, **{field.name: getattr(self, field.name)[kept] for field in fields(self)[1:]})
+        return replace(self, **{field.name: getattr(self, field.name)[kept] for field in fields(self)[2:]})
 
     def predict(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each row's purity (with all genes, then without each fold), normal score and familiarity.
@@ -79,20 +93,21 @@ class RnaModel:
         return purity, normal, familiarity
 
     def _predict(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scores = normal_scores(values, self.folds, self.expected).astype(float)
+        scores = unit_free_scores(values, self.folds, self.expected, self.lengths).astype(float)
         used = self.folds[:, None] != np.arange(-1, N_FOLDS)
         # The genes that are there speak for the missing ones, in proportion to their influence.
         weights = used * self.weights[:, None] / np.maximum(self.influence @ used, 0.02)
-        purity = np.clip(self.mean_purity + (scores - self.centre) @ weights, _LOWEST_PURITY, 1)
-        normal = (scores - self.centre) @ self.normal_weights / max(self.normal_influence.sum(), 0.1)
+        purity = np.interp((scores - self.centre) @ weights, *self.knots)
+        normal = (scores - self.centre) @ self.normal_weights / max(self.normal_influence.sum(), 0.02)
         usual = (self.centre - self.centre.mean()) / self.centre.std()
-        return purity, normal, scores @ usual / len(usual) / np.maximum(scores.std(axis=1), 0.1)
+        familiarity = scores @ usual / len(usual) / np.maximum(scores.std(axis=1), 0.1)
+        return purity, self.normal_intercept + normal, np.where(np.ptp(values, axis=1) > 0, familiarity, 0)
 
 
 @cache
 def load_model() -> RnaModel:
     """Return the shipped model."""
     with files("unbulk").joinpath("_data", "rna_purity.npz").open("rb") as file, np.load(file) as saved:
-        arrays = {name: saved[name].astype(float) for name in saved if name not in ("genes", "mean_purity")}
+        arrays = {name: saved[name].astype(float) for name in saved if name != "genes"}
         genes = saved["genes"].astype(str)
-        return RnaModel(float(saved["mean_purity"]), genes, gene_folds(genes), **arrays)
+        return RnaModel(genes=genes, folds=gene_folds(genes), **arrays)

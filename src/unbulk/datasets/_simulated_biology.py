@@ -8,7 +8,6 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from unbulk._purity.rna import load_model
 from unbulk.datasets._simulated_genes import HOUSEKEEPING, MARKERS, NAMED_GENES, PROGRAMMES, STATES, TYPES
 
 MIN_GENES = 600
@@ -81,10 +80,16 @@ def draw_biology(n_genes: int, rng: np.random.Generator) -> Biology:
     return replace(biology, genes=_named_by_abundance(biology))
 
 
+def gene_levels() -> pd.Series:
+    """Return genes' usual ranks in real tumours, as normal scores; those that tell most of purity come first."""
+    with files("unbulk").joinpath("_data", "gene_levels.npz").open("rb") as file, np.load(file) as saved:
+        return pd.Series(saved["levels"], saved["genes"].astype(str))
+
+
 def _named_by_abundance(biology: Biology) -> pd.Index:
     """Deal the other genes' symbols anew, so that genes which are abundant in real tumours are abundant here too."""
-    model, others = load_model(), slice(len(NAMED_GENES), None)
-    real = pd.Series(model.centre, model.genes).reindex(biology.genes[others])
+    others = slice(len(NAMED_GENES), None)
+    real = gene_levels().reindex(biology.genes[others])
     level = np.logaddexp(biology.log_profiles[0], biology.log_profiles[1:].mean(axis=0)) + biology.platform_effect
     ascending = real.sort_values(na_position="first", kind="stable").index
     return pd.Index([*NAMED_GENES, *ascending[level[others].argsort().argsort()]])

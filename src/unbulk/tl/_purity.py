@@ -19,6 +19,8 @@ from unbulk._purity.methods import CONSENSUSES
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
 
+    from numpy.typing import ArrayLike
+
     from unbulk._core.inputs import Data
     from unbulk._io.dna_columns import Source
 
@@ -32,6 +34,7 @@ def purity(
     estimates: str | Sequence[str] | None = None,
     estimate_genes: Mapping[str, Iterable[str]] | None = None,
     groupby: str | None = None,
+    normal: str | ArrayLike | None = None,
     methods: str | Sequence[str] | None = None,
     consensus: Literal["weighted", "paper"] = "weighted",
     gamma: float | None = None,
@@ -63,6 +66,9 @@ def purity(
         ESTIMATE's `stromal`, `immune` and `common` genes, as from :func:`unbulk.datasets.estimate_genes`.
     groupby
         The `obs` column of cancer types. Each gets a consensus of its own.
+    normal
+        A boolean `obs` column or mask of normal tissue, which gets no purity. All other samples then count as tumours.
+        Without it, `rna` gives none to what looks like normal tissue, unless a TCGA barcode says that it is a tumour.
     methods
         Which methods to run; ``[]`` joins `estimates` alone. By default, all that can run.
     consensus
@@ -121,7 +127,9 @@ def purity(
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
     require_room(adata, key_added)
-    inputs = read_inputs(data, snvs=snvs, segments=segments, estimates=estimates, groupby=groupby, layer=layer, mod=mod)
+    inputs = read_inputs(
+        data, snvs=snvs, segments=segments, estimates=estimates, groupby=groupby, normal=normal, layer=layer, mod=mod
+    )
     callers = DnaCallers(DNA_METHODS, gamma, het_vaf, criterion)
     results = run_methods(inputs, methods, callers, estimate_genes, n_jobs)
     params = {"groupby": groupby, "consensus": consensus, "gamma": gamma, "het_vaf": het_vaf, "criterion": criterion}

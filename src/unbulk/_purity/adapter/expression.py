@@ -32,19 +32,21 @@ def locate_rna_genes(var: pd.DataFrame) -> np.ndarray:
     return np.where(pd.Index(found).duplicated(), -1, found)
 
 
-def run_rna(matrix: Matrix, found: np.ndarray, n_jobs: int | None) -> Method:
-    """Run the RNA model on the genes that `locate_rna_genes` found."""
+def run_rna(matrix: Matrix, found: np.ndarray, is_tumour: np.ndarray, n_jobs: int | None) -> Method:
+    """Run the RNA model on the genes that `locate_rna_genes` found; `is_tumour` marks samples known to be tumours."""
     model, columns = rna.load_model().subset(found >= 0), found[found >= 0]
     logger.info("The rna model found %d of its %d genes.", len(columns), len(found))
     purities, normal, familiarity = stack_blocks(partial(_predict, model, columns), matrix, n_jobs=n_jobs)
-    purities[~(familiarity >= rna.UNRECOGNISED)] = np.nan
+    # The model reads the share of what is not stroma, which in normal tissue is the organ's own cells.
+    looks_normal = (normal > rna.NORMAL_LIKE) & ~is_tumour
+    purities[looks_normal | ~(familiarity >= rna.UNRECOGNISED)] = np.nan
     notes = np.select(
-        [np.isnan(familiarity), familiarity < rna.UNRECOGNISED, familiarity < rna.UNFAMILIAR, normal > rna.NORMAL_LIKE],
+        [np.isnan(familiarity), familiarity < rna.UNRECOGNISED, looks_normal, familiarity < rna.UNFAMILIAR],
         [
             f"fewer than {rna.MIN_GENES} of the model's genes have values",
             "the genes' order is not that of human tissue: empty, scaled by gene, mislabelled or full of DNA",
+            "looks like normal tissue (`normal=` can say that it is a tumour)",
             "unlike the tumours that the model learned from",
-            "looks like normal tissue",
         ],
         "",
     )

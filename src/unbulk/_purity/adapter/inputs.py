@@ -23,7 +23,9 @@ from unbulk._core.obs import obs_table
 from unbulk._core.results import result_keys
 from unbulk._io.columns import plain_name
 from unbulk._io.expression import select_matrix
+from unbulk._io.normals import normal_mask
 from unbulk._io.purity import as_fractions
+from unbulk._io.samples import is_tcga_normal, is_tcga_tumour
 from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, run_rna
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import run_dna
@@ -33,6 +35,8 @@ from unbulk._purity.rna import MIN_GENES
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
+
+    from numpy.typing import ArrayLike
 
     from unbulk._core.blocks import Matrix
     from unbulk._core.inputs import Data
@@ -52,9 +56,14 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class PurityInputs:
-    """Each sample's cancer type and genome, the expression with its genes, and the estimates made elsewhere."""
+    """Each sample's cancer type and genome, the expression with its genes, and the estimates made elsewhere.
+
+    A sample may be known to be normal, known to be a tumour, or neither.
+    """
 
     groups: np.ndarray
+    is_normal: np.ndarray
+    is_tumour: np.ndarray
     genomes: list[tuple[Segments, Variants]]
     matrix: Matrix | None
     var: pd.DataFrame
@@ -68,6 +77,7 @@ def read_inputs(
     segments: Source | None,
     estimates: str | Sequence[str] | None,
     groupby: str | None,
+    normal: str | ArrayLike | None,
     layer: str | None,
     mod: str | None,
 ) -> PurityInputs:
@@ -78,7 +88,9 @@ def read_inputs(
     has_expression = adata.n_vars and (layer is not None or adata.X is not None)
     matrix = select_matrix(adata, layer, "bulk")[0] if has_expression else None
     genomes = [] if snvs is None and segments is None else read_genomes(adata.obs_names, segments, snvs)
-    return PurityInputs(groups, genomes, matrix, adata.var, given)
+    is_normal = normal_mask(data, normal, mod) | is_tcga_normal(adata.obs_names)
+    is_tumour = ~is_normal & (is_tcga_tumour(adata.obs_names) | (normal is not None))
+    return PurityInputs(groups, is_normal, is_tumour, genomes, matrix, adata.var, given)
 
 
 def run_methods(
@@ -101,7 +113,7 @@ def run_methods(
     if "estimate" in chosen and estimate_genes is not None:
         ran.append(run_estimate(inputs.matrix, inputs.var, estimate_genes, n_jobs))
     if "rna" in chosen:
-        ran.append(run_rna(inputs.matrix, rna_genes, n_jobs))
+        ran.append(run_rna(inputs.matrix, rna_genes, inputs.is_tumour, n_jobs))
     return ran + inputs.given
 
 

@@ -14,7 +14,6 @@ from unbulk._core.inputs import (
 from unbulk._core.log import logger, warn
 from unbulk._core.results import require_writable, safe_names, slot_name, write_result
 from unbulk._io.purity import edited_columns
-from unbulk._io.samples import is_tcga_normal
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import vaf_histogram
 from unbulk._purity.methods import NOT_GIVEN, by_method, join, join_without_folds
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
     from unbulk._purity.adapter.inputs import PurityInputs
     from unbulk._purity.methods import Method
 
-_NORMAL = "a normal sample, by its barcode"
+_NORMAL = "a normal sample"
 
 
 def require_room(adata: AnnData, key: str) -> None:
@@ -48,7 +47,7 @@ def write_purity(
     adata: AnnData, key: str, inputs: PurityInputs, methods: list[Method], params: Mapping[str, Any]
 ) -> None:
     """Store each method's answers and their consensus."""
-    slots = _slots(adata, methods, inputs.groups, params["consensus"])
+    slots = _slots(adata, methods, inputs, params["consensus"])
     if any(len(variants) for _, variants in inputs.genomes):
         slots["obsm"]["vaf"] = np.array([vaf_histogram(*genome) for genome in inputs.genomes])
     if all(method.fold_purities is None for method in methods):  # then the result outlasts a change of X
@@ -56,8 +55,8 @@ def write_purity(
     write_result(adata, key, "purity", {"methods": [method.name for method in methods], "params": params}, **slots)
 
 
-def _slots(adata: AnnData, methods: list[Method], groups: np.ndarray, consensus: str) -> dict[str, dict[str, Any]]:
-    is_normal = is_tcga_normal(adata.obs_names)
+def _slots(adata: AnnData, methods: list[Method], inputs: PurityInputs, consensus: str) -> dict[str, dict[str, Any]]:
+    groups, is_normal = inputs.groups, inputs.is_normal
     raw = by_method(methods, "purity")
     values = np.where(is_normal[:, None], np.nan, raw)
     result = join(methods, values, groups, consensus)
