@@ -54,7 +54,7 @@ def test_a_type_without_variance_is_fitted_and_one_without_counts_is_named(model
 def test_a_sample_that_does_not_converge_is_flagged_and_the_rest_finish(bulk, simulated_reference, monkeypatch):
     expected = ub.get.fractions(ub.tl.prism(bulk, simulated_reference, model="paper", copy=True))
     fit_amounts, calls = paper.fit_amounts, iter(range(bulk.n_obs))
-    monkeypatch.setattr(paper, "fit_amounts", lambda splitter: (fit_amounts(splitter)[0], next(calls) != 3))
+    monkeypatch.setattr(paper, "fit_amounts", lambda *given: (*fit_amounts(*given)[:2], next(calls) != 3))
     with pytest.warns(UserWarning, match="1 not converged"):
         ub.tl.prism(bulk, simulated_reference, model="paper", n_jobs=1)
     assert np.flatnonzero(bulk.obs["prism_status"] != "converged").tolist() == [3]

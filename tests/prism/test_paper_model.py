@@ -1,4 +1,6 @@
+import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import kl_div, softmax
@@ -6,14 +8,13 @@ from scipy.special import kl_div, softmax
 import unbulk as ub
 from unbulk._prism.adapter.reference import read_reference
 from unbulk._prism.paper.dispersion import estimate_dispersion
-from unbulk._prism.paper.likelihood import SampleSplitter, Types, fit_amounts
-from unbulk._prism.paper.replicates import ReplicateSplitter
+from unbulk._prism.paper.likelihood import States, expected_parts, fit_amounts
 
 
-def direct_fit(types, counts):
-    """Minimise the joint deviance over every amount, profile and split at once."""
-    n_replicates, (n_types, n_genes) = len(counts), types.sums.shape
-    precision, cuts = 1 / types.dispersion, np.cumsum([n_replicates * n_types, n_types * n_genes])
+def direct_fit(sums, scale, dispersion, counts):
+    """Minimise the paper's joint deviance over every amount, profile and split at once."""
+    n_replicates, (n_types, n_genes) = len(counts), sums.shape
+    precision, cuts = 1 / dispersion, np.cumsum([n_replicates * n_types, n_types * n_genes])
 
     def unpack(x):
         amounts, profiles, logits = np.split(x, cuts)
@@ -25,37 +26,61 @@ def direct_fit(types, counts):
         parts, mean, cell_mean = (
             shares * counts[:, None],
             amounts[..., None] * profiles,
-            types.scale[:, None] * profiles,
+            scale[:, None] * profiles,
         )
-        value = (precision * (kl_div(parts, mean).sum(axis=0) + kl_div(types.sums, cell_mean))).sum()
+        value = (precision * (kl_div(parts, mean).sum(axis=0) + kl_div(sums, cell_mean))).sum()
         residual, pull = precision * (mean - parts), precision * np.log(np.maximum(parts, 1e-300) / mean)
-        by_profile = residual.sum(axis=0) + precision * (cell_mean - types.sums)
+        by_profile = residual.sum(axis=0) + precision * (cell_mean - sums)
         by_logit = parts * (pull - (shares * pull).sum(axis=1, keepdims=True))
         return value, np.concatenate([residual.sum(axis=2), by_profile, by_logit], axis=None)
 
     first_amounts = np.log(np.repeat(counts.sum(axis=1) / n_types, n_types))
-    start = np.concatenate(
-        [first_amounts, np.log(types.sums / types.scale[:, None]), np.zeros(counts.size * n_types)], axis=None
-    )
+    start = np.concatenate([first_amounts, np.log(sums / scale[:, None]), np.zeros(counts.size * n_types)], axis=None)
     options = {"maxiter": 20_000, "maxfun": 30_000, "ftol": 1e-15, "gtol": 1e-8}
-    amounts, _, shares = unpack(minimize(deviance, start, jac=True, method="L-BFGS-B", options=options).x)
-    return amounts, shares * counts[:, None]
+    amounts, profiles, _ = unpack(minimize(deviance, start, jac=True, method="L-BFGS-B", options=options).x)
+    return amounts, profiles
 
 
-@pytest.mark.parametrize(("n_replicates", "depth"), [(1, 300), (1, 10_000), (3, 3000)])
-def test_agrees_with_a_direct_optimiser(n_replicates, depth):
+@pytest.mark.parametrize("n_replicates", [1, 3])
+def test_agrees_with_a_direct_optimiser_where_the_model_holds(n_replicates, monkeypatch):
+    monkeypatch.setattr("unbulk._prism.paper.likelihood._FREEDOM", 1e6)  # T is given
     rng = np.random.default_rng(1)
-    profiles = rng.dirichlet(np.full(20, 0.7), 3)
-    scale = np.array([4000.0, 2000.0, 3000.0])
-    types = Types.of(rng.poisson(scale[:, None] * profiles) + 0.1, scale, rng.uniform(0.5, 5, profiles.shape))
-    counts = rng.poisson(depth * rng.dirichlet([5, 5, 5], n_replicates) @ profiles).astype(float)
-    counts[0, np.argmin(counts[0])] = 0
-    splitter = (SampleSplitter if n_replicates == 1 else ReplicateSplitter)(types, counts)
-    amounts, converged = fit_amounts(splitter)
-    expected_amounts, expected_parts = direct_fit(types, counts)
+    profiles, dispersion = rng.dirichlet(np.full(40, 2.0), 3), rng.uniform(5, 40, (3, 40))
+    scale, truth = np.array([4e5, 2e5, 3e5]), 1.5e5 / n_replicates * rng.dirichlet([5, 5, 5], n_replicates)
+    sums = dispersion * rng.poisson(scale[:, None] * profiles / dispersion)
+    counts = (dispersion * rng.poisson(truth[..., None] * profiles / dispersion)).sum(axis=1)
+    given = sums / scale[:, None]
+    states = States(*(np.float32(values) for values in (given, given * dispersion, scale, np.eye(3))))
+    amounts, _, converged = fit_amounts(states, counts)
+    their_amounts, their_profiles = direct_fit(sums, scale, dispersion, counts)
     assert converged
-    np.testing.assert_allclose(amounts, expected_amounts, rtol=1e-3)
-    np.testing.assert_allclose(types.sums * splitter.odds(types.theta(amounts)), expected_parts, rtol=5e-3, atol=0.05)
+    assert np.abs(amounts - their_amounts).max() < 0.25 * np.abs(their_amounts - truth).max()
+    moved = expected_parts(states, counts, their_amounts, 1.0) / their_amounts[..., None] - given
+    assert np.abs(moved - (their_profiles - given)).sum() < 0.05 * np.abs(moved).sum()
+
+
+def test_a_types_states_are_fitted_apart_and_a_varied_type_takes_no_more_than_its_share():
+    rng = np.random.default_rng(0)
+    types = np.repeat(["Cancer", "B", "T"], 3)
+    profiles = np.repeat(rng.lognormal(0, 1, (3, 500)), 3, axis=0)
+    profiles *= rng.lognormal(0, np.repeat([0.8, 1.5, 0.1], 3)[:, None], (9, 500))
+    profiles /= profiles.sum(axis=1, keepdims=True)
+    obs = pd.DataFrame({"type": types, "state": list("abcdefghi")}, index=list("abcdefghi"))
+    states = ad.AnnData(rng.poisson(3e6 * profiles), obs=obs)
+    reference = ub.pp.reference_from_profiles(states, "type", state_key="state", malignant="Cancer")
+    shares = np.array(
+        [[1, 0, 0, 0, 0, 0, 0, 0, 0], [0, 0.7, 0, 0.05, 0, 0, 0.25, 0, 0], [0, 0, 0, 0, 0, 0.5, 0, 0.5, 0]]
+    )
+    bulk = ad.AnnData(rng.poisson(2e7 * shares @ profiles * rng.lognormal(0, 0.3, 500)))
+    ub.tl.prism(bulk, reference, model="paper")
+    expected = shares.reshape(3, 3, 3).sum(axis=2)
+    np.testing.assert_allclose(ub.get.fractions(bulk)[["Cancer", "B", "T"]], expected, atol=0.04)
+
+
+def test_a_few_wild_genes_do_not_move_the_composition(bulk, reference):
+    bulk.X[:, 5:15] *= 30
+    ub.tl.prism(bulk, reference, model="paper")
+    np.testing.assert_allclose(bulk.obsm["prism_composition"], bulk.obsm["composition"], atol=0.025)
 
 
 def test_recovers_composition_and_scale(fitted):
@@ -91,7 +116,8 @@ def test_a_deep_distorted_sample_does_not_go_to_the_rarest_type(bulk, cells):
     assert np.abs(ub.get.fractions(bulk).to_numpy() - bulk.obsm["composition"]).max() < 0.12
 
 
-def test_replicates_share_profiles_but_not_composition(bulk, reference):
+def test_replicates_share_profiles_but_not_composition(bulk, cells):
+    reference = ub.pp.reference(cells, "cell_type", patient_key="patient")  # with one state a type
     bulk.obs["specimen"] = ["x", "y", None, "z", "y", None, "w", "w", "v", "u", "t", "x"]
     bulk.X[7] = 0
     with pytest.warns(UserWarning, match="1 no counts"):

@@ -16,8 +16,7 @@ from unbulk._core.inputs import modality, obs_column, obs_groups, preview, requi
 from unbulk._core.log import logger, warn
 from unbulk._io.expression import from_raw, linear_expression
 from unbulk._prism.adapter.reference import read_reference, reference_rows, write_reference
-from unbulk._prism.cells.sums import on_equal_terms, sum_cells, sum_mixtures
-from unbulk._prism.paper.fit import paper_types
+from unbulk._prism.cells.sums import mixture_terms, sum_cells, sum_mixtures
 
 if TYPE_CHECKING:
     from unbulk._core.blocks import Arrays, Matrix
@@ -98,7 +97,7 @@ def reference(
     result = _assemble(rows, var, sums, sums[-1], malignant)
     if (codes < 0).any() and unlabelled == "fit":
         patients, types = labels["patient"].cat, read_reference(result)
-        function = partial(sum_mixtures, types=on_equal_terms(paper_types(types)), n_patients=len(patients.categories))
+        function = partial(sum_mixtures, terms=mixture_terms(types), n_patients=len(patients.categories))
         parts = run(function, matrix, np.where(codes < 0, patients.codes, -1))
         rows = _with_mixture_rows(rows, types.types, patients.categories, has_states=state_key is not None)
         sums = tuple(np.concatenate(pair) for pair in zip(sums, parts, strict=True))

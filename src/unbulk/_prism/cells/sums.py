@@ -9,10 +9,15 @@ from scipy import sparse
 
 from unbulk._core.indicator import indicator
 from unbulk._core.jit import kernel
-from unbulk._prism.paper.likelihood import SampleSplitter, Types, fit_amounts
+from unbulk._prism.paper.dispersion import estimate_dispersion
+from unbulk._prism.spots.likelihood import expected, fit_shares, to_shares, with_values
 
 if TYPE_CHECKING:
     from unbulk._core.blocks import Arrays, Block
+    from unbulk._prism.reference import Reference
+
+_PSEUDOCOUNT = 0.1  # for a gene that a type never showed
+_PRIOR = 1e-3  # counts of each type in a cell: enough to keep its shares positive
 
 
 def sum_cells(block: Block, rows: np.ndarray, scale: np.ndarray, *, n_rows: int) -> Arrays:
@@ -70,34 +75,34 @@ def _sum_rows(
     return indptr, indices[: indptr[-1]], counts[: indptr[-1]], squares[: indptr[-1]], row_scale, n_observations
 
 
-def on_equal_terms(types: Types) -> Types:
-    """Give all types one dispersion a gene and one depth, or the loosest type would take in the others' cells."""
-    shared = np.tile(types.dispersion.mean(axis=0), (len(types.scale), 1))
-    depths = types.sums.sum(axis=1)
-    return Types.of(types.sums, types.scale, shared).deepened(depths.max() / depths)
+def mixture_terms(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+    """Return the genes x types profiles, and each gene's weight T. The types share T, or the loosest would take all."""
+    profiles = (reference.by_type(reference.counts).T + _PSEUDOCOUNT) / reference.by_type(reference.scale)
+    return profiles, 1 / estimate_dispersion(reference).mean(axis=0)
 
 
-def sum_mixtures(block: Block, patients: np.ndarray, *, types: Types, n_patients: int) -> Arrays:
+def sum_mixtures(
+    block: Block, patients: np.ndarray, *, terms: tuple[np.ndarray, np.ndarray], n_patients: int
+) -> Arrays:
     """Fit cells without a label as mixtures of the types, and sum their parts as `sum_cells` does.
 
     `patients` is -1 for a cell to leave out. The rows are patients x types, flattened.
     """
-    block = sparse.csr_matrix(block[patients >= 0], dtype=np.float64)
+    profiles, weights = terms
+    block = sparse.csr_matrix(block, dtype=np.float64)
+    cells = np.flatnonzero((patients >= 0) & (block @ weights > 0))
+    block, by_patient = block[cells], indicator(patients[cells], n_patients)
     block.sum_duplicates()
-    block.eliminate_zeros()
-    counts, squares = np.zeros((2, n_patients, *types.sums.shape))
-    scale, n_observations = np.zeros((2, n_patients, len(types.scale)))
-    for patient, start, stop in zip(patients[patients >= 0], block.indptr[:-1], block.indptr[1:], strict=True):
-        if start == stop:
-            continue
-        genes = block.indices[start:stop]
-        splitter = SampleSplitter(types.seen(genes), block.data[None, start:stop])
-        amounts = fit_amounts(splitter)[0]
-        parts = splitter.types.sums * splitter.odds(types.theta(amounts))[0]
-        sizes = np.maximum(parts.sum(axis=1), 1e-300) / types.size
-        counts[patient][:, genes] += parts
-        squares[patient][:, genes] += parts**2 / sizes[:, None]
-        scale[patient] += sizes
-        n_observations[patient] += sizes / sizes.sum()
-    n_genes = block.shape[1]
-    return counts.reshape(-1, n_genes), squares.reshape(-1, n_genes), scale.ravel(), n_observations.ravel()
+    coverage, ones = weights @ profiles, np.ones((len(cells), profiles.shape[1]))
+    weighted = with_values(block, block.data * weights[block.indices])
+    shares = fit_shares(weighted, weights[:, None] * profiles / coverage, _PRIOR * ones, 0 * ones, to_shares(ones))[0]
+    amounts = shares / coverage
+    ratios = with_values(block, block.data / expected(block, amounts, profiles))
+    sizes = amounts * (ratios @ profiles) / profiles.sum(axis=0)
+    counts, squares = np.zeros((2, n_patients, *profiles.T.shape))
+    for index, profile in enumerate(profiles.T):
+        counts[:, index] = (by_patient @ sparse.diags(amounts[:, index]) @ ratios).toarray() * profile
+        factors = sparse.diags(amounts[:, index] ** 2 / sizes[:, index])
+        squares[:, index] = (by_patient @ factors @ ratios.power(2)).toarray() * profile**2
+    scale, n_observations = by_patient @ sizes, by_patient @ to_shares(sizes)
+    return counts.reshape(-1, len(weights)), squares.reshape(-1, len(weights)), scale.ravel(), n_observations.ravel()

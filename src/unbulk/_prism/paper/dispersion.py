@@ -19,6 +19,9 @@ _GENES_PER_BIN = 200
 def estimate_dispersion(reference: Reference) -> np.ndarray:
     """Return types x genes moment estimates, shrunk towards their trend with expression.
 
+    Between summed profiles, the estimate shows how unlike a type's states are and not how its cells vary, and the most
+    varied type would take every misfit. So those types share each gene's geometric mean.
+
     A type with one observation takes the trend of the others. If all have one, the counts are taken as Poisson.
     """
     counts, squares, scale, n_observations = (
@@ -36,7 +39,11 @@ def estimate_dispersion(reference: Reference) -> np.ndarray:
     for index in np.flatnonzero(known.any(axis=1)):
         seen = known[index]
         trend[index] = _trend(level[index], level[index, seen], raw[index, seen])
-    return np.maximum((freedom * raw + _PRIOR_FREEDOM * trend) / (freedom + _PRIOR_FREEDOM), _FLOOR)
+    dispersion = np.maximum((freedom * raw + _PRIOR_FREEDOM * trend) / (freedom + _PRIOR_FREEDOM), _FLOOR)
+    summed = ~(reference.by_type(reference.n_cells) <= n_observations)
+    if summed.any():
+        dispersion[summed] = np.exp(np.log(dispersion[summed]).mean(axis=0))
+    return dispersion
 
 
 def _trend(at: np.ndarray, level: np.ndarray, dispersion: np.ndarray) -> np.ndarray:

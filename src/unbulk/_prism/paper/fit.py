@@ -8,43 +8,51 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unbulk._core.blocks import dense, select_rows, stack_blocks
+from unbulk._core.indicator import indicator
 from unbulk._prism.paper.dispersion import estimate_dispersion
-from unbulk._prism.paper.likelihood import SampleSplitter, Types, fit_amounts
-from unbulk._prism.paper.replicates import ReplicateSplitter
+from unbulk._prism.paper.likelihood import States, expected_parts, fit_amounts
 from unbulk._prism.problem import CONVERGED, NO_COUNTS, NOT_CONVERGED, Fit
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from unbulk._core.blocks import Arrays, Block
-    from unbulk._prism.paper.likelihood import Splitter
     from unbulk._prism.problem import Problem, SharedGenes
     from unbulk._prism.reference import Reference
 
 _MAX_REPLICATES = 8
-_REFERENCE_WEIGHT = 30.0
-_PSEUDOCOUNT = 0.1  # keeps the likelihood smooth where a type has no count of a gene
+_PSEUDOCOUNT = 0.1  # keeps the likelihood smooth where a state has no count of a gene
 
 
-def paper_types(reference: Reference) -> Types:
-    """Pool the reference by cell type, and estimate its dispersions."""
-    sums = reference.by_type(reference.counts) + _PSEUDOCOUNT
-    return Types.of(sums, reference.by_type(reference.scale), estimate_dispersion(reference))
+def paper_states(reference: Reference, dispersion: np.ndarray) -> States:
+    """Pool the reference's rows by state, and its cancer cells by patient too, since no two cancers are alike."""
+    patients = np.where(reference.row_type == reference.malignant_index, reference.row_patient, 0)
+    labels, codes = np.unique(
+        np.column_stack([reference.row_type, reference.row_state, patients]), axis=0, return_inverse=True
+    )
+    pool = indicator(codes, len(labels))
+    sums, scale = pool @ reference.counts, pool @ reference.scale
+    seen = sums.any(axis=1)
+    types, scale = labels[seen, 0], scale[seen]
+    profiles = (sums[seen] + _PSEUDOCOUNT) / scale[:, None]
+    membership = np.eye(len(reference.types))[:, types]
+    return States(
+        *(
+            np.ascontiguousarray(values, np.float32)
+            for values in (profiles, profiles * dispersion[types], scale, membership)
+        )
+    )
 
 
-def fit_paper(problem: Problem, *, reference_weight: float = _REFERENCE_WEIGHT) -> Fit:
-    """Fit each sample's composition and scale factor.
-
-    Each type's reference counts as at least `reference_weight` times the sample's reads. Without that, the most likely
-    fit hands a deep sample to the type with the fewest reads, whose profile is the cheapest to rewrite.
-    """
-    types, genes = paper_types(problem.reference), np.flatnonzero(problem.suitable)
+def fit_paper(problem: Problem) -> Fit:
+    """Fit each sample's composition and scale factor."""
+    dispersion = estimate_dispersion(problem.reference)
+    states, genes = paper_states(problem.reference, dispersion), np.flatnonzero(problem.suitable)
     members = _replicate_members(problem.replicates)
     others = [select_rows(problem.matrix, np.where(rows < 0, members[:, 0], rows)) for rows in members.T[1:]]
     to_reads = np.ones(len(problem.suitable)) if problem.read_factors is None else problem.read_factors
-    fitted = Types.of(types.sums[:, genes], types.scale, types.dispersion[:, genes])
-    amounts, factors, converged = stack_blocks(
-        partial(_fit_block, fitted, reference_weight, problem.shared, genes, to_reads[genes]),
+    amounts, spread, converged = stack_blocks(
+        partial(_fit_block, states.on_genes(genes), problem.shared, genes, to_reads[genes]),
         problem.matrix,
         members,
         *others,
@@ -54,12 +62,12 @@ def fit_paper(problem: Problem, *, reference_weight: float = _REFERENCE_WEIGHT) 
     )
     scale = amounts.sum(axis=1)
     return Fit(
-        split=partial(_split_block, types, problem.shared, to_reads),
-        per_row=(np.where(members[..., None] < 0, np.nan, amounts[members]), factors, members, *others),
+        split=partial(_split_block, states, problem.shared, to_reads),
+        per_row=(np.where(members[..., None] < 0, np.nan, amounts[members]), spread, members, *others),
         status=np.select([np.isnan(scale), converged], [NO_COUNTS, CONVERGED], NOT_CONVERGED),
         obs={"scale": scale},
-        sample_tables={"composition": amounts / scale[:, None]},
-        gene_tables={"dispersion": types.dispersion.T},
+        sample_tables={"composition": amounts @ states.membership.T / scale[:, None]},
+        gene_tables={"dispersion": dispersion.T},
     )
 
 
@@ -91,13 +99,8 @@ def _specimens(members: np.ndarray, counts: list[np.ndarray]) -> Iterator[tuple[
         yield rows, turns, np.searchsorted(members[rows[0], turns], members[rows, 0])
 
 
-def _splitter(types: Types, counts: np.ndarray) -> Splitter:
-    return (SampleSplitter if len(counts) == 1 else ReplicateSplitter)(types, np.ascontiguousarray(counts))
-
-
 def _fit_block(
-    types: Types,
-    reference_weight: float,
+    states: States,
     shared: SharedGenes,
     genes: np.ndarray,
     to_reads: np.ndarray,
@@ -106,34 +109,30 @@ def _fit_block(
     *others: Block,
 ) -> Arrays:
     counts = [dense(shared(rows)[:, genes]) * to_reads for rows in (block, *others)]
-    amounts, converged = np.full((len(members), len(types.scale)), np.nan), np.zeros(len(members), bool)
-    factors = np.ones_like(amounts)
+    amounts, converged = np.full((len(members), len(states.scale)), np.nan), np.zeros(len(members), bool)
+    spread = np.full(len(members), np.nan)
     for rows, turns, replicate in _specimens(members, counts):
         values = np.array([counts[turn][rows[0]] for turn in turns])
-        seen = np.flatnonzero(values.any(axis=0))
-        factors[rows] = np.maximum(1, reference_weight * values.sum() / (types.size * types.scale))
-        fitted, converged[rows] = fit_amounts(_splitter(types.seen(seen).deepened(factors[rows[0]]), values[:, seen]))
+        fitted, spread[rows], converged[rows] = fit_amounts(states, values)
         amounts[rows] = fitted[replicate]
-    return amounts, factors, converged
+    return amounts, spread, converged
 
 
 def _split_block(
-    types: Types,
+    states: States,
     shared: SharedGenes,
     to_reads: np.ndarray,
     block: Block,
     amounts: np.ndarray,
-    factors: np.ndarray,
+    spread: np.ndarray,
     members: np.ndarray,
     *others: Block,
 ) -> np.ndarray:
-    """Weigh each type by X v, with the specimen's own profiles X = (S + Z) / (R + v)."""
+    """Weigh each type by X v, with the specimen's own profiles X."""
     counts = [dense(rows) * to_reads for rows in (block, *map(shared, others))]
-    weights = np.full((len(members), *types.sums.shape), np.nan, np.float32)
+    weights = np.full((len(members), len(states.membership), len(to_reads)), np.nan, np.float32)
     usable = [np.isfinite(values) for values in amounts.transpose(1, 0, 2)]
     for rows, turns, replicate in _specimens(members, usable):
-        deepened = types.deepened(factors[rows[0]])
-        theta = deepened.theta(amounts[rows[0], turns])
-        odds = _splitter(deepened, np.array([counts[turn][rows[0]] for turn in turns])).odds(theta)
-        weights[rows] = deepened.sums * (1 + odds.sum(axis=0)) * np.exp(theta[replicate])[..., None]
+        values = np.array([counts[turn][rows[0]] for turn in turns], np.float32)
+        weights[rows] = expected_parts(states, values, amounts[rows[0], turns], float(spread[rows[0]]))[replicate]
     return weights

@@ -1,160 +1,126 @@
-"""Fit the published likelihood to one sample, or to replicates, by Newton's method on each type's amount v = w G."""
+"""Fit the scaled Poisson model to one specimen: each state's amount v = w G in each replicate, and its own profiles.
+
+A state's profile X is known from the reference's sum S over a scale R, so it is uncertain by X / (T R). With that
+integrated out, a gene's count has the mean sum(X v) and the variance sum(X v (1 + v / R) / T), and replicates covary.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.optimize import nnls
 
-from unbulk._prism.paper.kernels import largest_log_q, split_counts, split_derivatives
-
 if TYPE_CHECKING:
     from typing import Self
 
+_FREEDOM = 4.0  # of the gamma prior on a sample's own factor of each gene's T, which makes the errors Student's t
+_FIRST_STEPS = 5  # of plain EM, for a start
 _MAX_STEPS = 200
-_TOLERANCE = 1e-6  # of a step, as a share of the sample
-_SPLIT_TOLERANCE = 1e-6  # of the parts' sum, relative to the count
-_MOST_SHRINKAGE = 0.02  # an amount keeps this much of itself in one step, so that it stays positive
-_SMALLEST_SHARE = 1e-9
+_TOLERANCE = 1e-4  # of a step, as a share of the sample
+_SMALLEST_SHARE = 1e-9  # an absent state keeps this, and so keeps a profile
+_RIDGE = 1e-5  # above the rounding of single precision, so that identical states can be solved for
 
 
 @dataclass(frozen=True)
-class Types:
-    """What the likelihood needs of the reference."""
+class States:
+    """What the likelihood needs of the reference. Rows are the states."""
 
-    sums: np.ndarray  # S, types x genes, positive
+    profiles: np.ndarray  # X = S / R, states x genes, positive
+    variances: np.ndarray  # X / T
     scale: np.ndarray  # R
-    dispersion: np.ndarray  # 1 / T, types x genes
-    size: np.ndarray  # the sum of S / R over all genes of the fit
-    weight: np.ndarray  # the sum of T S over all genes of the fit
+    membership: np.ndarray  # types x states, 0 or 1
 
-    @classmethod
-    def of(cls, sums: np.ndarray, scale: np.ndarray, dispersion: np.ndarray) -> Self:
-        """Prepare a fit on these genes."""
-        sums, dispersion = np.ascontiguousarray(sums), np.ascontiguousarray(dispersion)
-        return cls(sums, scale, dispersion, sums.sum(axis=1) / scale, (sums / dispersion).sum(axis=1))
-
-    def seen(self, genes: np.ndarray) -> Self:
-        """Keep the genes that have counts; the others enter the likelihood through `size` and `weight` alone."""
-        return replace(self, sums=self.sums.take(genes, axis=1), dispersion=self.dispersion.take(genes, axis=1))
-
-    def deepened(self, factors: np.ndarray) -> Self:
-        """Count each type's cells several times over, which keeps its profile and makes it harder to move."""
-        return replace(
-            self, sums=self.sums * factors[:, None], scale=self.scale * factors, weight=self.weight * factors
-        )
-
-    def theta(self, amounts: np.ndarray) -> np.ndarray:
-        """Return log(v / (R + the sum of v over replicates)) for replicates x types amounts."""
-        return np.log(amounts / (self.scale + amounts.sum(axis=0)))
+    def on_genes(self, genes: np.ndarray) -> Self:
+        """Keep some genes."""
+        return type(self)(self.profiles.take(genes, 1), self.variances.take(genes, 1), self.scale, self.membership)
 
 
-class Splitter(Protocol):
-    """The E step for the replicates x genes `counts` of one specimen."""
+def fit_amounts(states: States, counts: np.ndarray) -> tuple[np.ndarray, float, bool]:
+    """Return replicates x states amounts, the specimen's factor on all dispersions, and whether the search converged.
 
-    types: Types
-    counts: np.ndarray
-
-    def odds(self, theta: np.ndarray) -> np.ndarray:
-        """Return Z / S, replicates x types x genes."""
-
-    def derivatives(self, theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """Return the split's term of the loss, and its gradient and Hessian in the flattened theta."""
-
-
-class SampleSplitter:
-    """The E step for a sample without replicates; each call starts where the last one ended."""
-
-    def __init__(self, types: Types, counts: np.ndarray) -> None:
-        self.types, self.counts = types, counts
-        self._precision = 1 / types.dispersion
-        self._limits = largest_log_q(counts[0], types.sums)
-        self._multipliers = np.zeros(counts.shape[1])
-        self._offsets, self._odds = np.empty((2, *types.sums.shape))
-
-    def odds(self, theta: np.ndarray) -> np.ndarray:
-        """Return Z / S, 1 x types x genes."""
-        sums, dispersion = self.types.sums, self.types.dispersion
-        self._offsets[:] = theta.T
-        split_counts(
-            self.counts[0],
-            sums,
-            dispersion,
-            self._limits,
-            self._offsets,
-            self._multipliers,
-            self._odds,
-            _SPLIT_TOLERANCE,
-        )
-        return self._odds[None]
-
-    def derivatives(self, theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """Return the split's term of the loss, and its gradient and Hessian in theta."""
-        sums, dispersion, odds = self.types.sums, self.types.dispersion, self.odds(theta)[0]
-        return split_derivatives(self.counts[0], sums, dispersion, self._precision, self._multipliers, odds)
-
-
-def fit_amounts(splitter: Splitter) -> tuple[np.ndarray, bool]:
-    """Return the replicates x types amounts of greatest likelihood, and whether the search converged."""
-    types = splitter.types
-    amounts = np.array([_first_guess(types, counts) for counts in splitter.counts])
-    loss, gradient, hessian = _loss(splitter, amounts)
+    Each step of Fisher scoring is a non-negative least-squares problem, on the states that are in or want to come in.
+    """
+    counts, sizes = counts.astype(np.float32), states.profiles.sum(axis=1)
+    totals = counts.sum(axis=1, keepdims=True)
+    amounts = totals / sizes * ((1 / states.membership.sum(axis=1)) @ states.membership) / len(states.membership)
+    for _ in range(_FIRST_STEPS):
+        amounts *= (counts / (amounts @ states.profiles)) @ states.profiles.T / sizes
+    spread, length, last = np.nan, 1.0, np.zeros_like(amounts)
     for _ in range(_MAX_STEPS):
-        shares = amounts / amounts.sum(axis=1, keepdims=True)
-        step = _newton_step(gradient, hessian, np.maximum(_MOST_SHRINKAGE, _SMALLEST_SHARE / shares).ravel() - 1)
-        size, descent = np.abs(step * shares.ravel()).max(), gradient @ step
-        if size < _TOLERANCE:
-            return amounts * (1 + step.reshape(amounts.shape)), True
-        length = min(1.0, 0.5 / size)
-        while True:
-            trial = amounts * (1 + length * step.reshape(amounts.shape))
-            result = _loss(splitter, trial)
-            # The last term allows for rounding in a long sum.
-            if result[0] <= loss + 1e-4 * length * descent + 1e-11 * np.sum(
-                types.weight * amounts / (types.scale + amounts)
-            ):
-                break
-            length /= 3
-            if not length * size > _TOLERANCE / 100:
-                return amounts, False
-        amounts, (loss, gradient, hessian) = trial, result
-    return amounts, False
+        mean = amounts @ states.profiles
+        weights, spread = _weights(counts, mean, _covariance(states, amounts), spread)
+        score = (weights * (counts - mean)).sum(axis=1) @ states.profiles.T
+        step = _scoring_step(states.profiles, weights, score, amounts)
+        moved = step * sizes / totals
+        if converged := bool(np.abs(moved).max() < _TOLERANCE):
+            break
+        # The weights follow the amounts, so steps can swing to and fro, or creep: take the secant's length.
+        if last.any():
+            length = float(np.clip(length / max(1 - (moved * last).sum() / (last * last).sum(), 0.3), 0.05, 3))
+        amounts, last = np.maximum(amounts + length * step, 0), moved
+    return np.maximum(amounts, _SMALLEST_SHARE * totals / sizes).astype(float), spread, converged
 
 
-def _first_guess(types: Types, counts: np.ndarray) -> np.ndarray:
-    """Take a few EM steps with the reference held fixed."""
-    profiles = types.sums / types.scale[:, None]
-    amounts = counts.sum() / len(types.size) / types.size
-    for _ in range(10):
-        amounts *= profiles @ (counts / (amounts @ profiles)) / types.size
-    return np.maximum(amounts, 1e-3 * amounts.sum())
+def expected_parts(states: States, counts: np.ndarray, amounts: np.ndarray, spread: float) -> np.ndarray:
+    """Return X v, replicates x types x genes, with the specimen's own profiles X.
+
+    Only the misfit that the reference's own dispersions explain moves X: the rest is mostly the platform's.
+    """
+    amounts = amounts.astype(np.float32)
+    by_type = amounts[:, None] * states.membership
+    parts = by_type @ states.profiles
+    residuals = (_inverse(_covariance(states, amounts)) * (counts - parts.sum(axis=1))).sum(axis=1) / max(spread, 1)
+    change = sum(
+        (by_type * other) @ states.variances * residual
+        for other, residual in zip(_leverage(states, amounts), residuals.astype(np.float32), strict=True)
+    )
+    change = change / parts
+    # The linear estimate of a profile that falls can pass zero; this one agrees with it to first order.
+    return parts * np.where(change > 0, 1 + change, 1 / (1 + np.abs(change)))
 
 
-def _loss(splitter: Splitter, amounts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return half the joint deviance, with its gradient and Hessian in the amounts' relative changes."""
-    types, (n_replicates, n_types) = splitter.types, amounts.shape
-    theta = types.theta(amounts)
-    loss, gradient, hessian = splitter.derivatives(theta)
-    same_type = np.tile(np.eye(n_types), (n_replicates, n_replicates))
-    weights, odds, p = np.tile(types.weight, n_replicates), (amounts / types.scale).ravel(), np.exp(theta).ravel()
-    loss += types.weight @ np.log1p(amounts.sum(axis=0) / types.scale)
-    gradient = gradient + weights * odds
-    hessian = hessian + np.diag(weights * odds) + same_type * np.outer(weights * odds, odds)
-    jacobian = np.eye(len(p)) - same_type * p
-    curvature = same_type * np.outer(p * (same_type @ gradient), p) - np.diag(gradient)
-    return loss, gradient @ jacobian, jacobian.T @ hessian @ jacobian + curvature
+def _leverage(states: States, amounts: np.ndarray) -> np.ndarray:
+    """Return v / R. A state counts as at least as deep as the specimen, or the shallowest takes every misfit."""
+    return amounts / np.maximum(states.scale, amounts.sum())
 
 
-def _newton_step(gradient: np.ndarray, hessian: np.ndarray, lowest: np.ndarray) -> np.ndarray:
-    """Minimise the quadratic model above a bound, with its curvature made positive."""
-    units = np.sqrt(np.abs(np.diag(hessian)) + 1e-3 * np.abs(gradient) + 1e-300)
-    # A type that rests on its bound must not bend the others' step.
-    free = (gradient <= 0) | (lowest < -0.5)
-    hessian = np.where(np.outer(free, free) | np.eye(len(free), dtype=bool), hessian, 0.0)
-    values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
-    roots = np.sqrt(np.maximum(np.abs(values), 1e-10))
-    factor = roots[:, None] * vectors.T
-    target = -(vectors.T @ (gradient / units)) / roots - factor @ (lowest * units)
-    return lowest + nnls(factor, target, maxiter=100 * len(target))[0] / units
+def _covariance(states: States, amounts: np.ndarray) -> np.ndarray:
+    """Return replicates x replicates x genes."""
+    n = len(amounts)
+    factors = amounts[:, None] * (_leverage(states, amounts) + np.eye(n, dtype=np.float32)[..., None])
+    return (factors.reshape(n * n, -1) @ states.variances).reshape(n, n, -1)
+
+
+def _inverse(covariance: np.ndarray) -> np.ndarray:
+    if len(covariance) == 1:
+        return 1 / covariance
+    return np.linalg.inv(covariance.T + _RIDGE * np.eye(len(covariance)) * covariance.T).T.astype(np.float32)
+
+
+def _weights(counts: np.ndarray, mean: np.ndarray, covariance: np.ndarray, spread: float) -> tuple[np.ndarray, float]:
+    """Return each gene's precision in this specimen, and the factor `spread` on all its dispersions, one EM step on."""
+    n = len(counts)
+    deviance = 2 * np.maximum(counts * np.log(np.maximum(counts / mean, 1e-20)) - counts + mean, 0)
+    residuals = np.copysign(np.sqrt(deviance * mean), counts - mean)
+    if np.isnan(spread):
+        spread = float(np.median(residuals**2 / covariance[range(n), range(n)])) + 1e-6
+    # However well the rest agrees, a count keeps its counting noise.
+    precision = _inverse(spread * covariance + np.eye(n, dtype=np.float32)[..., None] * mean)
+    distance = ((precision * residuals).sum(axis=1) * residuals).sum(axis=0)
+    factors = (_FREEDOM + n) / (_FREEDOM + distance)
+    return precision * factors, max(spread * float(factors @ distance / factors.sum()) / n, 1e-6)
+
+
+def _scoring_step(profiles: np.ndarray, weights: np.ndarray, score: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    free = np.flatnonzero(((amounts > 0) | (score > 0)).any(axis=0))
+    rows = profiles[free]
+    information = np.block([[(rows * weight) @ rows.T for weight in row] for row in weights]).astype(float)
+    units = np.sqrt(np.diag(information))
+    root = np.linalg.cholesky(information / np.outer(units, units) + _RIDGE * np.eye(len(units))).T
+    now = amounts[:, free].ravel() * units
+    target = root @ now + np.linalg.solve(root.T, score[:, free].ravel() / units)
+    step = np.zeros_like(amounts)
+    step[:, free] = ((nnls(root, target, maxiter=100 * len(now))[0] - now) / units).reshape(len(amounts), -1)
+    return step
