@@ -42,6 +42,7 @@ def write_decomposition(
     groups: Sequence[str] = (),
     has_normal: bool = False,
     extra: Mapping[str, Any] | None = None,
+    obsm: Mapping[str, Any] | None = None,
 ) -> None:
     """Store a decomposition under `key`, replacing any earlier one.
 
@@ -60,8 +61,8 @@ def write_decomposition(
         The settings. `layer` and `unit` describe the input; `groupby` names the column that holds `groups`.
     rna_per_cell
         The relative RNA content of a cell of each part, where it is known.
-    extra
-        Further entries of ``uns[key]``.
+    extra, obsm
+        Further entries of ``uns[key]``, and of `obsm`.
     """
     labels = [*parts, *[NORMAL] * has_normal]
     if "spatialdata_attrs" in adata.uns:  # a SpatialData saves keys of these characters only
@@ -88,7 +89,8 @@ def write_decomposition(
         {**(extra or {}), **uns},
         obs=obs,
         var={"covered": covered, **var},
-        obsm={name: pd.DataFrame(table, adata.obs_names, part_names) for name, table in sample_tables.items()},
+        obsm={name: pd.DataFrame(table, adata.obs_names, part_names) for name, table in sample_tables.items()}
+        | dict(obsm or {}),
         varm={name: pd.DataFrame(table, adata.var_names, columns[: table.shape[1]]) for name, table in flat.items()},
         layers={part_names[list(parts).index(part)]: layer for part, layer in layers.items()},
     )
@@ -164,7 +166,7 @@ class Decomposition:
         return slot_name(self.key, name) in list(self.uns["slots"].get(slot, ()))
 
     def column(self, slot: str, name: str) -> pd.Series:
-        """Return one of the fit's `obs` or `var` columns."""
+        """Return one of the fit's `obs` or `var` columns, or an `obsm` entry as it is stored."""
         return self._piece(slot, name)
 
     def sample_table(self, name: str) -> pd.DataFrame:
