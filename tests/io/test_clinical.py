@@ -75,12 +75,12 @@ def test_ambiguous_dates_stay_as_typed(write):
     assert obs.loc["A"].tolist() == ["01/02/2024", "2024-01-02"]
 
 
-def test_slips_are_pointed_out_and_left_as_typed(write):
-    with pytest.warns(UserWarning) as caught:
-        obs = bulk_of(list("ABC"), write("id,age,sex\nA,61,female\nB,about 50,Female\nC,48,male\n")).obs
-    assert obs.loc["B"].tolist() == ["about 50", "Female"]
-    assert "holds 'about 50' among its numbers" in str(caught[0].message)
-    assert "meant as one: 'female', 'Female'" in str(caught[1].message)
+def test_slips_of_the_hand(write):
+    sheet = "id,age,sex,size,allele\nA,61,female,1,Aa\nB,about 50,Female,unknown,AA\nC,48,female,3,AA\nD,9,male,4,Aa\n"
+    with pytest.warns(UserWarning, match="holds 'about 50' among its numbers"):
+        obs = bulk_of(list("ABCD"), write(sheet)).obs
+    assert obs.loc["B"].fillna(-1).tolist() == ["about 50", "female", -1, "AA"]
+    assert obs["size"].sum() == 8
 
 
 def test_ids_that_almost_match():

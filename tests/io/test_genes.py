@@ -27,7 +27,10 @@ def pairs(query, target):
         ("IL8", "CXCL8"),
         ("SEPT9", "SEPTIN9"),
         ("C10orf54", "VSIR"),
-        ("HLA.DRA", "HLA-DRA"),
+        *[(name, "HLA-DRA") for name in ("HLA.DRA", "HLA_DRA")],
+        ("NKX2_1", "NKX2-1"),
+        ("C10ORF54", "VSIR"),
+        *[(name, "TP53") for name in ("TP53 (7157)", "ENSG00000141510.17_TP53", "TP53:ENSG00000141510")],
         *[(name, name) for name in ("Cd4", "Trp53", "tp53", "NA", "made up", "ENSMUSG00000059552.3")],
     ],
 )
@@ -69,6 +72,20 @@ def test_other_species_match_by_their_own_names_or_a_column():
 def test_row_numbers_are_not_names():
     query, target = var("0", "1", "2", symbol=["A1", "B1", "C1"]), var("0", "1", "2", symbol=["C1", "A1", "B1"])
     assert pairs(query, target) == [["1"], ["2"], ["0"]]
+
+
+@pytest.mark.parametrize("numbers", [range(1, 3001), range(12, 45_000, 7), range(1, 240_000, 50)])
+def test_numbered_probes_are_not_entrez_ids(numbers, human):
+    probes, genes = var(*map(str, numbers)), var(*human["symbol"])
+    assert gene_info(probes)["chromosome"].isna().all()
+    with pytest.raises(ValueError, match="they count probes"):
+        match_genes(probes, genes)
+    probes = probes[:3000].assign(**{"Gene Symbol": genes.index[::-1]})
+    assert list(match_genes(probes, genes).query) == list(range(3000))[::-1]
+
+
+def test_hyphens_of_other_species():
+    assert pairs(var("H2.Aa", "mt_Co1"), var("mt-Co1", "H2-Aa")) == [["H2-Aa"], ["mt-Co1"]]
 
 
 def test_made_up_names_stay_themselves():

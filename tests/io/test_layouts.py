@@ -183,6 +183,9 @@ def test_orientation_of_unknown_names_can_be_stated():
         ("gene\tA\n" + "TP53\t1\n" * 50 + "KRT8\t2.000\n", "'2.000' could have a decimal mark or a thousands mark"),
         ("#1.2\n3\t1\nName\tDescription\tA\nTP53\tx\t1\n", "truncated: it declares 3 genes"),
         ('!series_matrix_table_begin\n"ID_REF"\t"GSM1"\n"TP53"\t1\n', "truncated: it ends at line 3"),
+        ("sample,gene,count\nA,TP53,1\nA,CD4,2\nB,TP53,3\nB,CD4,4\n", "Pivot it"),
+        ("gene,baseMean,log2FoldChange,padj\nTP53,100.5,1.5,0.01\n", "a test's results"),
+        ("gene,A_TPM,B_FPKM\nTP53,100.5,1.5\n", "ambiguous: its unit"),
         ("A,B\n1.5,200\n0,400\n", "no gene names"),
         ("gene,A\nTP53,1\n".encode("utf-16"), "not UTF-8"),
     ],
@@ -190,6 +193,26 @@ def test_orientation_of_unknown_names_can_be_stated():
 def test_bad_tables_are_refused_with_the_cause(content, message, write):
     with pytest.raises(ValueError, match=message):
         ub.pp.read_bulk(write(content))
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.rds", "R object"), ("a.RData", "R object"), ("a.tar.gz", "archive")])
+def test_other_formats_are_named(name, cause, write):
+    with pytest.raises(ValueError, match=cause):
+        ub.pp.read_bulk(write(gzip.compress(b"X\n\0\0\0\3"), name))
+
+
+def test_text_that_is_named_xls(table, write):
+    assert_reads_as(write(tsv(table), "gene_count.xls"), table)
+
+
+def test_sheets_of_like_size_are_ambiguous(counts, tmp_path):
+    for other, path in ((counts[:2], tmp_path / "notes.xlsx"), (counts[:21] / 3, tmp_path / "twins.xlsx")):
+        with pd.ExcelWriter(path) as workbook:
+            other.to_excel(workbook, sheet_name="other")
+            counts[:20].to_excel(workbook, sheet_name="counts")
+    assert_reads_as(tmp_path / "notes.xlsx", counts[:20])
+    with pytest.raises(ValueError, match="could be any of 'other', 'counts'"):
+        ub.pp.read_bulk(tmp_path / "twins.xlsx")
 
 
 def test_points_that_can_only_be_decimal(write, tmp_path):

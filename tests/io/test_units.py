@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._io.expression import expression, read_count_factors, require_linear
+from unbulk._io.expression import expression, linear_expression, read_count_factors, require_linear
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +82,96 @@ def test_cpm_of_few_genes_or_of_rounded_values_is_not_tpm(counts):
 def test_the_name_of_a_file_settles_what_was_logged(linear, write):
     logged = np.log2(linear["tpm"][:500] + 0.001)
     assert expression(ub.pp.read_bulk(write(logged.to_csv(), "log_tpm.csv"))).unit == "tpm"
-    with pytest.warns(UserWarning, match="recorded as 'linear'"):
-        assert expression(ub.pp.read_bulk(logged)).unit == "linear"
+    with pytest.raises(ValueError, match=r"ambiguous.*'log2\(tpm\+0.001\)'"):
+        ub.pp.read_bulk(logged)
+
+
+def fpkm_uq(linear):
+    return linear["fpkm"] / linear["cpm"].quantile(0.75) * 1e6
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "unit"),
+    [
+        ("tcga_RSEM_gene_tpm", lambda q: np.log2(q["tpm"].round(2) + 0.001).round(4), "log2(tpm+0.001)"),
+        ("BRCA.star_tpm.tsv", lambda q: np.log2(q["tpm"][:2000].round(2) + 1).round(4), "log2(tpm+1)"),
+        ("BRCA.htseq_fpkm-uq.tsv", lambda q: np.log2(fpkm_uq(q) + 1), "log2(fpkm+1)"),
+        ("FPKM_UQ.csv", lambda q: fpkm_uq(q).round(), "fpkm"),
+        ("geneTPM.csv", lambda q: q["tpm"].round(), "tpm"),
+        ("tpm_counts.csv", lambda q: q["tpm"].round(1), "tpm"),
+        ("counts_per_million.csv", lambda q: q["cpm"].round(1), "cpm"),
+        ("counts_for_tpm.csv", lambda q: 3 * q["counts"], "counts"),
+        ("panel_log10_tpm.csv", lambda q: np.log10(q["tpm"][:200] + 1), "log10(tpm+1)"),
+        ("OmicsExpression_log2TPM.csv", lambda q: np.log2(q["tpm"][:200] + 1), "log2(tpm+1)"),
+        ("counts_lengthScaledTPM.csv", lambda q: 3.01 * q["fpkm"], "counts"),
+        ("normalized_counts.csv", lambda q: (q["fractional"] * 0.83).round(2), "linear"),
+        ("vst.csv", lambda q: np.log2(q["fractional"] * 0.8 + 9.1), "log2(linear)"),
+        ("data_mrna_seq_v2_rsem_zscores.txt", lambda q: (q["cpm"] - 50) / 100, "log_ratio"),
+    ],
+)
+def test_a_unit_in_the_name_beats_a_guess(name, make, unit, linear, write):
+    bulk = ub.pp.read_bulk(write(make(linear).iloc[:, :3].to_csv(), name))
+    assert bulk.uns["expression_unit"]["source_unit"] == unit
+    assert expression(bulk).unit == bulk.uns["expression_unit"]["unit"]
+
+
+def test_a_unit_in_the_header_beats_a_guess(linear, write):
+    tpm = linear["tpm"][:300].round(2)
+    for text in (tpm.add_suffix("_TPM").to_csv(), tpm.to_csv(index_label="gene (TPM)"), f"# TPM\n{tpm.to_csv()}"):
+        assert expression(ub.pp.read_bulk(write(text))).unit == "tpm"
+
+
+def test_what_may_be_divided_by_length_is_never_taken_for_reads(linear):
+    for table in (fpkm_uq(linear), linear["tpm"].round(2), linear["tpm"][:500]):
+        for call in (ub.pp.read_bulk, linear_expression):
+            with pytest.raises(ValueError, match=r"ambiguous.*`unit=`"):
+                call(ad.AnnData(table.T))
+
+
+def test_counts_per_ten_thousand_are_not_per_million(linear):
+    adata = ad.AnnData(linear["cpm"].T.astype(np.float32) / 100)
+    assert expression(adata).unit == "linear"
+    adata.X = np.log1p(adata.X)
+    assert expression(adata).unit == expression(adata[:, :900]).unit == "ln(linear+1)"
+
+
+def test_batch_adjusted_rsem(linear, write):
+    factors = np.random.default_rng(0).lognormal(0, 0.2, linear["counts"].shape)
+    adjusted = ((linear["counts"] + 1) * factors - 1).round(4)
+    adjusted.iloc[:200, :2] = np.nan
+    path = write(adjusted.to_csv(sep="\t", index_label="Hugo_Symbol", na_rep="NA"), "data_mrna_seq_v2_rsem.txt")
+    with pytest.warns(UserWarning, match="Dropped 200 genes"):
+        bulk = ub.pp.read_bulk(path)
+    assert linear_expression(bulk).unit == "linear"
+    assert bulk.uns["read_bulk"]["dropped_genes"] == list(adjusted.index[:200])
+    np.testing.assert_array_equal(bulk.X, adjusted[200:].clip(lower=0).T)
+    with pytest.raises(ValueError, match="NaN"):
+        ub.pp.read_bulk(path, missing="raise")
+
+
+def test_scaled_estimates_become_tpm(linear, write):
+    tpm = 0.9 * linear["tpm"][:300]
+    header, rows = (tpm / 1e6).to_csv(sep="\t", index_label="Hybridization REF").split("\n", 1)
+    firehose = write(f"{header}\ngene_id" + "\tscaled_estimate" * 6 + f"\n{rows}")
+    for path in (firehose, write(f"{header}\n{rows}", "scaled_estimate.tsv")):
+        bulk = ub.pp.read_bulk(path)
+        assert expression(bulk).unit == "tpm"
+        np.testing.assert_allclose(bulk.X, tpm.T)
+    one = write("gene_id\traw_count\tscaled_estimate\nTP53|7157\t9\t2e-05\nCD4|920\t3\t1e-06\n", "a.rsem.genes.results")
+    np.testing.assert_allclose(ub.pp.read_bulk(one, unit="tpm").X, [[20, 1]])
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "backed"])
+def test_half_precision_cells(form, tmp_path):
+    values = np.random.default_rng(0).poisson(900, (80, 50))
+    cells = ad.AnnData(sparse.csr_matrix(values) if form == "sparse" else values.astype(np.float16))
+    cells.obs["type"], cells.obs["donor"] = ["a", "b"] * 40, ["x"] * 40 + ["y"] * 40
+    if form == "sparse":
+        cells.X.data = cells.X.data.astype(np.float16)
+    if form == "backed":
+        cells.write_h5ad(tmp_path / "cells.h5ad")
+        cells = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    assert ub.pp.reference(cells, "type", patient_key="donor").X.sum() == pytest.approx(values.sum())
 
 
 def test_a_unit_that_the_values_contradict_is_refused(counts, linear):
@@ -118,7 +206,7 @@ def test_small_counts_are_not_logarithms_but_their_logarithms_are():
             require_linear(ad.AnnData(np.log2(cells.X.toarray() + 1).round(decimals)))
     cells.X = sparse.csr_matrix(cells.X.multiply(90 / cells.X.sum(axis=1)))  # as scanpy's normalize_total
     normalised = cells.X.toarray()
-    require_linear(cells, what="reference")
+    require_linear(cells)
     cells.raw = cells.copy()
     cells.X, cells.uns["log1p"] = np.log1p(cells.X), {"base": None}
     with pytest.raises(ValueError, match=r"log-transformed.*`\.raw` looks linear"):
@@ -139,7 +227,7 @@ def test_log_ratios_keep_their_signs_and_gaps():
     assert expression(bulk[:, :3]).unit == "log_ratio"
 
 
-@pytest.mark.parametrize(("name", "unit"), [("cptac_ucec_rna", "log2(counts+1)"), ("cptac_ucec_protein", "log_ratio")])
+@pytest.mark.parametrize(("name", "unit"), [("cptac_ucec_rna", "log2(linear+1)"), ("cptac_ucec_protein", "log_ratio")])
 def test_real_logarithms(name, unit, shared_data):
     adata = ad.read_h5ad(shared_data / "bulk" / f"{name}.h5ad")
     assert expression(adata).unit == unit

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,10 +13,12 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
-from unbulk._io.columns import plain_name
-from unbulk._io.genes import ID_COLUMNS, SYMBOL_COLUMNS, is_human_gene, looks_like_gene
+from unbulk._io.columns import ambiguous, find_column, find_columns, plain_name
+from unbulk._io.genes import is_human_gene, looks_like_gene
 from unbulk._io.layout import split_rows
+from unbulk._io.samples import alignment_name
 from unbulk._io.tables import distinct_names
+from unbulk._io.units import QUANTITIES, Label, Unit, whole
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,67 +30,129 @@ _SUMMARY = (
     r"|alignment_not_unique|Total|TOTAL|total|Sum|[#!] ?[a-zA-Z_]{2}.*"
 )
 _SAMPLE_LIKE = re.compile(r"TCGA[-.]|GSM\d|[SE]RR\d|(sample|patient|tumou?r|s)[-_ ]?\d+$", re.IGNORECASE)
-_SAMPLE_CORNER = re.compile(r"(sample|patient|case|barcode|specimen)s?(id|ids|name)?")
 _DESCRIPTION = re.compile(r"length|strand|type$|^chr|start|^end|transcriptids$|^descr")
-# Columns of names, best first.
-_NAMES = (*(c for c in ID_COLUMNS if "entrez" not in c), "targetid", "id", "idref", *SYMBOL_COLUMNS, *ID_COLUMNS)
-_ALIGNMENT = re.compile(r"^.*[/\\]|([._]?Aligned|[._](sortedByCoord|sorted|out|markdup|dedup))*\.(bam|sam|cram)$")
-_UNIT_WORDS = {"rawcount": "counts", "normalizedcount": "linear", "scaledestimate": "linear", "rpkm": "fpkm"}
+_MAY_NAME_UNIT = re.compile(r"count|read|raw|pkm|[tc]pm|normali|strand|scaled", re.IGNORECASE)
+_PREFERENCE = ("counts", "", "tpm", "fpkm", "cpm", "linear")  # of a sample's several columns; "" names no unit
+_MOST_QUANTIFIER_COLUMNS = 16
 
 
 @dataclass
 class Bulk:
-    """Values of samples by genes, as the source has them; `unit` is what its format says of them."""
+    """Values of samples by genes, as the source has them. Its format may state a `unit`, or its words hint at one."""
 
     values: np.ndarray
     obs: pd.DataFrame
     var: pd.DataFrame
-    separator: str = ","
+    sheet: Sheet
+    label: Label
     unit: str | None = None
-    is_array_format: bool = False
-    of_transcripts: bool = False
 
 
-def table_bulk(sheet: Sheet, genes_in: str | None) -> Bulk:
-    """Read a table of many samples."""
-    columns = pd.DataFrame(index=pd.Index(sheet.names, dtype="str"))
+def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
+    """Read a table. The one sample of a quantifier's file has the name ""."""
     if not sheet.names or not len(sheet.labels):
         hint = " GEO keeps RNA-seq values in supplementary files." if _geo_rows(sheet) else ""
         raise ValueError(f"{sheet.where} holds no rows of numbers under a header.{hint}")
     if "" in sheet.names:
         raise ValueError(f"{sheet.where} has a column of numbers without a name. Give each column a header.")
+    columns = pd.DataFrame(index=sheet.names)
     if (genes_in or _genes_in(sheet)) == "columns":
         obs, values = named_rows(sheet, as_columns=False)
-        return _move_sample_facts(Bulk(values, obs, columns, sheet.separator))
+        return _move_sample_facts(Bulk(values, obs, columns, sheet, sheet_label(sheet)))
     var, values = named_rows(sheet)
     if var.index.str.fullmatch(r"[\d.]+").all() and var.index.str.fullmatch(r"0|\d+\.\d+").any():
         raise ValueError(f"{sheet.where} has no gene names: its rows are called {preview(var.index[:4])}.")
-    if var.shape[1]:
-        logger.info("Columns %s describe the genes, and go to var.", preview(var.columns))
     facts = {row[0]: row[1:] for row in sheet.subheader} | _geo_facts(sheet)
-    bulk = Bulk(values, columns, var, sheet.separator)
-    bulk.is_array_format = any(line.startswith(("#1.", "!Series")) for line in sheet.preamble)
-    if len(sheet.subheader) == 1 and (kinds := [plain_name(cell) for cell in sheet.subheader[0][1:]])[0] in _UNIT_WORDS:
-        # Firehose names each column's kind in a second row, and may give several kinds for each sample.
-        chosen = np.array(kinds) == kinds[0]
-        bulk.values, bulk.obs, bulk.unit, facts = values[chosen], columns[chosen], _UNIT_WORDS[kinds[0]], {}
-        bulk.var = var.drop(columns=[name for name in var if name.startswith(tuple(sheet.names))])
-    bulk.obs = pd.DataFrame(facts, index=bulk.obs.index, dtype="str")
+    bulk = _one_column_a_sample(Bulk(values, columns.assign(**facts), var, sheet, sheet_label(sheet)), unit)
+    if len(bulk.obs) < 4 and var.index.nunique() <= len(var) / 2 and len(var) > 3:
+        raise ValueError(
+            f"{sheet.where} repeats its names, such as {preview(var.index[var.index.duplicated()][:2])}, as a table "
+            "with a row for each gene and sample does. Pivot it to a column for each sample, and pass the DataFrame."
+        )
     stems = bulk.obs.index.map(alignment_name)
     if not stems.equals(bulk.obs.index) and stems.is_unique:
         bulk.obs = bulk.obs.assign(file=bulk.obs.index).set_axis(stems)
     return bulk
 
 
-def alignment_name(name: str) -> str:
-    """Shorten the path of an alignment, which featureCounts writes as the sample's name."""
-    return _ALIGNMENT.sub("", name) if name.endswith((".bam", ".sam", ".cram")) else name
+def sheet_label(sheet: Sheet) -> Label:
+    """Find a unit in the file's name, else in its corner cell or title. Arrays' positive values are log2."""
+    title = " ".join(line for line in sheet.preamble if len(line) < 200 and not line.startswith("!"))
+    labels = [Label.parse(words) for words in (PurePath(sheet.where).name, *sheet.labels.columns[:1], title)]
+    if any(line.startswith(("#1.", "!Series")) for line in sheet.preamble) and np.nanmin(sheet.values) > 0:
+        labels.append(Label("linear", "log2" if np.nanmax(sheet.values) > 8 else None))
+    quantities, logs = (filter(None, parts) for parts in zip(*map(astuple, labels), strict=True))
+    return Label(next(quantities, None), next(logs, None))
+
+
+def require_one_kind(bulk: Bulk) -> None:
+    """Refuse columns of fractions among samples of whole counts, whatever they are called."""
+    some = bulk.values[:, :: max(1, bulk.values.shape[1] // 500)]
+    n_known, n_fractions = (np.abs(some) > 0).sum(axis=1), (~whole(some)).sum(axis=1)
+    strays = bulk.obs.index[(n_fractions > 0.95 * n_known) & (n_known >= 20)]
+    if len(strays) and 2 * (n_fractions == 0).sum() >= len(some):
+        readings = ["samples in another unit, or logged", "statistics"]
+        remedy = "They hold fractions, and the other samples whole counts. Remove them."
+        raise ambiguous(bulk.sheet.where, preview(strays, 5), readings, remedy)
+
+
+def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
+    """Set statistics aside, and choose among the columns that give one sample in several units."""
+    names, where = bulk.obs.index, bulk.sheet.where
+    samples, kinds = map(np.array, zip(*map(_sample_and_kind, names), strict=True))
+    aside = names.isin(find_columns(names, "statistic", "test", "limma"))
+    if find_column(names, "limma") is not None:
+        aside |= names.isin(["t", "B", "F", "LR"])
+    if aside.all() and find_column(names, "limma", "test") is not None:
+        raise ValueError(f"{where} holds a test's results ({preview(names, 6)}), and no samples.")
+    aside &= ~aside.all()  # such as the mean of each cell type
+    is_bare = samples == ""
+    is_quantifier = 1 < is_bare.sum() <= len(names) <= _MOST_QUANTIFIER_COLUMNS
+    if is_firehose := bulk.obs.shape[1] == 1 and _sample_and_kind(str(bulk.obs.iloc[0, 0]))[0] == "":
+        kinds, bulk.obs = np.array([_sample_and_kind(cell)[1] for cell in bulk.obs.iloc[:, 0]]), bulk.obs[[]]
+        bulk.var = bulk.var.drop(columns=[name for name in bulk.var if name.startswith(tuple(names))])
+    if is_quantifier:
+        offered = names == ""
+        offered[[names.get_loc(name) for name in {find_column(names, kind) for kind in QUANTITIES} - {None}]] = True
+    else:
+        aside |= is_bare & (len(names) > 1)
+        offered = ~aside
+        bulk.var = bulk.var.assign(**dict(zip(names[aside], bulk.values[aside], strict=True)))
+    if bulk.var.shape[1] and not is_quantifier:
+        logger.info("Columns %s describe the genes, and go to var.", preview(bulk.var.columns))
+    present = [kind for kind in _PREFERENCE if kind in kinds[offered]]
+    asked = [kind for kind in (Unit.parse(unit).quantity, "") if kind in present] if unit and present[1:] else present
+    if not asked:
+        raise ValueError(f"{where} has columns of {preview(present)}, but no {unit}. Correct `unit=`, or leave it out.")
+    chosen = offered & (kinds == asked[0])
+    if not set(samples[offered]) <= set(samples[chosen]):
+        raise ambiguous(where, "its unit", [kind or "unnamed" for kind in present], "Give all samples one unit.")
+    if present[1:] and not is_quantifier:
+        logger.info(
+            "Each sample has columns in several units. Reading %s; `unit=` picks others.", preview(names[chosen], 3)
+        )
+    bulk.label = Label(asked[0] or None, bulk.label.log) if asked[0] or present[1:] else bulk.label
+    bulk.unit = asked[0] if is_quantifier or is_firehose else None
+    bulk.obs = bulk.obs.set_axis(samples.tolist() if present[1:] or is_bare.all() else names)[chosen]
+    bulk.values = bulk.values if chosen.all() else bulk.values[chosen]
+    return bulk
+
+
+@lru_cache(maxsize=1000)
+def _sample_and_kind(name: str) -> tuple[str, str]:
+    """Split a column's name, such as "S1_FPKM", "count.S1" or "TPM", into its sample and its quantity."""
+    if _MAY_NAME_UNIT.search(name):
+        cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[\W_]+", name)]
+        for sample, word in [("", name), *cuts, *((after, before) for before, after in reversed(cuts))]:
+            if kind := next((kind for kind in QUANTITIES if find_column([word], kind) is not None), None):
+                return sample, kind
+    return name, ""
 
 
 def named_rows(sheet: Sheet, *, as_columns: bool = True) -> tuple[pd.DataFrame, np.ndarray]:
     """Return the named labels and the numbers, without empty rows, notes and summaries such as __no_feature."""
     names, labels = _names(sheet)
-    keep = ~(names.str.fullmatch(_SUMMARY) | (names == names.name)).to_numpy(bool)  # or the header once more
+    keep = ~(names.str.fullmatch(_SUMMARY, na=False) | (names == names.name)).to_numpy(bool)  # or the header once more
     gaps = np.flatnonzero(np.isnan(sheet.values[:, :1]).all(axis=1))
     empty = gaps[np.isnan(sheet.values[gaps]).all(axis=1)]
     keep[empty] &= ~names.iloc[empty].fillna(" ").str.contains(" ").to_numpy(bool)  # notes
@@ -94,28 +160,28 @@ def named_rows(sheet: Sheet, *, as_columns: bool = True) -> tuple[pd.DataFrame, 
         raise ValueError(f"{sheet.where} has {n_unnamed} rows of numbers without a sample name. Name or remove them.")
     if n_unnamed:
         warn(f"{sheet.where} has {n_unnamed} rows without a gene name; they are called unnamed_<row>.")
-        names = names.fillna("unnamed_" + pd.Series(np.arange(1, len(names) + 1)).astype("str"))
+        names = names.where(names.notna(), [f"unnamed_{row + 1}" for row in range(len(names))])
     kept = np.flatnonzero(keep)
     is_one_run = len(kept) and kept[-1] - kept[0] + 1 == len(kept)  # summaries come first or last: no copy is needed
     values = sheet.values[kept[0] : kept[-1] + 1] if is_one_run else sheet.values[kept]
-    facts = labels.set_axis(pd.Index(names, dtype="str").rename(None))[keep]
+    facts = labels.set_axis(pd.Index(names).rename(None))[keep]
     return facts.dropna(axis="columns", how="all"), values.T if as_columns else values
 
 
 def _names(sheet: Sheet) -> tuple[pd.Series, pd.DataFrame]:
     """Return the rows' names and their other labels, without empty columns and the row numbers of R and pandas."""
     labels = sheet.labels.dropna(axis="columns", how="all")
-    if labels.shape[1] > 1 and plain_name(labels.columns[0]) in ("column1", "x", "index"):
+    if labels.shape[1] > 1 and find_column(labels.columns[:1], "row_number") is not None:
         numbers, names = labels.iloc[:, 0].dropna(), labels.iloc[:, 1].dropna()
-        counts_rows = numbers.iloc[0] in ("0", "1") and numbers.str.fullmatch(r"\d+").all()
         is_named = re.search("gene|symbol|sample|name|id$", plain_name(names.name))
-        if counts_rows and (is_named or names.is_unique):
+        # Rows keep their numbers through filtering and sorting. Entrez ids are far larger.
+        counts_rows = numbers.str.fullmatch(r"\d{1,9}").all() and numbers.astype(int).max() <= 20 * len(numbers)
+        if counts_rows and (is_named or (names.is_unique and numbers.iloc[0] in ("0", "1"))):
             labels = labels.iloc[:, 1:]
     if not labels.shape[1]:
         raise ValueError(f"{sheet.where} has no column of gene or sample names.")
     first = labels.columns[:1] if sheet.starts_with_labels else []
-    known = [name for name in labels if plain_name(name) in _NAMES or _SAMPLE_CORNER.fullmatch(plain_name(name))]
-    known.sort(key=lambda name: (*_NAMES, plain_name(name)).index(plain_name(name)))
+    known = find_columns(labels.columns, "gene_id", "row_name", "symbol", "entrez", "sample", "patient")
     ranked = [name for name in dict.fromkeys([*first, *known, *labels]) if not _DESCRIPTION.search(plain_name(name))]
     if not ranked:
         raise ValueError(f"{sheet.where} has no column of gene names, only {preview(labels.columns)}.")
@@ -135,7 +201,7 @@ def _genes_in(sheet: Sheet) -> str:
     if re.search("gene|symbol|ensembl|entrez|probe|idref", corner):
         return "rows"
     # Xena writes "sample" over its genes, so that word counts only in a table that is wider than long.
-    widest = len(row_names) * (1 if _SAMPLE_CORNER.fullmatch(corner) else 2)
+    widest = len(row_names) * (1 if find_column([corner], "sample", "patient") else 2)
     axis = "columns" if len(sheet.names) > widest else "rows"
     logger.info("The names do not show which are genes; taking the %s. `genes_in=` changes that.", axis)
     return axis

@@ -1,9 +1,6 @@
-"""Join a clinical table to samples by name, in types that can be saved."""
+"""Give a clinical table one row a patient, and types that can be saved."""
 
 from __future__ import annotations
-
-import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,16 +9,12 @@ import pyarrow as pa
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._core.results import safe_names
-from unbulk._io.bulk import alignment_name
+from unbulk._core.text import as_text, is_text
+from unbulk._io.columns import find_column, find_columns
 from unbulk._io.numbers import blank_missing, is_number
-from unbulk._io.samples import match_samples
-from unbulk._io.tables import read_table, typed_column
+from unbulk._io.tables import typed_column
 
-if TYPE_CHECKING:
-    from os import PathLike
-
-_WHAT = "the clinical table"
-_ID_NAME = re.compile(r"id$|_id|^id|sample|patient|barcode|name|^index$|^column_1$", re.IGNORECASE)
+_NO_NUMBER = r"(?i)unk(nown)?|missing|none|na|n\.?/?[ad]\.?|\?+|not .*"  # labels elsewhere, but gaps among numbers
 _BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False}
 # Spellings of a date. A column that fits both orders of day and month has no one reading.
 _DATE_FORMATS = [
@@ -34,35 +27,37 @@ _DATE_FORMATS = [
 ]
 
 
-def join_clinical(
-    names: pd.Index, source: str | PathLike[str] | pd.DataFrame | pd.Series
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return the table's rows in the order of `names`, and the samples that have none."""
-    source = source.to_frame() if isinstance(source, pd.Series) else source
-    if isinstance(source, pd.DataFrame):
-        counts_rows = isinstance(source.index, pd.RangeIndex) and source.index.name is None
-        table = source.reset_index(drop=counts_rows, allow_duplicates=True)
-    else:
-        table = read_table(source, as_text=True)
-    separator = table.attrs.get("separator", ",")
-    table = table.set_axis(safe_names(table.columns), axis="columns").dropna(how="all")
-    table = table[~table.astype("str").duplicated()]
-    id_column, positions = _best_match(names, table)
-    if not isinstance(source, pd.DataFrame):
-        table = storable(table, separator, keep_text=id_column)
-        for name, column in table.drop(columns=id_column).select_dtypes("str").items():
-            _warn_of_strays(column.dropna(), str(name))
-    joined = table.reset_index(drop=True).pipe(_nullable, positions).reindex(positions).set_axis(names)
-    if (joined[id_column].astype("str") == names)[positions >= 0].all():
-        del joined[id_column]
-    unmatched, n_unused = names[positions < 0], len(table) - len(set(positions) - {-1})
-    logger.info(
-        "Joined %d of %d samples to %s by %r; %d of its rows are unused.",
-        *(len(names) - len(unmatched), len(names), _WHAT, id_column, n_unused),
-    )
-    if len(unmatched):
-        warn(f"No clinical row for {preview(unmatched)}.")
-    return saveable(joined), list(unmatched)
+def one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
+    """Merge each patient's rows, of which the GDC writes one for each treatment, diagnosis or follow-up."""
+    if (flag := find_column(table.columns, "is_primary")) is not None:
+        is_primary = as_text(table[flag]).str.lower().eq("true")
+        table = table[is_primary | ~is_primary.groupby(table[patient]).transform("any")]
+    groups = table.groupby(patient, sort=False, observed=True)
+    merged, varies = groups.first(), groups.nunique() > 1
+    for name in varies.columns[varies.any()]:
+        if table[name].dtype.kind not in "iuf":
+            listed = groups[name].agg(lambda cells: "; ".join(map(str, cells.dropna())))
+            merged[name] = as_text(merged[name].astype(object)).mask(varies[name], listed)
+        else:  # the latest follow-up counts, and any other number has no one value
+            merged[name] = groups[name].max() if "follow" in name.lower() else merged[name].mask(varies[name])
+    logger.info("Merged each patient's rows. They differ in %s.", preview(varies.columns[varies.any()]))
+    return merged.reset_index()
+
+
+def mend_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Spell labels that differ only in letter case in the commonest way, and point out a word among numbers."""
+    for name in table.columns.difference(find_columns(table.columns, "sample", "patient"), sort=False):
+        if not is_text(table[name]):
+            continue
+        labels = table[name].value_counts().index
+        words = [label for label in labels if not is_number(label)]
+        if 0 < len(words) < len(labels) / 2:
+            warn(f"Column {name!r} stays text, because it holds {preview(words, 3)} among its numbers.")
+        plain = labels.str.casefold().where(labels.str.len() != 2, labels)  # the genotype Aa is not AA
+        if plain.has_duplicates:
+            logger.info("Column %r spells labels in several ways: %s.", name, preview(labels[plain.duplicated(False)]))
+            table[name] = table[name].map(pd.Series(labels, labels).groupby(plain).transform("first"))
+    return table
 
 
 def saveable(table: pd.DataFrame) -> pd.DataFrame:
@@ -74,53 +69,21 @@ def storable(table: pd.DataFrame, separator: str, keep_text: str | None = None) 
     """Type a table of text as numbers, booleans and ISO dates, under column names that can be saved."""
     columns = {}
     for name, (label, column) in zip(safe_names(table.columns), table.items(), strict=True):
-        if column.dtype == "str" and label != keep_text:
+        if (is_text(column) or column.isna().all()) and label != keep_text:
             column = _typed(column, separator).set_axis(table.index)
         columns[name] = column
     return pd.DataFrame(columns, index=table.index)
-
-
-def _best_match(names: pd.Index, table: pd.DataFrame) -> tuple[str, np.ndarray]:
-    """Find the column of ids: the one that names the most samples, each with a row of its own if possible."""
-    results, errors = [], []
-    for place, (name, column) in enumerate(table.items()):
-        ids = column.convert_dtypes().astype("str")
-        # A column of measurements could match samples called 1, 2, 3 by chance.
-        if place and not _ID_NAME.search(str(name)) and not ids.str.contains("[A-Za-z]").any():
-            continue
-        ids = ids.fillna("").map(alignment_name)
-        try:
-            positions = match_samples(names, _padded_like(ids, names), what=_WHAT, per_patient=True)
-        except ValueError as error:
-            errors.append(error)
-            continue
-        results.append(((positions >= 0).sum(), len(set(positions)), -place, str(name), positions))
-    best = max(results, key=lambda result: result[:3], default=None)
-    if errors and (best is None or best[0] <= len(names) / 2):
-        raise errors[0]
-    if best is None or not best[0]:
-        first = preview(table.iloc[:4, 0]) if table.shape[1] else "none"
-        raise ValueError(
-            f"No sample is in {_WHAT}. Samples are named like {preview(names[:4])}; its first column has {first}. "
-            "Give it a column with the samples' names."
-        )
-    return best[3:]
-
-
-def _padded_like(ids: pd.Series, names: pd.Index) -> list[str]:
-    """Give back the zeros that a spreadsheet took from 007."""
-    digits = names[names.str.fullmatch(r"\d+")]
-    padded = dict(zip(digits.str.lstrip("0"), digits, strict=True))
-    if len(padded) < len(digits) or ids.isin(digits[digits.str.startswith("0")]).any():
-        return list(ids)
-    return [padded.get(name.lstrip("0"), name) if name.isdecimal() else name for name in ids]
 
 
 def _typed(column: pd.Series, separator: str) -> pd.Series:
     cells = blank_missing(pa.array(column.to_numpy(object), pa.string(), from_pandas=True))
     typed = typed_column(cells, separator, f"Column {column.name!r}")
     known = typed.dropna()
-    if typed.dtype != "str":
+    if is_text(known) and len(known):
+        numbers = known[~known.str.fullmatch(_NO_NUMBER)]
+        if len(numbers) < len(known) and numbers.nunique() > 2 and all(map(is_number, numbers.unique())):
+            return _typed(numbers.reindex(typed.index), separator)
+    else:
         is_serial = "date" in str(column.name).lower() and len(known) and known.between(10_000, 60_000).all()
         return _saveable(pd.to_datetime(typed, unit="D", origin="1899-12-30")) if is_serial else typed
     if known.str.lower().isin(list(_BOOLEANS)).all():
@@ -135,22 +98,6 @@ def _typed(column: pd.Series, separator: str) -> pd.Series:
     return _saveable(readings[0]) if readings else typed
 
 
-def _warn_of_strays(cells: pd.Series, name: str) -> None:
-    """Point out a word among numbers, and labels that differ by a slip. Both are left as typed."""
-    labels = cells.drop_duplicates()
-    words = [label for label in labels if not is_number(label)]
-    slips = labels[labels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
-    if 0 < len(words) < len(labels) / 2:
-        warn(f"Column {name!r} stays text, because it holds {preview(words, 3)} among its numbers.")
-    elif len(slips):
-        warn(f"Column {name!r} has labels that may be meant as one: {preview(slips, 4)}.")
-
-
-def _nullable(table: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
-    """Let booleans stay booleans when a sample has no row."""
-    return table.astype(dict.fromkeys(table.select_dtypes(bool), "boolean")) if (positions < 0).any() else table
-
-
 def _saveable(column: pd.Series) -> pd.Series:
     """Convert what h5ad cannot hold: dates become ISO text, durations days, and mixed objects text."""
     if column.dtype == object:
@@ -160,7 +107,11 @@ def _saveable(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f":
         return column.astype(float)
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind in "OM":
-        return column.cat.rename_categories(column.cat.categories.astype("str"))
+        return column.cat.rename_categories(as_text(column.cat.categories))
     if column.dtype.kind in "MO" and column.dtype != "category":
-        return column.astype("str") if column.notna().any() else pd.Series(np.nan, index=column.index)
+        return (
+            as_text(column.astype(object) if column.dtype.kind == "O" else column)
+            if column.notna().any()
+            else pd.Series(np.nan, index=column.index)
+        )
     return column

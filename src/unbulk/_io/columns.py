@@ -18,23 +18,30 @@ NAMES = {
     "bcrpatientbarcode submitterid",
     "row_number": r"(column|unnamed)?\d? x v1 index level0 (row|serial|s)?(no|nr|num|number) row(id|names?)?",
     "treatment": r"\w*(treatment|therap|drug|regimen)\w* (diagnosis|followup)id daystofollowup",
+    "is_primary": "diagnosisisprimarydisease",
     "symbol": "symbol genesymbols? (hugo|hgnc|mgi)symbol genenames? featurename externalgenename symbols hugo "
     "genes? name",
     "gene_id": "ensembl(gene)?ids? ensembl ensgene genestableid geneids? featureid",
+    "row_name": "targetid id idref",
     "entrez": r"entrez(gene)?(id)? ncbigene\w*id",
     "length": "eff(ective)?length length (exon|gene|feature)length",
     "chromosome": "chromosome chrom chr contig seqnames? chromosome(scaffold)?name genechr(om|omosome)?",
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
-    r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)?",
-    "statistic": r"\w*(foldchange|log2?fc|log2?ratio|pval(?!b)|padj|fdr|qval|basemean|aveexpr|dispersion)\w* "
-    r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) total sum lfc(se)? fc stat sd stdev variance logcpm",
-    "counts": "(raw|read|expected|est)?counts? numreads reads unstranded",
+    r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
+    "coverage total sum",
+    "statistic": r"\w*(log2?ratio|dispersion)\w* "
+    r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) fpkmconf\w+ lfc(se)? fc stat sd stdev variance",
+    "test": r"\w*(pval(?!b)|padj|fdr|qval|foldchange|log2?fc|basemean)\w*",
+    "limma": "aveexpr adjpval logcpm",
+    "counts": "(raw|read|expected|est)?counts? numreads reads raw unstranded stranded(first|second)",
     "tpm": "tpm(unstranded)? scaledestimate",
     "fpkm": "[fr]pkm(unstranded)? fpkmuq(unstranded)?",
     "cpm": "cpm",
-    "linear": "norm(ali[sz]ed)?(read)?(counts?)?",
+    "linear": "norm(ali[sz]ed)?(read)?counts? normali[sz]ed",
     "gene_set": "geneset(name)? gsname set(name)? pathway(name)? signature(name)? subtype term(name)? celltype "
     "program(me)? module cluster",
+    "set_member": "target genesymbols? (hugo|hgnc)symbol symbols? gene genename genes markers? members",
+    "weight": "weight mor",
     "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene)?",
     "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene)?",
 }
@@ -48,9 +55,10 @@ def plain_name(column: object) -> str:
 
 def find_columns(columns: Iterable[Any], *roles: str) -> list[Any]:
     """List the columns that hold any of these things, best first."""
-    plain = {column: plain_name(column) for column in columns}
-    patterns = [re.compile(word) for role in roles for word in NAMES[role].split()]
-    return list(dict.fromkeys(column for word in patterns for column, name in plain.items() if word.fullmatch(name)))
+    words = [word for role in roles for word in NAMES[role].split()]
+    any_word = re.compile("|".join(words))
+    found = {column: name for column in columns if any_word.fullmatch(name := plain_name(column))}
+    return sorted(found, key=lambda column: [bool(re.fullmatch(word, found[column])) for word in words].index(True))
 
 
 def find_column(columns: Iterable[Any], *roles: str) -> Any:

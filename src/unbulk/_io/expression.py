@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,9 +11,9 @@ from scipy import sparse
 
 from unbulk._core.blocks import dense, is_sparse, stack_blocks, take_rows
 from unbulk._core.inputs import preview, require_known
-from unbulk._core.log import warn
+from unbulk._io.columns import ambiguous
 from unbulk._io.genes import gene_lengths
-from unbulk._io.units import LOG_RATIO, PER_LENGTH, UNIT_HELP, Evidence, Unit, recognise
+from unbulk._io.units import LOG_RATIO, PER_LENGTH, UNIT_HELP, UNKNOWN, Evidence, Label, Unit, recognise
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 UNIT_KEY = "expression_unit"
 _SAMPLED_ROWS = 8
-_UNIT_IN_NAME = re.compile(r"(?<![a-z])(tpm|[fr]pkm|cpm|counts)(?![a-z]|.uq)")
 
 
 @dataclass(frozen=True)
@@ -53,25 +51,24 @@ def expression(adata: AnnData, *, layer: str | None = None, unit: str | None = N
     """Return the matrix with its declared, recorded or recognised unit. Only log ratios may be negative or NaN."""
     matrix, where = select_matrix(adata, layer, "input")
     evidence = survey(matrix)
-    scale = settle_unit(adata, evidence, unit or named_unit(evidence, layer or ""), where)
+    scale = settle_unit(adata, evidence, unit, Label.parse(layer or ""), where)
     if scale.quantity != LOG_RATIO:
         refuse_gaps(adata, evidence, matrix, where)
-    return Expression(matrix, scale)
+    return Expression(matrix, replace(scale, quantity="linear") if scale.quantity == UNKNOWN else scale)
 
 
 def linear_expression(
     adata: AnnData, *, layer: str | None = None, unit: str | None = None, what: str = "bulk"
 ) -> Expression:
-    """Return the matrix and its unit, refusing logged, negative or NaN values."""
+    """Return the matrix and its unit, refusing logged, negative or NaN values, and bulk of an unclear quantity."""
     matrix, where = select_matrix(adata, layer, what)
     evidence = survey(matrix)
     refuse_gaps(adata, evidence, matrix, where)
     if evidence.lowest < 0:
         raise ValueError(_negative(where, evidence) + _other_counts(adata, matrix))
-    unit = unit or named_unit(evidence, layer or "")
-    scale = Unit.parse(unit) if unit else _known_unit(adata, evidence)
+    scale = Unit.parse(unit) if unit else _known_unit(adata, evidence, Label.parse(layer or ""))
     if scale is None or scale.log or scale.quantity == LOG_RATIO or (unit and evidence.is_logged):
-        seen = f"{scale}, " if scale and scale.log else ""
+        seen = f"{str(scale).replace(UNKNOWN, 'x')}, " if scale and scale.log else ""
         raise ValueError(
             f"{where} looks log-transformed ({seen}largest value {evidence.highest:.3g}), but linear values are needed."
             + (
@@ -79,14 +76,22 @@ def linear_expression(
                 or " Use counts, or state the unit with `pp.read_bulk(adata, unit=...)`, which undoes a logarithm."
             )
         )
-    if what == "bulk" and scale.quantity == "linear" and not unit and UNIT_KEY not in adata.uns:
-        warn(f"{where} is taken as proportional to reads. If it is TPM or FPKM, say so with `unit=`.")
-    return Expression(matrix, scale)
+    # The quantity matters only where there are gene lengths to undo.
+    if scale.quantity == UNKNOWN and what == "bulk" and np.isfinite(gene_lengths(adata.var)).mean() > 0.5:
+        raise unclear_quantity(scale, where)
+    return Expression(matrix, Unit("linear") if scale.quantity == UNKNOWN else scale)
 
 
-def require_linear(adata: AnnData, *, layer: str | None = None, what: str = "bulk") -> Matrix:
+def require_linear(adata: AnnData, *, layer: str | None = None, what: str = "input") -> Matrix:
     """Return the matrix, refusing logged, negative or NaN values."""
     return linear_expression(adata, layer=layer, what=what).matrix
+
+
+def unclear_quantity(scale: Unit, where: str) -> ValueError:
+    """Ask whether values were divided by gene length."""
+    readings = (replace(scale, quantity=quantity) for quantity in ("tpm", "fpkm", "cpm", "counts", "linear"))
+    remedy = "The values are too few, or too rounded, to tell. Pass `unit=`; 'fpkm' includes FPKM-UQ."
+    return ambiguous(where, "its unit", readings, remedy)
 
 
 def read_count_factors(adata: AnnData, quantity: str) -> np.ndarray | None:
@@ -115,9 +120,9 @@ def survey(matrix: Matrix) -> Evidence:
     return Evidence(float(lowest), float(highest), bool(extremes[:, 2].any()), rows[rows.any(axis=1)])
 
 
-def settle_unit(adata: AnnData, evidence: Evidence, unit: str | None, where: str) -> Unit:
-    """Return the declared unit if the values allow it, else the recorded or recognised one."""
-    scale = Unit.parse(unit) if unit else _known_unit(adata, evidence)
+def settle_unit(adata: AnnData, evidence: Evidence, unit: str | None, label: Label, where: str) -> Unit:
+    """Return the declared unit if the values allow it, else the named, recognised or recorded one."""
+    scale = Unit.parse(unit) if unit else _known_unit(adata, evidence, label)
     if np.isinf(evidence.highest) or (np.isinf(evidence.lowest) and not (scale and scale.floor == -np.inf)):
         raise ValueError(f"{where} holds infinite values. Replace them, or use the counts that they were made from.")
     span = f"from {evidence.lowest:.3g} to {evidence.highest:.3g}"
@@ -128,7 +133,11 @@ def settle_unit(adata: AnnData, evidence: Evidence, unit: str | None, where: str
         )
     if scale.quantity == LOG_RATIO:
         return scale
-    if scale.log and (evidence.highest > 64 or evidence.lowest < scale.floor - 0.005):
+    # A batch correction pushes a few logarithms a little under their floor.
+    is_too_low = (
+        evidence.lowest < scale.floor - 3 or (evidence.rows < scale.floor - 0.005).sum() > 0.1 * evidence.rows.size
+    )
+    if scale.log and (evidence.highest > 64 or is_too_low):
         raise ValueError(f"{where} has values {span}, which cannot be {scale}. Correct `unit=`, or leave it out.")
     if not scale.log and evidence.lowest < 0:
         raise ValueError(_negative(where, evidence) + _other_counts(adata, None))
@@ -140,20 +149,9 @@ def settle_unit(adata: AnnData, evidence: Evidence, unit: str | None, where: str
     return scale
 
 
-def named_unit(evidence: Evidence, name: str) -> str | None:
-    """Return the unit in a file's or a layer's name, for values that do not prove their own."""
-    named = set(_UNIT_IN_NAME.findall(name.lower()))
-    seen = recognise(evidence) if len(named) == 1 and (evidence.rows % 1).any() else None
-    if seen is None or (evidence.could_be_logged and not seen.log):
-        return None
-    quantity = Unit.parse(named.pop()).quantity
-    is_open = seen.quantity == "linear" or str(seen) == "counts" or (seen.quantity, quantity) == ("tpm", "cpm")
-    return str(replace(seen, quantity=quantity)) if is_open else None
-
-
 def record_unit(adata: AnnData, quantity: str, source_unit: str) -> None:
     """Note the unit of X, and how X looks now, by which a later transformation is noticed."""
-    looks = str(_recognise(adata, survey(adata.X)))
+    looks = str(_recognise(adata, survey(adata.X), Label()))
     adata.uns[UNIT_KEY] = {"unit": quantity, "source_unit": source_unit, "looks_like": looks}
 
 
@@ -185,27 +183,20 @@ def linear_values(matrix: Block, scale: Unit, evidence: Evidence) -> Block:
     return linear
 
 
-def _recognise(adata: AnnData, evidence: Evidence) -> Unit | None:
-    return recognise(evidence, gene_lengths(adata.var) if (evidence.rows % 1).any() else None)
+def _recognise(adata: AnnData, evidence: Evidence, label: Label, recorded: str | None = None) -> Unit | None:
+    return recognise(evidence, label, recorded, gene_lengths(adata.var) if (evidence.rows % 1).any() else None)
 
 
-def _known_unit(adata: AnnData, evidence: Evidence) -> Unit | None:
-    seen = _recognise(adata, evidence)
+def _known_unit(adata: AnnData, evidence: Evidence, label: Label) -> Unit | None:
     record = adata.uns.get(UNIT_KEY)
-    scanpy_log = adata.uns.get("log1p") if evidence.could_be_logged else None
-    if scanpy_log is not None and evidence.lowest >= 0 and (seen is None or seen.quantity == "linear"):
-        seen = Unit("linear", {2: "log2", 10: "log10"}.get(scanpy_log.get("base"), "ln"), 1.0)
+    if (scanpy_log := adata.uns.get("log1p")) is not None and evidence.lowest >= 0:
+        label = replace(label, log=label.log or {2: "log2", 10: "log10"}.get(scanpy_log.get("base"), "ln"))
     if record is None:
-        return seen
-    # TPM is known only by what it lacks, which never outweighs a record of CPM.
-    if seen and (seen.quantity, record["unit"]) == ("tpm", "cpm"):
-        return replace(seen, quantity="cpm")
-    if seen and seen.log:
-        return replace(seen, quantity=record["unit"]) if record["unit"] in PER_LENGTH else seen
-    # A subset of genes hides what a unit was known by. Only whole numbers or totals of a million show another one.
-    blurred = seen is not None and seen.quantity in ("linear", "counts") and bool((evidence.rows % 1).any())
-    unchanged = str(seen) == record["looks_like"] or (blurred and record["unit"] != LOG_RATIO)
-    return Unit(record["unit"]) if unchanged or (seen is None and record["unit"] == LOG_RATIO) else seen
+        return _recognise(adata, evidence, label)
+    seen = None if label.quantity else _recognise(adata, evidence, label)
+    if not (label.quantity or (seen and seen.log)) and str(seen) == record["looks_like"]:
+        return Unit(record["unit"])
+    return _recognise(adata, evidence, label, record["unit"])
 
 
 def from_raw(adata: AnnData, layer: str | None) -> tuple[AnnData, str | None]:
@@ -219,6 +210,15 @@ def from_raw(adata: AnnData, layer: str | None) -> tuple[AnnData, str | None]:
 
 def select_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:
     """Return X, a layer or, for "raw", `.raw`, and its name for messages."""
+    matrix, where = _stored_matrix(adata, layer, what)
+    if sparse.issparse(matrix) and matrix.dtype == np.float16:  # scipy can hold these, but not compute with them
+        matrix = type(matrix)((matrix.data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    return (
+        matrix.astype(np.float32) if isinstance(matrix, np.ndarray) and matrix.dtype == np.float16 else matrix
+    ), where
+
+
+def _stored_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:
     if 0 in adata.shape:
         raise ValueError(f"The {what} is empty: it has {adata.n_obs} rows and {adata.n_vars} genes.")
     if layer == "raw" and layer not in adata.layers and adata.raw is not None:

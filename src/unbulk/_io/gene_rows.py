@@ -14,6 +14,7 @@ from scipy import sparse
 from unbulk._core.indicator import indicator
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
+from unbulk._core.text import as_text
 from unbulk._io.genes import gene_symbols, is_human_gene, own_lengths
 from unbulk._io.tables import distinct_names, read_table
 
@@ -150,7 +151,7 @@ def _mapped(names: pd.Index, transcript_map: TranscriptMap) -> pd.Index:
         return ids.str.replace(r"^((ENS|[NX][MR]_)\w+)(\.\d+)?(\|.*)?$", r"\1", regex=True)
 
     asked = unversioned(names)
-    columns = [pd.Index(table.iloc[:, i], dtype="str") for i in range(2)]
+    columns = [pd.Index(as_text(table.iloc[:, i])) for i in range(2)]
     transcripts, genes = sorted(columns, key=lambda ids: -unversioned(ids).isin(asked).sum())
     lookup = pd.Series(genes, index=unversioned(transcripts))
-    return pd.Index(lookup[~lookup.index.duplicated()].reindex(asked), dtype="str")
+    return pd.Index(lookup[~lookup.index.duplicated()].reindex(asked))

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import csv
-import gzip
+import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from os import PathLike
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._io.columns import plain_name
+from unbulk._core.text import as_text
+from unbulk._io.columns import ambiguous, find_column, find_columns, plain_name
+from unbulk._io.gene_rows import restore_dates
+from unbulk._io.genes import is_human_gene
+from unbulk._io.tables import existing_file, read_table
+from unbulk._io.text import file_type, pieces
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 type GeneSets = str | PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
-
-# Headers of long tables, best first: decoupler's, OmniPath's, msigdbr's and those that people type.
-_SET_COLUMNS = ("source", "geneset", "gsname", "set", "setname", "pathway", "signature", "subtype", "term", "name")
-_GENE_COLUMNS = ("target", "genesymbol", "symbol", "gene", "genename", "genes", "geneid", "ensemblid", "entrezid")
 
 
 def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
@@ -27,7 +31,9 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
     as `source` and `target`, or else one column for each set.
     """
     if isinstance(source, str | PathLike):
-        source = _read_file(Path(source))
+        path = existing_file(source)
+        is_gmt = ".gmt" in path.name.lower()
+        source = _read_gmt(path) if is_gmt else read_table(path, as_text=True)[int(file_type(path) == ".gmx") :]
     if isinstance(source, pd.DataFrame):
         source = _from_table(source)
     if not isinstance(source, Mapping):
@@ -39,23 +45,16 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
         raise ValueError(f"Two gene sets have the same name, among {preview(source)}. Rename one.")
     if not any(sets.values()):
         raise ValueError("The gene sets hold no genes.")
-    return sets
-
-
-def _read_file(path: Path) -> pd.DataFrame | dict[str, list[str]]:
-    if ".gmt" in (suffix.lower() for suffix in path.suffixes):
-        return _read_gmt(path)
-    from unbulk._io.tables import read_table
-
-    return read_table(path)
+    restored = restore_dates(pd.Index(list(dict.fromkeys(chain.from_iterable(sets.values())))))[1]
+    return {name: [restored.get(gene, gene) for gene in genes] for name, genes in sets.items()} if restored else sets
 
 
 def _read_gmt(path: Path) -> dict[str, list[str]]:
     """Read lines of a name, a description and genes, split at tabs only, since the first two may hold spaces."""
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-        lines = list(csv.reader(file, delimiter="\t"))
+    lines = "".join(text for text, _ in pieces(path)).split("\n")
     sets: dict[str, list[str]] = {}
-    for number, fields in enumerate(lines, start=1):
+    for number, line in enumerate(lines, start=1):
+        fields = line.replace('"', "").split("\t")  # the format has no quoting, but spreadsheets add it
         filled = [field for field in fields if field.strip()]
         if not filled or filled[0].startswith("#"):
             continue
@@ -67,32 +66,44 @@ def _read_gmt(path: Path) -> dict[str, list[str]]:
             )
         if name in sets:
             raise ValueError(f"Line {number} of {path.name} repeats the set {name!r}. Rename or remove one.")
-        sets[name] = fields[2:]
-    return sets
+        sets[name] = fields[1:]
+    # A file that was typed by hand may leave out the descriptions. Enrichr's give each gene a weight.
+    firsts = [fields[0] for name, fields in sets.items() if fields[0] not in name]
+    start = 0 if len(firsts) == len(sets) and is_human_gene(firsts).all() else 1
+    return {name: [gene.partition(",")[0] for gene in fields[start:]] for name, fields in sets.items()}
 
 
-def _from_table(table: pd.DataFrame) -> dict[str, pd.Series]:
-    headers = {plain_name(column): column for column in table.columns}
-    set_column = next((headers[name] for name in _SET_COLUMNS if name in headers), None)
-    gene_column = next((headers[name] for name in _GENE_COLUMNS if name in headers), None)
-    if set_column is None and gene_column is None and _has_a_column_per_set(table):
-        return {str(name): table[name] for name in table.columns}
-    if set_column is None or gene_column is None:
-        raise ValueError(
-            f"Cannot tell the sets from the genes among the columns {preview(table.columns)}. "
-            "Name the column of sets `source` and the column of genes `target`."
-        )
-    if "weight" in headers and (pd.to_numeric(table[headers["weight"]], errors="coerce") < 0).any():
+def _from_table(table: pd.DataFrame) -> dict[str, Iterable[object]]:
+    gene_column = find_column(table.columns, "set_member", "gene_id", "entrez")
+    set_columns = _set_columns(table, gene_column)
+    if not set_columns and gene_column is None and (table.nunique() > 0.5 * table.count()).all():
+        return {str(name): table[name] for name in table.columns}  # lists side by side
+    remedy = "Keep one column of sets, called `source`, and one of genes, called `target`."
+    if not set_columns or gene_column is None:
+        raise ValueError(f"Cannot tell the sets from the genes among the columns {preview(table.columns)}. {remedy}")
+    if len({table[name].factorize()[0].tobytes() for name in set_columns}) > 1:
+        raise ambiguous("The table of gene sets", "its column of sets", set_columns, remedy)
+    if any((pd.to_numeric(table[name], errors="coerce") < 0).any() for name in find_columns(table.columns, "weight")):
         raise ValueError(
             "The table has negative weights, but a gene set has no signs. Keep the rows of one sign, or split each set."
         )
-    names = table[set_column].astype("str").str.split().str.join(" ").replace("", None)
-    return dict(list(table[gene_column].groupby(names.to_numpy(), sort=False)))
+    names, genes = as_text(table[set_columns[0]]).str.split().str.join(" "), table[gene_column]
+    sets = genes.groupby(names.where(names != "").to_numpy(), sort=False)
+    if names.is_unique and genes.dtype.kind == "O":  # a row for each set lists its genes in one cell
+        return {name: re.split(r"[,;/\s]+", " ".join(cell.dropna())) for name, cell in sets}
+    return dict(list(sets))
 
 
-def _has_a_column_per_set(table: pd.DataFrame) -> bool:
-    """Tell lists of genes side by side from a long table, whose column of sets repeats itself."""
-    return all(column.nunique() > 0.5 * column.count() for _, column in table.items())
+def _set_columns(table: pd.DataFrame, gene_column: object) -> list[object]:
+    """List the columns that may name the sets. `source` does beside `target`; elsewhere it may name a database."""
+    named = find_columns(table.columns, "gene_set")
+    vague = [name for name in table if plain_name(name) in ("source", "name")]
+    if plain_name(gene_column) == "target":
+        named += [name for name in vague if plain_name(name) == "source"]
+    elif vague and not named:
+        groups = [name for name in table if table[name].dtype.kind == "O" and table[name].nunique() <= len(table) / 2]
+        named = list(dict.fromkeys([vague[0], *groups]))
+    return [name for name in named if table[name].nunique() > 1] or named
 
 
 def _distinct_genes(name: object, genes: Iterable[object]) -> list[str]:

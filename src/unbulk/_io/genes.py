@@ -18,22 +18,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unbulk._core.inputs import preview
-from unbulk._io.columns import plain_name
+from unbulk._core.text import as_text
+from unbulk._io.columns import find_column
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-# Column names, in lower case and without punctuation, best first.
-SYMBOL_COLUMNS = (
-    *("symbol", "genesymbol", "genesymbols", "hugosymbol", "hgncsymbol", "mgisymbol", "genename", "genenames"),
-    *("featurename", "externalgenename", "symbols", "hugo", "gene", "genes", "name"),
-)
-ID_COLUMNS = (
-    *("ensemblid", "ensemblgeneid", "ensembl", "ensemblids", "ensgene", "geneids", "geneid", "featureid"),
-    *("entrezid", "entrezgeneid", "entrez", "entrezgene", "ncbigeneid"),
-)
-LENGTH_COLUMNS = ("effectivelength", "efflength", "length", "exonlength", "genelength", "featurelength")
 _GENE_LIKE = re.compile(r"ENS[A-Z]*[GT]\d{6}|[NX][MR]_\d|(gene|g)[-_ ]?\d+$", re.IGNORECASE)
+_COMPOUNDS = (r"^(\S+) \((\w+)\)$", r"^(ENS[A-Z]*G[\d.]+)[_:]([^_]+)$", r"^(.+)[_:](ENS[A-Z]*G[\d.]+)$")
 _SMALLEST_SHARE = 0.1  # of the shorter gene list
 _RECENT: deque[tuple[list[pa.Array], _Labels]] = deque(maxlen=6)  # one fit asks about the same genes many times
 
@@ -64,10 +56,11 @@ class _Labels:
     current: pa.Array
     given: pa.Array
     rows: np.ndarray
+    are_probes: bool
 
     @property
     def kinds(self) -> tuple[pa.Array, ...]:
-        return self.own, self.identifier, self.current, self.given
+        return self.own, self.identifier, self.current, self.given, _hyphenated(self.given)
 
     @property
     def symbols(self) -> pa.Array:
@@ -104,6 +97,7 @@ def locate_genes(var: pd.DataFrame, names: Iterable[object]) -> np.ndarray:
         (wanted.current, exact_current),
         (wanted.current, have.current),
         (wanted.given, have.given),
+        (wanted.kinds[-1], have.kinds[-1]),
     ]
     return _positions(pc.coalesce(*(pc.index_in(mine, theirs, skip_nulls=True) for mine, theirs in pairs)))
 
@@ -114,6 +108,12 @@ def match_genes(query_var: pd.DataFrame, target_var: pd.DataFrame) -> GeneMatch:
     The shared genes are in the target's order. Rows that share one are to be summed, on the linear scale.
     """
     query, target = _labels(query_var), _labels(target_var)
+    if query.are_probes != target.are_probes:
+        numbers = (query_var if query.are_probes else target_var).index[:4]
+        raise ValueError(
+            f"The genes are named by numbers ({preview(numbers)}), too few of which are Entrez ids: they count probes "
+            "or rows. Give var a column `symbol`, or pass each probe's gene to `pp.read_bulk` as `transcript_map=`."
+        )
     query_keys, target_keys = _shared_labels(query, target), _shared_labels(target, query)
     names = pc.unique(target_keys.filter(pc.is_in(target_keys, query_keys, skip_nulls=True)))
     if len(names) < max(1, _SMALLEST_SHARE * min(len(query_var), len(target_var))):
@@ -130,7 +130,9 @@ def gene_info(var: pd.DataFrame) -> pd.DataFrame:
     labels = _labels(var)
     known = _table("genes").take(pa.array(labels.rows, mask=labels.rows < 0)).drop_columns(["ensembl", "symbol"])
     info = known.to_pandas().set_axis(var.index)
-    info = info.astype(dict.fromkeys(info.select_dtypes("number"), float) | {"chromosome": "str", "gene_type": "str"})
+    info = info.astype(dict.fromkeys(info.select_dtypes("number"), float)).assign(
+        **{name: as_text(info[name]) for name in ("chromosome", "gene_type")}
+    )
     info["protein_coding"] = (info["gene_type"] == "protein_coding").astype(float).where(labels.rows >= 0)
     info.insert(0, "symbol", _index(labels.symbols))
     return info
@@ -138,10 +140,9 @@ def gene_info(var: pd.DataFrame) -> pd.DataFrame:
 
 def own_lengths(var: pd.DataFrame) -> np.ndarray | None:
     """Return the gene lengths in var, in bases, if it has any."""
-    column = _column(var, LENGTH_COLUMNS)
-    if column is None:
+    if (name := find_column(var.columns, "length")) is None:
         return None
-    lengths = pd.to_numeric(column.astype(object) if column.dtype == "category" else column, errors="coerce")
+    lengths = pd.to_numeric(var[name].astype(object) if var[name].dtype == "category" else var[name], errors="coerce")
     return lengths.where(lengths > 0).to_numpy(float, na_value=np.nan)
 
 
@@ -183,13 +184,13 @@ def _text(values: pd.Index | pd.Series) -> pa.Array:
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes = values.array.codes
         return _text(values.array.categories).take(pa.array(codes, mask=codes < 0))
-    text = pa.array(values.astype("str"), pa.large_string(), from_pandas=True)
+    text = pa.array(as_text(values), pa.large_string(), from_pandas=True)
     text = pc.ascii_trim_whitespace(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
     return pc.if_else(pc.is_in(text, pa.array(["", "nan", "?", "-"], text.type)), None, text).cast(pa.string())
 
 
 def _index(names: pa.Array) -> pd.Index:
-    return pd.Index(pd.array(names.fill_null(""), dtype="str"))
+    return pd.Index(names.fill_null("").to_pandas())
 
 
 def _positions(found: pa.Array) -> np.ndarray:
@@ -200,9 +201,12 @@ def _mask(flags: pa.Array) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _column(var: pd.DataFrame, names: tuple[str, ...]) -> pd.Series | None:
-    present = {plain_name(column): column for column in reversed(var.columns)}
-    return next((var[present[name]] for name in names if name in present), None)
+def _with_bars(names: pa.Array) -> pa.Array:
+    """Write DepMap's `TP53 (7157)`, and an Ensembl id that is joined to a symbol, as compound names."""
+    for pattern in _COMPOUNDS:
+        if pc.any(pc.match_substring_regex(names[:: max(1, len(names) // 20)], pattern)).as_py():
+            names = pc.replace_substring_regex(names, pattern, r"\1|\2")
+    return names
 
 
 def _unversioned(names: pa.Array) -> pa.Array:
@@ -259,28 +263,30 @@ def _split_compound(names: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _labels(var: pd.DataFrame) -> _Labels:
-    found = (_column(var, names) for names in (SYMBOL_COLUMNS, ID_COLUMNS))
-    texts = [_text(var.index), *(_text(column) for column in found if column is not None)]
+    found = find_column(var.columns, "symbol"), find_column(var.columns, "gene_id", "entrez")
+    texts = [_text(var.index), *(_text(var[name]) for name in found if name is not None)]
     for earlier, labels in tuple(_RECENT):
         if earlier == texts:
             return labels
-    labels = _label(*map(_unversioned, texts))
+    labels = _label(*(_unversioned(_with_bars(text)) for text in texts))
     _RECENT.append((texts, labels))
     return labels
 
 
 def _label(own: pa.Array, *columns: pa.Array) -> _Labels:
-    if columns and own[:3].to_pylist() in (["0", "1", "2"], ["1", "2", "3"]):  # row numbers are no names
-        own = pc.coalesce(*reversed(columns))
+    are_probes = _are_probes(own)
+    if columns and (are_probes or own[:3].to_pylist() in (["0", "1", "2"], ["1", "2", "3"])):
+        own, are_probes = pc.coalesce(*reversed(columns)), False
     identifiers, symbols = zip(*(_split_compound(names) for names in (own, *columns)), strict=True)
     identifier, given = pc.coalesce(*identifiers), pc.coalesce(*symbols[1:], symbols[0], own)
+    identifier = pa.nulls(len(own), pa.string()) if are_probes else identifier
     rows = _resolve(identifier)
     for names in symbols:
         missing = rows < 0
         rows[missing] = _resolve(names.filter(missing))
-    # R's `make.names` writes HLA-A as HLA.A.
-    dotted = pc.replace_substring(given.filter(rows < 0), ".", "-")
-    rows[rows < 0] = _resolve(pc.if_else(pc.match_substring(given.filter(rows < 0), "."), dotted, None))
+    rest = given.filter(rows < 0)
+    respelled = pc.replace_substring_regex(_hyphenated(rest), r"^(C[\dXY]+)ORF", r"\1orf")
+    rows[rows < 0] = _resolve(pc.if_else(pc.equal(respelled, rest), None, respelled))
     known = _table("genes")["symbol"].take(pa.array(rows, mask=rows < 0)).combine_chunks()
     is_family = _mask(pc.is_in(known, _families()))
     is_doubtful = is_family
@@ -289,7 +295,21 @@ def _label(own: pa.Array, *columns: pa.Array) -> _Labels:
     rows[is_doubtful & _mask(pc.is_null(identifier))] = -1
     known = pc.if_else((rows >= 0) & ~is_family, known, None)
     given = pc.if_else(pc.is_in(given, _families()), own, given)
-    return _Labels(own, identifier, pc.coalesce(known, given), given, rows)
+    return _Labels(own, identifier, pc.coalesce(known, given), given, rows, are_probes)
+
+
+def _are_probes(names: pa.Array) -> bool:
+    """Tell numbered probes or rows, many of which are Entrez ids by chance, from true Entrez ids."""
+    numbers = names.filter(pc.and_(pc.ascii_is_decimal(names), pc.less(pc.binary_length(names), 16)))
+    if len(numbers) < max(50, len(names) / 2):
+        return False
+    # Any long list of Entrez ids reaches six digits, where retired ones are common. Other species' are all unknown.
+    return bool(0.02 < (_resolve(numbers) >= 0).mean() < (0.5 if len(max(numbers.to_pylist(), key=len)) > 5 else 0.9))
+
+
+def _hyphenated(names: pa.Array) -> pa.Array:
+    """Undo R's HLA.DRA, and the HLA_DRA of tools that allow no hyphen."""
+    return pc.replace_substring(pc.replace_substring(names, ".", "-"), "_", "-")
 
 
 def _shared_labels(mine: _Labels, theirs: _Labels) -> pa.Array:

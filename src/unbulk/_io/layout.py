@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 type IsData = Callable[[list[str], list[str], str], bool]  # of a row, the row below it and the text
 
-_COMMENT = ("#", "!", '"#', '"!')
+_COMMENT = re.compile(r'"?[#!]|sep=')
+_NUMBER_SIGN = re.compile(r"#[\t;,]+\w")  # not a comment, but the header over a column of row numbers
 _SEPARATORS = "\t;,| "  # on a tie the first wins: decimal commas and spaces in names can be regular too
 _SAMPLED_LINES, _SAMPLED_ROWS, _SAMPLED_TEXT = 50_000, 40, 300_000
 _CORNER = re.compile(r"(gene|symbol|name|id|[_ ])*", re.IGNORECASE)
@@ -81,7 +82,8 @@ def _first_lines(text: str) -> tuple[list[str], list[int]]:
     n_characters = 0
     for line in islice(StringIO(text), _SAMPLED_LINES):
         after_gct_version = bool(lines) and bool(re.match(r'"?#1\.[23]\b', lines[-1]))
-        if line.strip(_SEPARATORS + '"\n') and not (line.startswith((*_COMMENT, "sep=")) or after_gct_version):
+        is_comment = after_gct_version or (_COMMENT.match(line) and not _NUMBER_SIGN.match(line))
+        if line.strip(_SEPARATORS + '"\n') and not is_comment:
             content.append(len(lines))
             n_characters += len(line)
         lines.append(line)
@@ -110,7 +112,7 @@ def _numbered_rows(lines: list[str], start: int, separator: str) -> list[tuple[i
     """Return the rows that hold something, each with the number of lines up to its end."""
     reader = split_rows(lines[start:], separator)
     rows = [(start + reader.line_num, cells) for cells in reader]  # type: ignore[attr-defined]
-    return [(end, cells) for end, cells in rows if any(map(str.strip, cells)) and not cells[0].startswith(("#", "!"))]
+    return [(end, cells) for end, cells in rows if any(map(str.strip, cells)) and not re.match("#.|!", cells[0])]
 
 
 def _is_header(rows: list[list[str]], width: int) -> bool:

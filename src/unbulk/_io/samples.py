@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 # R's `make.names` turns punctuation into dots and puts an X before a leading digit.
 _PUNCTUATION = re.compile(r"[^\w+]|_")
 _R_PREFIX = re.compile(r"^X(?=\d)")
-_BARCODE = re.compile(r"(TCGA-\w{2}-\w{4})(?:-(\d{2})(?:([A-Z])(?:-(\d{2})([A-Z])?(?:-(\w{4})(?:-(\d{2}))?)?)?)?)?")
+_BARCODE = re.compile(  # a last single digit tells repeats of one barcode apart
+    r"(TCGA-\w{2}-\w{4})(?:-(\d{2})(?:([A-Z])(?:-(\d{2})([A-Z])?(?:-(\w{4})(?:-(\d{2}))?)?)?)?(?:-\d)?)?"
+)
+_ALIGNMENT = re.compile(r"^.*[/\\]|([._]?Aligned|[._](sortedByCoord|sorted|out|markdup|dedup))*\.(bam|sam|cram)$")
+_UNIT_SUFFIX = re.compile(r"-(TPM|[FR]PKM|CPM|COUNTS?)$")
 _FIRST_NORMAL_CODE = "10"
 
 
@@ -101,8 +105,13 @@ def is_tcga_tumour(names: Iterable[object]) -> np.ndarray:
     )
 
 
+def alignment_name(name: str) -> str:
+    """Shorten the path of an alignment, which featureCounts writes as the sample's name."""
+    return _ALIGNMENT.sub("", name) if name.endswith((".bam", ".sam", ".cram")) else name
+
+
 def _spelling(name: str) -> str:
-    return _R_PREFIX.sub("", _PUNCTUATION.sub("-", name.strip().upper()))
+    return _UNIT_SUFFIX.sub("", _R_PREFIX.sub("", _PUNCTUATION.sub("-", alignment_name(name.strip()).upper())))
 
 
 def _barcode(name: str) -> _Barcode | None:

@@ -11,9 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unbulk._core.log import logger
-from unbulk._io.columns import plain_name
-from unbulk._io.genes import ID_COLUMNS, LENGTH_COLUMNS, SYMBOL_COLUMNS, looks_like_gene
+from unbulk._core.log import warn
+from unbulk._core.text import as_text
+from unbulk._io.columns import find_columns, plain_name
+from unbulk._io.genes import looks_like_gene
 from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers, shows_decimal_points
 from unbulk._io.tables import PARQUET, TextTable, distinct_names, read_parquet, text_column
 from unbulk._io.text import file_type
@@ -22,15 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
     from pathlib import Path
 
-# Columns that describe a gene, although they may hold numbers.
-_ANNOTATIONS = {
-    *SYMBOL_COLUMNS,
-    *ID_COLUMNS,
-    *LENGTH_COLUMNS,
-    *("id", "description", "chr", "chrom", "chromosome", "chromosomename", "seqname", "seqnames", "strand", "width"),
-    *("start", "end", "stop", "startposition", "endposition", "genestart", "geneend", "transcriptlength", "version"),
-    *("locusid", "gc", "gccontent", "percentagegenegccontent", "total", "sum", "mean", "average", "basemean"),
-}
+_ANNOTATIONS = ("symbol", "gene_id", "entrez", "length", "chromosome", "annotation")  # they may hold numbers
 _NUMBERED_ROWS = re.compile(r"id$|ref$|^(|x|no|nr|row|index|sample|patient|case|name|gene|probe|feature)$")
 _CORNER = re.compile(r"^(|x|v1)$|gene|symbol|name|id$|ref$|sample|probe|feature|ensembl|entrez|transcript|index")
 _SCAN = 20_000_000  # cells handled at a time
@@ -72,7 +65,7 @@ def read_sheet(path: Path) -> Sheet:
     n_declared, n_labels, n_subheader = _gct_shape(layout.preamble)
     n_subheader = n_subheader or int(any(header) and _is_subheader(layout.rows[:2]))
     sampled = layout.rows[n_subheader:]
-    numeric = [i for i, name in enumerate(header) if _holds_values(name, [cells[i] for cells in sampled])]
+    numeric = [i for i in _unannotated(header) if _holds_values(header[i], [cells[i] for cells in sampled])]
     # Names may be numbers too. They come first, unless a sample does and there is text further on.
     has_later_text = any(header[i] for i in set(range(1, len(header))) - set(numeric))
     starts_with_labels = not (numeric[:1] == [0] and has_later_text) or bool(
@@ -103,7 +96,8 @@ def read_sheet(path: Path) -> Sheet:
             message = f"{path} may be truncated: its last line, {n_before + text.count('\n') + 1}, has no line end"
             if text.endswith(layout.separator):
                 raise ValueError(f"{message} and no last value.")
-            logger.info("%s.", message)
+            if sheet.n_rows > 1000:  # tables that people type often lack it
+                warn(f"{message}.")
     sheet.values = sheet.values[: sheet.n_rows]
     sheet.labels = _label_frame(pa.concat_tables(labels).columns, [header[i] for i in others])
     n_rows = int(sheet.labels.notna().any(axis="columns").sum())
@@ -118,11 +112,12 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
     """Split a DataFrame. Its index holds labels, unless it merely counts the rows."""
     names = [str(name).strip() for name in frame.columns.get_level_values(0)]
     names = ["" if name.startswith("Unnamed: ") else name for name in names]
+    kinds = [dtype.kind for dtype in frame.dtypes]
     numeric = [
         i
-        for i, dtype in enumerate(frame.dtypes)
-        if (dtype.kind in "iuf" and names[i] and plain_name(names[i]) not in _ANNOTATIONS)
-        or (dtype.kind == "O" and _holds_values(names[i], frame.iloc[:40, i].dropna().astype(str).tolist()))
+        for i in _unannotated(names)
+        if (kinds[i] in "iuf" and names[i])
+        or (kinds[i] == "O" and _holds_values(names[i], frame.iloc[:40, i].dropna().astype(str).tolist()))
     ]
     index_is_position = frame.index.dtype.kind in "iu" and frame.index.name is None and frame.index.min() == 0
     if index_is_position and numeric[:1] == [0] and _NUMBERED_ROWS.search(plain_name(names[0])):
@@ -130,14 +125,14 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
     others = sorted(set(range(len(names))) - set(numeric))
     labels, label_names = frame.iloc[:, others].reset_index(drop=True), [names[i] for i in others]
     if not (others and index_is_position):
-        labels = pd.concat([frame.index.to_frame(index=False), labels], axis="columns")
+        labels = pd.concat([frame.index.to_frame(index=False), *([labels] if others else [])], axis="columns")
         label_names = [str(name or "") for name in frame.index.names] + label_names
     sheet = Sheet(where, _label_frame(_texts(labels.convert_dtypes()), label_names), [names[i] for i in numeric])
     sheet.starts_with_labels = not (index_is_position and numeric[:1] == [0])
     values = frame.iloc[:, numeric]
     if any(dtype.kind == "O" for dtype in values.dtypes):
         cells = pa.table(_texts(values), sheet.names)
-        sheet.append(_numbers(cells, pa.array(sheet.labels.iloc[:, 0]), sheet))
+        sheet.append(_numbers(cells, pa.array(sheet.labels.iloc[:, 0], from_pandas=True), sheet))
     else:
         step = max(1, _SCAN // max(len(numeric), 1))
         for start in range(0, len(values), step):
@@ -191,9 +186,12 @@ def _gct_shape(preamble: list[str]) -> tuple[int, int, int]:
     return (int(sizes[0]), 2, 0) if sizes else (0, 1, 0)
 
 
+def _unannotated(names: Sequence[str]) -> list[int]:
+    annotations = set(find_columns(names, *_ANNOTATIONS)) - {"GC"}  # a gene, where genes are columns
+    return [i for i, name in enumerate(names) if name not in annotations]
+
+
 def _holds_values(name: str, cells: Sequence[str]) -> bool:
-    if plain_name(name) in _ANNOTATIONS and name != "GC":  # a gene, where genes are columns
-        return False
     if cells and is_number(cells[0]):
         return True
     known = [cell for cell in map(str.strip, cells) if cell not in MISSING]
@@ -203,7 +201,7 @@ def _holds_values(name: str, cells: Sequence[str]) -> bool:
 
 
 def _texts(frame: pd.DataFrame) -> list[pa.Array]:
-    return [pa.array(column.astype("str"), pa.string()) for _, column in frame.items()]
+    return [pa.array(as_text(column).to_numpy(object), pa.string(), from_pandas=True) for _, column in frame.items()]
 
 
 def _label_frame(labels: Iterable[pa.Array], names: Sequence[str]) -> pd.DataFrame:

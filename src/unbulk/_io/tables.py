@@ -205,4 +205,4 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 def text_column(cells: pa.Array) -> pd.Series:
     """Return cells as text, the empty ones missing."""
-    return pd.Series(pd.array(pc.if_else(pc.equal(cells, ""), None, cells), dtype="str"))
+    return pc.if_else(pc.equal(cells, ""), None, cells).to_pandas()

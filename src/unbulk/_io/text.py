@@ -12,7 +12,8 @@ import zlib
 from typing import TYPE_CHECKING, Any
 
 from unbulk._core.blocks import memory_bytes
-from unbulk._core.log import warn
+from unbulk._core.log import logger
+from unbulk._io.columns import ambiguous
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -26,6 +27,11 @@ MAX_TEXT = 120_000_000_000  # characters
 MAX_WORKBOOK = 2_000_000_000  # bytes, unpacked
 COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_OTHER_FORMATS = {
+    (".rds", ".rda", ".rdata"): "is an R object (RDS or RData). In R, save its table with `write.csv`",
+    (".zip", ".tar", ".tgz"): "is an archive. Unpack it, and pass the folder or the file",
+    (".h5", ".h5mu", ".loom", ".mtx"): "is no table. Open it with scanpy or mudata, and pass the object",
+}
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 _FIRST_PIECE, _PIECE = 1 << 21, 1 << 23
 
@@ -71,9 +77,15 @@ def require_within_limits(path: object, n_rows: float, n_columns: int, n_read: i
 
 def pieces(path: Path) -> Iterator[tuple[str, float]]:
     """Yield the text in pieces of whole rows, each with the share of the file that has been read."""
+    for suffixes, problem in _OTHER_FORMATS.items():
+        if file_type(path) in suffixes:
+            raise ValueError(f"{path} {problem}.")
     if file_type(path) in WORKBOOKS:
-        yield _sheet_as_text(path), 1.0
-        return
+        with COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as file:
+            is_workbook = file.read(2) in (b"PK", b"\xd0\xcf")  # sequencing companies name their text files .xls
+        if is_workbook:
+            yield _sheet_as_text(path), 1.0
+            return
     size, n_characters, wanted = path.stat().st_size, 0, _FIRST_PIECE
     unpack = COMPRESSED.get(path.suffix.lower(), io.BufferedReader)
     with _SlowFile(path) as raw, io.TextIOWrapper(unpack(raw), encoding="utf-8-sig") as text:
@@ -120,8 +132,12 @@ def _sheet_as_text(path: Path) -> str:
     except CalamineError as error:
         raise ValueError(f"{path} is truncated or is no workbook ({error}).") from error
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    if sum(other.height > 1 for other in sheets) > 1:
-        warn(f"{path.name} has several sheets; reading the largest, {sheet.name!r}.")
+    large = [other.name for other in sheets if 2 * other.height * other.width > sheet.height * sheet.width]
+    if len(large) > 1:
+        remedy = "Pass one, as `pd.read_excel(path, sheet_name=..., engine='calamine')`."
+        raise ambiguous(path, "the sheet to read", large, remedy)
+    if len(sheets) > 1:
+        logger.info("Reading the largest sheet of %s, %r.", path.name, sheet.name)
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_as_typed, row) for row in sheet.to_python())
     return text.getvalue()

@@ -5,30 +5,35 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
 QUANTITIES = ("counts", "cpm", "tpm", "fpkm", "linear")
 PER_LENGTH = ("tpm", "fpkm")
 LOG_RATIO = "log_ratio"
+UNKNOWN = "unknown"  # linear, but perhaps divided by gene length
 LARGEST_LOG = 30.0  # log2 of a billion
 UNIT_HELP = (
-    "'counts', 'cpm', 'tpm', 'fpkm', 'linear' (any other linear scale), a logarithm such as 'log2(tpm+1)', "
-    "'log2(x+0.001)' or 'ln(x+1)', or 'log_ratio' (signed values such as protein ratios)"
+    "'counts', 'cpm', 'tpm', 'fpkm', 'linear' (any other scale in proportion to reads), a logarithm such as "
+    "'log2(tpm+1)', 'log2(x+0.001)' or 'ln(x+1)', or 'log_ratio' (signed values such as protein ratios)"
 )
 _BASES = {"log2": 2.0, "ln": math.e, "log10": 10.0}
 _PSEUDOCOUNTS = (1.0, 0.5, 0.25, 0.1, 0.01, 0.001, 0.0001)
-_FINEST_STEP = 0.001  # one read in a billion, as CPM
-_N_LEVELS, _MOST_READS = (
-    30,
-    100_000,
-)  # the lowest values that are tried for steps, and the reads that they may stand for
-_SYNONYMS = {"count": "counts", "rpkm": "fpkm", "x": "linear", "log1p": "ln(x+1)"}
+PAST_A_MILLION = 2e6  # a sample's total that no CPM, TPM or FPKM reaches
+_PAST_READS = 5e4  # a mean that no library reaches, but the GDC's former FPKM-UQ does
+_QUANTITY_WORDS = {
+    LOG_RATIO: r"z.?scores?|log2?.?ratios?",
+    "tpm": r"(log\d*|n)?tpms?(?![a-z])|scaled.?estimate|transcripts.per.million",
+    "fpkm": r"(log\d*)?[fr]pkm",
+    "cpm": r"(log\d*)?cpm(?![a-z])|counts.per.million",
+    "linear": r"norm(ali[sz]ed)?.?(read.?)?counts?|counts?.norm(ali[sz]ed)?(?![a-z])|(vst|rlog)(?![a-z])|"
+    r"seq.v2.(rsem|expression)|rsem.genes.normalized|(hi|rna)seqv2",
+    "counts": r"(raw|read)?counts?(?![a-z])",
+}
+_LOG_WORDS = {"log2": r"log2|(vst|rlog|voom|logcpm)(?![a-z])", "log10": "log10", "ln": "log1p"}
+_SYNONYMS = {"count": "counts", "rpkm": "fpkm", "fpkm_uq": "fpkm", "x": "linear", "log1p": "ln(x+1)"}
 _LOGARITHM = re.compile(r"(log2|ln|log10)\((\w+)(?:\+(\d*\.?\d+(?:e-\d+)?))?\)")
 
 
@@ -43,7 +48,7 @@ class Unit:
     @classmethod
     def parse(cls, name: str) -> Unit:
         """Read a unit's name, in any letter case."""
-        text = str(name).lower().replace(" ", "")
+        text = str(name).lower().replace(" ", "").replace("-uq", "_uq")
         text = _SYNONYMS.get(text, text)
         if text in (*QUANTITIES, LOG_RATIO):
             return cls(text)
@@ -80,6 +85,24 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Label:
+    """What the name of a file, a layer or a column says of the values."""
+
+    quantity: str | None = None
+    log: str | None = None
+
+    @classmethod
+    def parse(cls, name: str) -> Label:
+        """Find a quantity and a logarithm among the words of a name. "tpm_counts" are TPM."""
+        words = re.sub(r"(?<=[a-z])(?<!scaled)(?<!Scaled)(?=[A-Z]{3})", "_", name).lower()
+
+        def first(patterns: dict[str, str]) -> str | None:
+            return next((key for key, word in patterns.items() if re.search(rf"(?<![a-z])({word})", words)), None)
+
+        return cls(first(_QUANTITY_WORDS), first(_LOG_WORDS))
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The extremes of a whole matrix, NaN aside, and a few of its rows."""
 
@@ -89,44 +112,40 @@ class Evidence:
     rows: np.ndarray
 
     @property
+    def are_shares(self) -> bool:
+        """Whether each sample adds up to 1 at most."""
+        return self.lowest >= 0 and bool((np.nansum(self.rows, axis=1) < 1.001).all())
+
+    @property
     def could_be_logged(self) -> bool:
         """Whether the values are small and fractional, as logarithms are."""
-        return self.highest <= LARGEST_LOG and not _whole(self.rows).all() and not _same_totals(self.rows, 1e-6)
+        is_small = self.highest <= LARGEST_LOG or (self.highest <= 45 and self._is_flat)
+        return is_small and not (whole(self.rows).all() or _same_totals(self.rows, 1e-6) or self.are_shares)
 
     @property
     def is_logged(self) -> bool:
-        """Whether the values can only be logarithms: linear expression of many genes has a long tail."""
-        if not self.could_be_logged:
-            return False
+        """Whether the values can only be logarithms."""
+        return self.could_be_logged and (self._is_flat or _proven_logarithm(self) is not None)
+
+    @property
+    def _is_flat(self) -> bool:
+        """Linear expression of many genes has a long tail."""
         positive = self.rows[self.rows > 0]
-        flat = self.rows.shape[1] >= 1000 and positive.size and 4 < self.highest < 8 * positive.mean()
-        return bool(flat and _whole(positive).mean() < 0.25) or _proven_logarithm(self) is not None
+        is_flat = self.rows.shape[1] >= 1000 and positive.size and 4 < self.highest < 8 * positive.mean()
+        return bool(is_flat and whole(positive).mean() < 0.25)
 
 
-def recognise(evidence: Evidence, lengths: np.ndarray | None = None) -> Unit | None:
-    """Name the unit, or return None where the values may or may not be logarithms.
+def recognise(
+    evidence: Evidence, label: Label, recorded: str | None = None, lengths: np.ndarray | None = None
+) -> Unit | None:
+    """Name the unit, or return None where the values may or may not be logarithms. The quantity may be UNKNOWN.
 
-    Linear values that could be of several quantities are "linear". `lengths`, in bases, help to tell FPKM.
+    `recorded` is the quantity that the values had when they were read. `lengths`, in bases, help to tell FPKM.
     """
-    if not evidence.could_be_logged:
-        return Unit(_quantity(evidence.rows, Unit("linear"), lengths))
-    rows = evidence.rows
-    if proven := _proven_logarithm(evidence):
-        return proven
-    known = rows[np.isfinite(rows)]
-    if evidence.lowest < 0 and abs(np.median(known)) < 0.5 * known.std() and (evidence.has_gaps or _centred(rows)):
-        return Unit(LOG_RATIO)
-    for unit in _logarithms(evidence):
-        # A floor below zero gives the base away. So does a top value that no sequencer reaches in a larger base.
-        if unit.pseudocount != 1 or (unit.log == "log2" and evidence.highest > 16 and evidence.is_logged):
-            return replace(unit, quantity=_quantity(rows, unit, lengths))
-        if unit.log == "log2" and _is_fpkm(unit.to_linear(rows), lengths):
-            return replace(unit, quantity="fpkm")
-    if evidence.lowest < 0 or evidence.is_logged:
-        return None
-    if _whole(known[known > 0]).mean() >= 0.25:
-        return Unit("counts")
-    return Unit("linear") if _in_steps(rows) and not _are_rounded(rows) else None
+    scale = _scale(evidence, label, label.quantity or recorded, lengths)
+    if scale is None or scale.quantity != UNKNOWN:
+        return scale
+    return replace(scale, quantity=_quantity(evidence.rows, scale, label.quantity, recorded, lengths))
 
 
 def convert(values: Any, to: str, lengths: np.ndarray, depths: np.ndarray | float, *, per_length: bool) -> Any:
@@ -141,8 +160,99 @@ def convert(values: Any, to: str, lengths: np.ndarray, depths: np.ndarray | floa
     return values * by_row[:, None] * by_gene
 
 
-def _whole(values: np.ndarray) -> np.ndarray:
-    return ~(np.abs(values - np.rint(values)) > 1e-6)
+def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
+    """Tell which values are whole numbers, or missing."""
+    return ~(np.abs(values - np.rint(values)) > slack)
+
+
+def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: np.ndarray | None) -> Unit | None:
+    """Tell linear values from log ratios and from each logarithm."""
+    rows = evidence.rows
+    if quantity == LOG_RATIO and (evidence.lowest < 0 or evidence.could_be_logged):
+        return Unit(LOG_RATIO)
+    if not evidence.could_be_logged:
+        return Unit(UNKNOWN)
+    if proven := _proven_logarithm(evidence):
+        return proven
+    known = rows[np.isfinite(rows)]
+    floored = _floored_logarithms(evidence)
+    # Ratios and z-scores vary about zero within a gene; logged abundances vary mostly between genes.
+    is_centred = evidence.lowest < 0 and abs(np.median(known)) < 0.5 * known.std() and not (quantity and floored)
+    if is_centred and (evidence.has_gaps or (len(rows) > 1 and rows.var(axis=0, ddof=1).mean() > 0.15 * rows.var())):
+        return Unit(LOG_RATIO)
+    added = float(
+        (known == 0).mean() > 0.002
+        or evidence.lowest == 0
+        or (evidence.lowest > 0 and (quantity != "linear" or label.log == "ln"))
+    )
+    units = floored or [Unit(UNKNOWN, log, added) for log in _BASES]
+    if label.log:
+        return next((unit for unit in units if unit.log == label.log), Unit(UNKNOWN, label.log, added))
+    if floored and evidence.lowest < 0 and (len(floored) == 1 or evidence.highest > 8):
+        return floored[0]
+    # Logarithms are of base 2 if a larger base would give more than a sequencer does, or than a million holds.
+    is_per_million = quantity in ("cpm", *PER_LENGTH) and np.nansum(np.exp(rows), axis=1).max() > PAST_A_MILLION
+    is_base_2 = evidence.is_logged and (evidence.highest > 16 or is_per_million)
+    if (floored or quantity) and units[0].log == "log2" and (is_base_2 or _is_fpkm(units[0].to_linear(rows), lengths)):
+        return units[0]
+    is_linear = whole(known[known > 0]).mean() >= 0.25 or _in_steps(rows, Unit(UNKNOWN), throughout=True)
+    return Unit(UNKNOWN) if is_linear and evidence.lowest >= 0 and not evidence.is_logged else None
+
+
+def _floored_logarithms(evidence: Evidence) -> list[Unit]:
+    """List the logarithms whose floor is the lowest value."""
+    units = [Unit(UNKNOWN, log, pseudocount) for log in _BASES for pseudocount in _PSEUDOCOUNTS]
+    repeated = (evidence.rows <= evidence.lowest + 1e-6).mean() > 0.002
+    return [unit for unit in units if repeated and abs(unit.floor - evidence.lowest) < 0.005]
+
+
+def _proven_logarithm(evidence: Evidence) -> Unit | None:
+    """Find a logarithm whose undoing gives whole numbers, equal totals or whole numbers times a factor per sample."""
+    rows = evidence.rows
+    usual = (1.0,) if evidence.lowest == 0 else (1.0, 0.5, 0.0)
+    units = _floored_logarithms(evidence) + [Unit(UNKNOWN, log, added) for added in usual for log in _BASES]
+    undone = {unit: unit.to_linear(rows) for unit in units if unit.floor < evidence.lowest + 0.005}
+    for unit, linear in undone.items():
+        if _are_counts(linear, rows):
+            return replace(unit, quantity="counts")
+    for unit, linear in undone.items():
+        if evidence.highest > 2 and _same_totals(linear, 1e-3 if _is_coarse(rows) else 2e-4):
+            return unit
+    floored = [unit for unit in undone if abs(unit.floor - evidence.lowest) < 0.005]
+    stepped = [unit for unit in [Unit(UNKNOWN), *floored] if _in_steps(rows, unit, throughout=True)]
+    return stepped[0] if len(stepped) == 1 and stepped[0].log else None
+
+
+def _quantity(
+    stored: np.ndarray, scale: Unit, named: str | None, recorded: str | None, lengths: np.ndarray | None
+) -> str:
+    """Go by the name, then by what the values prove, then by the record, and only then by their size."""
+    rows = scale.to_linear(stored)
+    positive, totals = rows[rows > 0], np.nansum(rows, axis=1)
+    is_whole, is_large = whole(positive), bool(rows.size) and np.median(totals) > PAST_A_MILLION
+    could_be_reads = is_large and positive.mean() < _PAST_READS
+    if scale.log:  # a rounded logarithm blurs whole numbers, and large ones most
+        is_whole = np.append(whole(positive[(positive > 0.5) & (positive < 100)], 0.005), False)
+    if is_whole.all() and (could_be_reads or named not in ("cpm", *PER_LENGTH)):
+        return "counts"
+    if named in ("cpm", "linear", *PER_LENGTH):
+        return named
+    if np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
+        if _in_steps(stored, scale) or recorded == "cpm":
+            return "cpm"
+        # Steps would show in many values with fine decimals, and values that were rounded before scaling repeat.
+        n_levels = np.median([len(np.unique(row[row > 0])) for row in rows])
+        is_fine = n_levels >= max(50, 0.4 * positive.size / len(rows)) and not (_is_coarse(stored) or _is_coarse(rows))
+        return "tpm" if is_fine or recorded == "tpm" else UNKNOWN
+    if is_whole.mean() >= 0.25 and not _same_totals(rows, 1e-4):  # estimated counts are whole where no reads are shared
+        return "counts"
+    if named == "counts" and is_large:
+        return "counts"
+    if _in_steps(stored, scale):
+        return "cpm" if recorded == "cpm" else "linear"
+    if recorded not in PER_LENGTH and _is_fpkm(rows, lengths):
+        return "fpkm"
+    return named or recorded or ("linear" if could_be_reads else UNKNOWN)
 
 
 def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
@@ -154,150 +264,50 @@ def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
     return bool(np.allclose(totals, usual, rtol=tolerance, atol=0))
 
 
-def _centred(rows: np.ndarray) -> bool:
-    """Ratios and z-scores vary about zero within a gene; logged abundances vary mostly between genes."""
-    return len(rows) > 1 and bool(rows.var(axis=0, ddof=1).mean() > 0.15 * rows.var())
-
-
-def _logarithms(evidence: Evidence) -> list[Unit]:
-    """List the logarithms whose floor is the lowest value."""
-    units = [Unit("linear", log, pseudocount) for log in _BASES for pseudocount in _PSEUDOCOUNTS]
-    repeated = (evidence.rows <= evidence.lowest + 1e-6).mean() > 0.002
-    return [unit for unit in units if repeated and abs(unit.floor - evidence.lowest) < 0.005]
-
-
-def _proven_logarithm(evidence: Evidence) -> Unit | None:
-    """Find a logarithm whose undoing gives whole numbers, equal totals or whole numbers times a factor per sample."""
-    rows = evidence.rows
-    if evidence.has_gaps:
-        return None
-    usual = (1.0,) if evidence.lowest == 0 else (1.0, 0.5, 0.0)
-    units = _logarithms(evidence) + [Unit("linear", log, added) for added in usual for log in _BASES]
-    undone = {unit: unit.to_linear(rows) for unit in units if unit.floor < evidence.lowest + 0.005}
-    for unit, linear in undone.items():
-        if _are_counts(linear, rows):
-            return replace(unit, quantity="counts")
-    for unit, linear in undone.items():
-        if evidence.highest > 2 and _same_totals(linear, 1e-3 if _are_rounded(rows) else 2e-4):
-            is_per_million = np.allclose(linear.sum(axis=1), 1e6, rtol=2e-3)
-            return replace(unit, quantity=_per_million(rows, unit) if is_per_million else "cpm")
-    if _are_rounded(rows) or _in_steps(rows):
-        return None
-    scaled = [unit for unit in undone if abs(unit.floor - evidence.lowest) < 0.005 and _in_steps(undone[unit])]
-    if len(scaled) != 1:
-        return None
-    return replace(scaled[0], quantity="counts" if _quantity(rows, scaled[0]) == "counts" else "linear")
-
-
 def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:
     """Whether undone logarithms are whole, as far as two decimals of the logarithm allow."""
-    telling = (linear > 0) & ~_whole(logarithms)  # a whole logarithm gives a whole number anyway
+    telling = (linear > 0) & ~whole(logarithms, 0.002)  # a whole logarithm gives a whole number anyway
     small = telling & (linear < 30)
     chosen = small if small.sum() >= 20 else telling & (linear < 1e4)
     values = linear[chosen]
-    slack = np.where(values < 30, 0.01 + 0.004 * values, 0.02)
-    is_whole = (np.abs(values - np.rint(values)) < slack) & (values > 0.5) & (np.abs(logarithms[chosen]) > 0.1)
-    return values.size >= 4 and bool(is_whole.all())
-
-
-def _per_million(stored: np.ndarray, unit: Unit) -> str:
-    """Tell CPM from TPM by the step that one read makes: it is the same for all genes only in CPM.
-
-    Where rounding could hide the steps, the values are merely "linear".
-    """
-    votes = [_step_vote(row, unit) for row in stored[:5]]
-    return next((quantity for quantity in ("cpm", "tpm") if votes.count(quantity) > len(votes) / 2), "linear")
-
-
-def _step_vote(row: np.ndarray, unit: Unit) -> str:
-    """Name one sample CPM if it has steps, and TPM if it has none although they would show."""
-    stored, times = np.unique(row[unit.to_linear(row) > 0].astype(np.float32), return_counts=True)
-    if len(stored) < 4:
-        return "linear"
-    upper = stored[:_N_LEVELS][-10:].astype(np.float64)
-    decimals = next((d for d in range(7) if np.allclose(upper, upper.round(d), rtol=2e-7, atol=0)), 7)
-    levels = unit.to_linear(stored.astype(np.float64))
-    blurs = unit.to_linear(stored.astype(np.float64) + np.maximum(10.0**-decimals, 3e-7 * np.abs(stored))) - levels
-    lowest, repeated = np.arange(len(levels))[:_N_LEVELS], _repeated(times)
-    has_steps, is_searched = _find_steps(levels[lowest], blurs[lowest[-1]])
-    if has_steps or (len(repeated) and _find_steps(levels[repeated], blurs[repeated[-1]])[0]):
-        return "cpm"
-    # Values that were rounded before they were scaled still pile up at each number of reads, if unevenly.
-    n_below = np.append(0, times.cumsum())
-    n_near = (
-        n_below[np.searchsorted(levels, levels + 20 * blurs)] - n_below[np.searchsorted(levels, levels - 20 * blurs)]
-    )
-    has_piles = times[times > 4 + 2.5 * n_near / 40].sum() > 0.02 * n_below[-1]
-    is_too_dense = (np.diff(levels) + blurs[1:]).min() < 2.1 * _FINEST_STEP
-    return "tpm" if (is_searched or is_too_dense) and not has_piles else "linear"
-
-
-def _find_steps(levels: np.ndarray, blur: float) -> tuple[bool, bool]:
-    """Try each number of reads for the top level. Say if one makes the others whole too, and if all were tried."""
-    finest = blur / (0.5 * 1e-8 ** (1 / (len(levels) - 1)))  # still finer steps would fit by chance
-    most_reads = levels[-1] / max(finest, _FINEST_STEP)
-    steps = levels[-1] / np.arange(len(levels), min(most_reads, _MOST_READS))[:, None]
-    for some, share in ((levels[:3], 0.5), (levels, 0.9)):  # three levels rule out most steps cheaply
-        steps = steps[(np.abs(some - np.rint(some / steps) * steps) < 0.95 * blur).mean(axis=1) >= share]
-    return bool(steps.size), len(levels) == _N_LEVELS if most_reads > _MOST_READS else finest <= 2 * _FINEST_STEP
-
-
-def _quantity(stored: np.ndarray, unit: Unit, lengths: np.ndarray | None = None) -> str:
-    rows = unit.to_linear(stored)
-    positive = rows[rows > 0]
-    if _whole(positive).all():
-        return "counts"
-    totals = np.nansum(rows, axis=1)
-    if np.allclose(totals, 1e6, rtol=2e-3):
-        return _per_million(stored, unit)
-    if _same_totals(rows, 1e-4):
-        return "linear"
-    if _whole(positive).mean() >= 0.25:  # estimated counts are whole for genes that share no reads
-        return "counts"
-    if _is_fpkm(rows, lengths):
-        return "fpkm"
-    # Nothing per million is this large.
-    if np.median(totals) > 2e6 or np.median(positive) >= 40:
-        return "counts"
-    return "linear"
+    is_whole = whole(values, np.where(values < 30, 0.01 + 0.004 * values, 0.02))
+    return values.size >= 4 and bool((is_whole & (values > 0.5) & (np.abs(logarithms[chosen]) > 0.1)).all())
 
 
 def _is_fpkm(rows: np.ndarray, lengths: np.ndarray | None) -> bool:
     """FPKM times kilobases adds up to a million: exactly with its own lengths, and roughly with any others."""
-    if lengths is None or np.allclose(rows.sum(axis=1), 1e6, rtol=0.02):
+    if lengths is None:
         return False
-    millions = rows @ np.nan_to_num(lengths) / 1e9
+    millions = np.nan_to_num(rows) @ np.nan_to_num(lengths) / 1e9
     is_transcriptome = np.isfinite(lengths).sum() >= 10_000 and (rows[rows > 0] < 1).mean() > 0.1
     return bool((np.abs(np.log(millions + 1e-9)) < (0.5 if is_transcriptome else 0.02)).all())
 
 
-def _repeated(times: np.ndarray) -> np.ndarray:
-    """Pick the commonest levels, if enough repeat: fractional counts fall between the steps, but seldom twice."""
-    repeated = np.flatnonzero(times > 2)
-    commonest = repeated[np.argsort(-times[repeated], kind="stable")[:_N_LEVELS]]
-    return np.sort(commonest) if len(commonest) >= 10 else commonest[:0]
+def _is_coarse(rows: np.ndarray) -> bool:
+    """Whether the lowest values have two decimals or fewer, which hides the step that one read makes."""
+    return bool(whole(100 * np.sort(rows[rows > 0])[:2000], 0.02).mean() > 0.9) if (rows > 0).any() else False
 
 
-def _lowest_gaps(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the gaps between each row's lowest distinct values."""
-    for row in rows[:5]:
-        levels, times = np.unique(row[row > 0].astype(np.float32), return_counts=True)
-        levels = levels[times > 2] if len(_repeated(times)) else levels
-        if len(levels) >= 4:
-            yield np.diff(levels[:_N_LEVELS].astype(np.float64), prepend=0)
+def _in_steps(stored: np.ndarray, scale: Unit, *, throughout: bool = False) -> bool:
+    """Whether most rows are whole numbers of reads times a factor, as nothing divided by gene length is.
 
-
-def _are_rounded(rows: np.ndarray) -> bool:
-    """Whether the lowest values are as close as a file's decimals allow, which hides any finer steps."""
-    exponents = np.log10([gaps.min() for gaps in _lowest_gaps(rows)])
-    return bool(exponents.size) and bool(np.mean(np.abs(exponents - np.rint(exponents)) < 0.002) > 0.5)
-
-
-def _in_steps(rows: np.ndarray) -> bool:
-    """Whether most rows are whole numbers times a factor, which shows as even steps between the lowest values."""
-    votes = [_are_multiples(gaps / np.median(gaps)) or _are_multiples(gaps / gaps.min()) for gaps in _lowest_gaps(rows)]
+    A logarithm is nearly straight at the lowest values, so only steps `throughout` tell one scale from another.
+    """
+    votes = []
+    for row in stored[:5]:
+        levels, times = np.unique(row[scale.to_linear(row) > 0].astype(np.float32), return_counts=True)
+        commonest = np.sort(levels[np.argsort(-times, kind="stable")[:20]])  # fractional counts fall between the steps
+        tries = [levels[:1000]] if throughout else [commonest, levels[:100]]
+        votes.append(len(levels) >= 4 and any(_are_steps(some.astype(np.float64), scale) for some in tries))
     return sum(votes) > len(votes) / 2
 
 
-def _are_multiples(steps: np.ndarray) -> bool:
-    return bool(np.mean((np.abs(steps - np.rint(steps)) < 0.01) & (steps > 0.5)) >= 0.9)
+def _are_steps(stored: np.ndarray, scale: Unit) -> bool:
+    levels = scale.to_linear(stored)
+    gaps = np.diff(levels, prepend=0)
+    step = levels[-1] / np.rint(gaps / gaps[gaps < 1.6 * gaps.min()].mean()).sum()
+    exponents = np.log10([step, np.diff(stored).min() if scale.log else step])
+    if (whole(exponents, 0.005) & (exponents < -0.5)).any():  # the file's last decimal
+        return False
+    is_rounded = whole(levels * 10 ** np.ceil(-np.log10(step)), 0.02).all()  # to a decimal nearly as large as the step
+    return bool(whole(levels / step, 0.24 if is_rounded else 0.1 if len(levels) >= 20 else 0.01).mean() >= 0.9)

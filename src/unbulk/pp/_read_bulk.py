@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,45 +18,60 @@ from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
 from unbulk._core.log import logger, warn
-from unbulk._io.bulk import Bulk, table_bulk
-from unbulk._io.clinical import join_clinical, saveable, storable
+from unbulk._io.bulk import Bulk, require_one_kind, table_bulk
+from unbulk._io.clinical import saveable, storable
+from unbulk._io.cohorts import join_cohorts
 from unbulk._io.expression import (
     UNIT_KEY,
     from_raw,
     linear_values,
-    named_unit,
     record_unit,
     refuse_gaps,
     select_matrix,
     settle_unit,
     survey,
+    unclear_quantity,
 )
 from unbulk._io.gene_rows import restore_dates, sum_rows, transcript_genes
-from unbulk._io.quantifiers import files_in, read_files
+from unbulk._io.joins import join_clinical
+from unbulk._io.quantifiers import files_in, read_files, sample_names
 from unbulk._io.sheet import frame_sheet
-from unbulk._io.tables import existing_file
+from unbulk._io.tables import distinct_names, existing_file
 from unbulk._io.text import file_type, require_within_limits, unpacked
-from unbulk._io.units import LOG_RATIO, UNIT_HELP, Unit, recognise
+from unbulk._io.units import LOG_RATIO, UNKNOWN, Label, Unit
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from unbulk._core.inputs import Data
     from unbulk._io.gene_rows import TranscriptMap
-    from unbulk._io.units import Evidence
 
 type _Path = str | PathLike[str]
+type _Source = _Path | Iterable[_Path] | pd.DataFrame | Data
+
+_MOST_UNMEASURED = 0.25  # share of the genes; a table with more gaps may have left out its zeros
+
+
+@dataclass(frozen=True)
+class _Options:
+    unit: str | None
+    transcript_map: TranscriptMap | None
+    genes_in: str | None
+    missing: str | None
+    layer: str | None
+    mod: str | None
+    other_files: set[Path]
 
 
 @shared_parameters
 def read_bulk(
-    source: _Path | Iterable[_Path] | pd.DataFrame | Data,
+    source: _Source | Iterable[_Source] | Mapping[str, _Source],
     *,
     obs: _Path | pd.DataFrame | list[_Path | pd.DataFrame] | None = None,
     unit: str | None = None,
     transcript_map: TranscriptMap | None = None,
     genes_in: Literal["rows", "columns"] | None = None,
-    missing: Literal["raise", "keep"] = "raise",
+    missing: Literal["raise", "keep", "drop"] | None = None,
     layer: str | None = None,
     mod: str | None = None,
 ) -> AnnData:
@@ -66,19 +83,21 @@ def read_bulk(
     ----------
     source
         A table (CSV, TSV, Excel, Parquet, GCT, a GEO series matrix, h5ad; compressed or not), a folder or list of
-        per-sample files (HTSeq, STAR, salmon, kallisto, RSEM), a DataFrame, an AnnData or a MuData.
+        per-sample files (HTSeq, STAR, salmon, kallisto, RSEM), a DataFrame, an AnnData or a MuData. Several cohorts,
+        as a list or a dict of these, are joined on the genes that they share, and told apart by ``obs["batch"]``.
     obs
-        A clinical table, or a list of them. Each is joined by the column of the samples' names, never by position.
+        A clinical table, or a list of them. Each is joined by the samples' names, files or patients, never by position.
     unit
         The unit of the input, where the values leave doubt: ``"counts"``, ``"cpm"``, ``"tpm"``, ``"fpkm"``,
-        ``"linear"`` (any other linear scale), a logarithm such as ``"log2(tpm+0.001)"`` or ``"ln(x+1)"``, or
-        ``"log_ratio"``. Of a quantifier's several columns, it picks one; the default is counts.
+        ``"linear"`` (any other scale in proportion to reads), a logarithm such as ``"log2(tpm+0.001)"`` or
+        ``"ln(x+1)"``, or ``"log_ratio"``. Of a sample's several columns, it picks one; the default is counts.
     transcript_map
         Each transcript's gene: a table whose first two columns are transcript and gene, or a mapping.
     genes_in
         Whether a table has its genes in rows or in columns, where their names do not show it.
     missing
-        What to do with missing values. Those of log ratios are always kept.
+        What to do with genes that have missing values. By default they are dropped from normalised values, if they
+        are under a quarter of all, and are otherwise an error. Those of log ratios are always kept.
     layer
         The layer to read from an AnnData or an h5ad file, or ``"raw"`` for ``.raw``.
     {mod}
@@ -94,7 +113,8 @@ def read_bulk(
     ``uns["expression_unit"]``
         The ``unit`` of ``X`` and the ``source_unit``, so that later calls need no `unit`.
     ``uns["read_bulk"]``
-        The lists ``summed_genes``, ``restored_genes``, ``unclear_dates`` and ``unmatched_samples``.
+        The lists ``summed_genes``, ``restored_genes``, ``unclear_dates``, ``dropped_genes`` and
+        ``unmatched_samples``.
 
     Examples
     --------
@@ -107,45 +127,121 @@ def read_bulk(
     (['EPCAM', 'CD3D', 'SEPT2'], ['before', 'after'], 'counts')
     """
     require_choice(genes_in, (None, "rows", "columns"), "genes_in")
-    require_choice(missing, ("raise", "keep"), "missing")
-    unit = str(Unit.parse(unit)) if unit else None
+    require_choice(missing, (None, "raise", "keep", "drop"), "missing")
     sheets = [] if obs is None else list(obs) if isinstance(obs, list | tuple) else [obs]
-    where = str(source) if isinstance(source, str | PathLike) else "The table"
-    if isinstance(source, str | PathLike) and file_type(Path(source)) == ".h5ad":
-        source = _read_h5ad(existing_file(source))
-    if hasattr(type(source), "obs"):
-        adata, table = _in_memory(modality(source, mod), layer), None
-    elif layer or mod:
-        raise ValueError("`layer` and `mod` apply to an AnnData, a MuData or an h5ad file, and this is a table.")
-    else:
-        table = _read_tables(source, unit, genes_in, [*sheets, transcript_map])
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* names are not unique")  # genes are summed, and samples refused
-            adata = AnnData(table.values, *(storable(frame, table.separator) for frame in (table.obs, table.var)))
+    other_files = {Path(other).expanduser().resolve() for other in [*sheets, transcript_map] if _is_path(other)}
+    options = _Options(unit and str(Unit.parse(unit)), transcript_map, genes_in, missing, layer, mod, other_files)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* names are not unique")  # genes are summed, and samples refused
+        names, cohorts = zip(*_cohorts(source, options), strict=True)
+        adata = cohorts[0] if len(cohorts) == 1 else _joined(dict(zip(distinct_names(names), cohorts, strict=True)))
     require_unique_samples(adata)
+    adata.obs, adata.uns["read_bulk"]["unmatched_samples"] = join_clinical(adata.obs, sheets)
+    return adata
 
-    evidence = survey(select_matrix(adata, None, "table")[0])
-    unit = unit or _implied_unit(evidence, table, layer or Path(where).name)
-    scale = settle_unit(adata, evidence, unit, where)
-    if scale.quantity != LOG_RATIO and missing == "raise":
-        refuse_gaps(adata, evidence, adata.X, where, remedy="Pass `missing='keep'` to read them as NaN.")
-    if scale.quantity == "linear" and not unit and UNIT_KEY not in adata.uns:
-        doubt = (
-            f"{where} could be fractional counts, CPM, TPM or FPKM: its values are too few, or too rounded, to tell."
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | PathLike)
+
+
+def _cohorts(source: Any, options: _Options) -> Iterator[tuple[str, AnnData]]:
+    """Yield each cohort of the source, with a name."""
+    if isinstance(source, Mapping):
+        for name, entry in source.items():
+            yield from ((str(name), cohort) for _, cohort in _cohorts(entry, options))
+    elif _is_path(source) and file_type(Path(source)) == ".h5ad":
+        adata = _in_memory(modality(_read_h5ad(existing_file(source)), options.mod), options.layer)
+        yield (
+            Path(source).name.split(".h5ad")[0],
+            _settled(adata, Label.parse(options.layer or Path(source).name), str(source), options),
         )
-        if not scale.log:
-            raise ValueError(f"{doubt} Pass `unit=` as one of {UNIT_HELP}.")
-        warn(f"{doubt} It is recorded as 'linear'; to name it, pass a unit such as 'log2(tpm+1)'.")
+    elif hasattr(type(source), "obs"):
+        adata = _in_memory(modality(source, options.mod), options.layer)
+        yield "cohort", _settled(adata, Label.parse(options.layer or ""), "The input", options)
+    elif isinstance(source, pd.DataFrame | pd.Series) and (source.ndim == 2 or source.dtype.kind in "iuf"):
+        table = table_bulk(frame_sheet(pd.DataFrame(source)), options.genes_in, options.unit)
+        table.obs = table.obs.rename(index={"": "sample"})
+        yield "cohort", _from_table(table, options)
+    elif (isinstance(source, np.ndarray) and source.ndim == 2) or sparse.issparse(source):
+        raise TypeError("An array has no gene or sample names. Pass a DataFrame, an AnnData or a path.")
+    else:
+        yield from _listed_cohorts([source] if _is_path(source) else list(source), options)
+
+
+def _listed_cohorts(entries: list[Any], options: _Options) -> Iterator[tuple[str, AnnData]]:
+    """Files of one sample each make one cohort. Any other entry, such as a folder of several, is a cohort itself."""
+    if not entries:
+        raise ValueError("`source` is an empty list of files.")
+    paths = [Path(entry).expanduser() for entry in entries if _is_path(entry) and file_type(Path(entry)) != ".h5ad"]
+    groups = [files_in(path, options.other_files) if path.is_dir() else [existing_file(path)] for path in paths]
+    if len(paths) < len(entries) or (len(groups) > 1 and max(map(len, groups)) > 1):
+        for entry in entries:
+            yield from _cohorts(entry, options)
+        return
+    files = [path for group in groups for path in group]
+    tables = read_files(files, options.unit, options.genes_in)
+    for name, table in zip(sample_names(files if len(tables) > 1 else paths[:1]), tables, strict=True):
+        yield name, _from_table(table, options)
+
+
+def _joined(cohorts: dict[str, AnnData]) -> AnnData:
+    units = {name: cohort.uns[UNIT_KEY] for name, cohort in cohorts.items()}
+    quantities, sources = ({unit[key] for unit in units.values()} for key in ("unit", "source_unit"))
+    if len(quantities) > 1:
+        described = ", ".join(f"{name} is {unit['unit']}" for name, unit in units.items())
+        raise ValueError(
+            f"The cohorts differ in their unit: {described}. "
+            "Read each, bring them to one unit with `pp.convert_units`, and pass the list of objects."
+        )
+    adata, left_out = join_cohorts(cohorts)
+    reports = [cohort.uns["read_bulk"] for cohort in cohorts.values()]
+    adata.uns["read_bulk"] = {key: [gene for report in reports for gene in report[key]] for key in reports[0]}
+    adata.uns["read_bulk"]["dropped_genes"] += left_out
+    record_unit(adata, quantities.pop(), ", ".join(sorted(sources)))
+    return adata
+
+
+def _from_table(table: Bulk, options: _Options) -> AnnData:
+    if options.layer or options.mod:
+        raise ValueError("`layer` and `mod` apply to an AnnData, a MuData or an h5ad file, and this is a table.")
+    if options.unit in (None, "counts"):
+        require_one_kind(table)
+    sheet = table.sheet
+    adata = AnnData(table.values, *(storable(frame, sheet.separator) for frame in (table.obs, table.var)))
+    names_transcripts = sheet.labels.columns.isin(["Name", "target_id"]).any() and "genes." not in sheet.where
+    options = replace(options, unit=options.unit or table.unit)
+    return _settled(adata, table.label, sheet.where, options, of_transcripts=bool(table.unit and names_transcripts))
+
+
+def _settled(adata: AnnData, label: Label, where: str, options: _Options, *, of_transcripts: bool = False) -> AnnData:
+    """Give one cohort linear values without gaps, one row a gene, and a record of its unit."""
+    require_unique_samples(adata)
+    evidence = survey(select_matrix(adata, None, "table")[0])
+    is_logged = evidence.could_be_logged or LOG_RATIO in (options.unit, label.quantity)
+    if -1 <= evidence.lowest < 0 and not is_logged and np.nanmean(evidence.rows) > 10:
+        logger.info("Setting negatives above -1 to 0: undoing log2(x+1) after a batch correction leaves them.")
+        adata.X = adata.X.maximum(0) if sparse.issparse(adata.X) else np.maximum(adata.X, 0)
+        evidence, label = (
+            survey(adata.X),
+            replace(label, quantity=label.quantity if label.quantity != "counts" else None),
+        )
+    scale = settle_unit(adata, evidence, options.unit, label, where)
+    dropped: list[str] = []
+    if evidence.has_gaps and scale.quantity != LOG_RATIO and options.missing != "keep":
+        has_gap = np.isnan(np.ravel(adata.X.sum(axis=0)))
+        # Counts have no gaps unless a cell is broken. Merged platforms leave some in normalised values.
+        is_unmeasured = scale.quantity != "counts" and has_gap.mean() < _MOST_UNMEASURED
+        if options.missing == "raise" or not (is_unmeasured or options.missing == "drop"):
+            refuse_gaps(adata, evidence, adata.X, where, remedy="Pass `missing='keep'` or `missing='drop'`.")
+        dropped, adata = list(adata.var_names[has_gap]), adata[:, ~has_gap].copy()
+        warn(f"Dropped {len(dropped)} genes that some samples have no value for: {preview(dropped, 5)}.")
+    if scale.quantity == UNKNOWN:
+        raise unclear_quantity(scale, where)
     adata.X = linear_values(adata.X, scale, evidence)
-    adata, report = _one_row_a_gene(adata, scale.quantity, transcript_map, bool(table and table.of_transcripts))
-    report["unmatched_samples"] = []
-    for sheet in sheets:
-        clinical, unmatched = join_clinical(adata.obs_names, sheet)
-        report["unmatched_samples"] = list(dict.fromkeys([*report["unmatched_samples"], *unmatched]))
-        if replaced := [name for name in clinical if name in adata.obs]:
-            warn(f"The clinical table replaces the columns {preview(replaced)}.")
-        adata.obs = pd.concat([adata.obs.drop(columns=replaced), clinical], axis="columns")
-    adata.uns["read_bulk"] = report
+    if scale == Unit("tpm") and evidence.are_shares:  # RSEM's scaled estimates
+        adata.X = adata.X * 1e6
+    adata, report = _one_row_a_gene(adata, scale.quantity, options.transcript_map, of_transcripts)
+    adata.uns["read_bulk"] = report | {"dropped_genes": dropped}
     adata.uns.pop("log1p", None)  # scanpy's mark of logged values
     record_unit(adata, scale.quantity, str(scale))
     logger.info("Read %d samples and %d genes in %s.", *adata.shape, f"{scale}, now linear" if scale.log else scale)
@@ -172,31 +268,6 @@ def _in_memory(adata: AnnData, layer: str | None) -> AnnData:
     copied = adata.to_memory(copy=True)
     copied.X, copied.obs = values, saveable(copied.obs)
     return copied
-
-
-def _read_tables(source: Any, unit: str | None, genes_in: str | None, others: list[Any]) -> Bulk:
-    if isinstance(source, pd.DataFrame | pd.Series) and (source.ndim == 2 or source.dtype.kind in "iuf"):
-        return table_bulk(frame_sheet(pd.DataFrame(source)), genes_in)
-    if (isinstance(source, np.ndarray) and source.ndim == 2) or sparse.issparse(source):
-        raise TypeError("An array has no gene or sample names. Pass a DataFrame, an AnnData or a path.")
-    ignore = {Path(other).expanduser().resolve() for other in others if isinstance(other, str | PathLike)}
-    paths = []
-    for entry in [source] if isinstance(source, str | PathLike) else source:
-        path = Path(entry).expanduser()
-        paths += files_in(path, ignore) if path.is_dir() else [existing_file(path)]
-    if not paths:
-        raise ValueError("`source` is an empty list of files.")
-    return read_files(paths, unit, genes_in)
-
-
-def _implied_unit(evidence: Evidence, table: Bulk | None, name: str) -> str | None:
-    """Return the unit that the format, or the name of the file or layer, gives."""
-    if table and table.unit:
-        return table.unit
-    if table and table.is_array_format and evidence.lowest > 0 and evidence.highest > 8 and not recognise(evidence):
-        logger.info("Taking the values as log2, as is usual for arrays. Pass `unit=` if they are not.")
-        return "log2(x)"
-    return named_unit(evidence, name)
 
 
 def _one_row_a_gene(

@@ -1,0 +1,78 @@
+"""Columns of numbers that are no samples."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import unbulk as ub
+
+
+@pytest.fixture(scope="module")
+def table(counts):
+    return counts.iloc[:100, :3].rename_axis("gene_id")
+
+
+def assert_reads_as(source, table, **options):
+    found = ub.pp.read_bulk(source, **options).to_df().T
+    pd.testing.assert_frame_equal(found, table, check_dtype=False, check_names=False)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue", "padj"],
+        ["logFC", "AveExpr", "t", "P.Value", "adj.P.Val", "B"],
+        ["logFC", "logCPM", "LR", "PValue", "FDR"],
+        ["TvsN_log2FC", "q-value (T vs N)", "mean_tumour", "Normal average", "Fold Change", "SD"],
+    ],
+)
+def test_statistics_go_to_var(names, table):
+    with_statistics = table.assign(**dict.fromkeys(names, np.linspace(-2, 2, len(table))))
+    assert_reads_as(with_statistics, table)
+    assert list(ub.pp.read_bulk(with_statistics).var) == names
+
+
+def test_annotations_go_to_var(table, write):
+    chromosomes = [*["1"] * (len(table) - 1), "X"]
+    numbers = dict.fromkeys(["Gene start (bp)", "tx_end", "Gene % GC content", "tax_id", "Transcript length"], 7)
+    for name in ("gene_chr", "Chromosome/scaffold name", "seqnames"):
+        assert_reads_as(write(table.assign(**{name: chromosomes}, **numbers).to_csv()), table)
+
+
+@pytest.mark.parametrize(
+    "names", [["P1_norm", "P1_tum", "P2_norm"], ["SD_01", "FC2", "B"], ["P1_start", "P1_end", "Pvalb"]]
+)
+def test_samples_with_suggestive_names_stay(names, table):
+    assert_reads_as(table.set_axis(names, axis="columns"), table.set_axis(names, axis="columns"))
+
+
+@pytest.mark.parametrize(
+    ("of_counts", "of_fpkm"),
+    [("{}", "{}_FPKM"), ("{}_count", "{}_fpkm"), ("read_count.{}", "FPKM.{}"), ("{} (raw counts)", "{} (RPKM)")],
+)
+def test_each_sample_in_two_units(of_counts, of_fpkm, table):
+    both = pd.concat([(table / 7).rename(columns=of_fpkm.format), table.rename(columns=of_counts.format)], axis=1)
+    assert_reads_as(both, table)
+    assert_reads_as(both, table / 7, unit="fpkm")
+
+
+def test_fractions_among_counts_are_refused_under_any_name(table):
+    for stray in (np.log2(table["T0"] + 1.5), np.linspace(0.001, 0.999, len(table))):
+        with pytest.raises(ValueError, match="ambiguous: 'score'"):
+            ub.pp.read_bulk(table.assign(score=stray))
+
+
+def test_row_numbers_of_a_filtered_table_are_no_genes(table):
+    assert_reads_as(table.reset_index()[5::2], table[5::2])
+
+
+def test_stringtie(write):
+    rows = "Gene ID\tGene Name\tStart\tCoverage\tFPKM\tTPM\nENSG00000141510\tTP53\t5\t9.5\t2.5\t4.5\n"
+    bulk = ub.pp.read_bulk([write(rows, "A.tab"), write(rows, "B.tab")])
+    assert bulk.to_df().iloc[:, 0].to_dict() == {"A": 4.5, "B": 4.5}
+
+
+def test_files_of_several_units_are_not_samples(write):
+    paths = [write("TP53\t100.5\nCD4\t7\n", name) for name in ("a.FPKM.txt", "a.htseq.counts")]
+    with pytest.raises(ValueError, match="files of one unit"):
+        ub.pp.read_bulk(paths)

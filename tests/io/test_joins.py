@@ -1,0 +1,91 @@
+"""Which column of a clinical table names the samples, and tables that reach them through files or patients."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import unbulk as ub
+
+
+def joined(samples, obs):
+    return ub.pp.read_bulk(pd.DataFrame(1, index=["TP53", "CD3D"], columns=list(samples)), obs=obs).obs
+
+
+@pytest.mark.parametrize("counter", ["", "X", "Unnamed: 0", "No.", "#", "id", "...1"])
+@pytest.mark.parametrize("ids", ["sample_id", "Patient", "tube_id"])
+def test_row_numbers_are_not_ids(counter, ids, write):
+    assert list(joined("123", write(f"{counter},{ids},arm\n1,3,c\n2,1,a\n3,2,b\n"))["arm"]) == list("abc")
+    with pytest.raises(ValueError, match="No sample is in"):
+        joined("123", write(f"{counter},{ids},arm\n1,S3,c\n2,S1,a\n3,S2,b\n"))
+
+
+def test_the_index_of_a_sorted_table_is_not_ids():
+    table = pd.DataFrame({"sample": [9, 3, 1, 2], "arm": list("xcab")})[1:].sort_values("arm")
+    assert list(joined("123", table)["arm"]) == list("abc")
+
+
+def test_a_column_named_for_samples_wins_and_equals_are_ambiguous():
+    table = pd.DataFrame({"patient_id": [1, 2, 3], "sample": [3, 1, 2], "arm": list("cab")})
+    assert list(joined("123", table)["arm"]) == list("abc")
+    with pytest.raises(ValueError, match="could be any of 'patient_id', 'tube_id'"):
+        joined("123", table.rename(columns={"sample": "tube_id"}))
+    table = pd.DataFrame({"matched": ["N", "T"], "Sample ID": ["T", "N"], "purity": [0.7, 0]})
+    assert list(joined("TN", table)["purity"]) == [0.7, 0]
+
+
+def test_a_normal_does_not_take_the_row_of_its_tumour():
+    table = pd.DataFrame({"patient": ["TCGA-AA-0001"], "sample": ["TCGA-AA-0001-01"], "purity": [0.7]})
+    with pytest.warns(UserWarning, match="No clinical row for 'TCGA-AA-0001-11A'"):
+        np.testing.assert_array_equal(joined(["TCGA-AA-0001-01A", "TCGA-AA-0001-11A"], table)["purity"], [0.7, np.nan])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_patients_are_reached_through_the_table_of_samples(order, write):
+    samples = write("#Sample\tPatient\n#STRING\tSTRING\nSAMPLE_ID\tPATIENT_ID\n1\t3\n2\t3\n3\t1\n", "samples.txt")
+    patients = write("PATIENT_ID\tAGE\n1\t51\n2\t52\n3\t53\n", "patients.txt")
+    assert list(joined("123", [samples, patients][::order])["AGE"]) == [53, 53, 51]
+
+
+def test_a_later_table_fills_gaps_and_erases_nothing():
+    with pytest.warns(UserWarning, match="No clinical row"):
+        obs = joined("AB", [pd.Series({"A": 50}, name="age"), pd.Series({"B": 60}, name="age")])
+    assert list(obs["age"]) == [50, 60]
+    with pytest.warns(UserWarning, match="replaces values of the column 'age'"):
+        assert joined("A", [pd.Series({"A": 50}, name="age"), pd.Series({"A": 9}, name="age")])["age"].item() == 9
+
+
+def test_names_with_a_unit_meet_plain_ones():
+    assert list(joined(["A_counts", "B_counts"], pd.Series({"B": 2, "A": 1}, name="age"))["age"]) == [1, 2]
+
+
+COUNTS = "# gene-model\ngene_id\tunstranded\ttpm_unstranded\nN_unmapped\t9\t\nENSG00000141510.3\t{}\t1.5\n"
+CLINICAL = """cases.case_id\tcases.submitter_id\tdemographic.days_to_death\tdiagnoses.diagnosis_is_primary_disease\t\
+diagnoses.ajcc_pathologic_stage\ttreatments.treatment_type\ttreatments.days_to_treatment_start
+u2\t{1}\t'--\tfalse\tStage IV\tSurgery\t1
+u2\t{1}\t'--\ttrue\tStage I\tDrug\t20
+u1\t{0}\t300\ttrue\tStage II\tDrug\t5
+u1\t{0}\t300\ttrue\tStage II\tRadiation\t9
+"""
+
+
+@pytest.mark.parametrize("cases", [["TCGA-AA-0001", "TCGA-AA-0002"], ["C3L-00001", "C3L-00002"]])
+def test_a_download_of_the_gdc(cases, write, tmp_path, round_trip):
+    samples = [f"{cases[0]}-01A", f"{cases[0]}-11A", f"{cases[1]}-01A", f"{cases[1]}-01A"]
+    sheet = ["File ID\tFile Name\tCase ID\tSample ID"]
+    for number, sample in enumerate(samples):
+        write(COUNTS.format(number + 1), f"download/id{number}/f{number}.rna_seq.augmented_star_gene_counts.tsv")
+        case = sample[:-4] if number else f"{cases[0]}, {cases[0]}"
+        sheet.insert(1, f"id{number}\tf{number}.rna_seq.augmented_star_gene_counts.tsv\t{case}\t{sample}")
+    follow_up = f"cases.submitter_id,follow_ups.days_to_follow_up\n{cases[0]},1\n{cases[1]},700\n{cases[1]},90\n"
+    tables = [write(CLINICAL.format(*cases), "a.tsv"), write("\n".join(sheet), "b.tsv"), write(follow_up, "c.csv")]
+    bulk = round_trip(ub.pp.read_bulk(tmp_path / "download", obs=tables))
+    assert bulk.to_df().iloc[:, 0].to_dict() == dict(zip([*samples[:3], f"{samples[3]}_2"], [1, 2, 3, 4], strict=True))
+    assert bulk.obs.iloc[[0, 3]].filter(regex="death|stage|treatment|follow").astype(object).fillna(
+        0
+    ).T.to_numpy().tolist() == [
+        [300, 0],
+        ["Stage II", "Stage I"],
+        ["Drug; Radiation", "Drug"],
+        [0, 20],
+        [1, 700],
+    ]
