@@ -74,9 +74,9 @@ def test_rounded_cpm_is_never_taken_for_tpm(reads, decimals, is_clear, human, wr
 
 def test_cpm_of_few_genes_or_of_rounded_values_is_not_tpm(counts):
     few = counts[counts.min(axis="columns") > 100][:12]
-    assert expression(ad.AnnData((few / few.sum() * 1e6).T)).unit == "cpm"
+    assert expression(ad.AnnData((few / few.sum() * 1e6).T)).unit == "linear"
     blurred = 2 ** np.log2(counts * 0.7 + 1).round(2) - 1
-    assert expression(ad.AnnData((blurred / blurred.sum() * 1e6).T)).unit == "linear"
+    assert expression(ad.AnnData((blurred / blurred.sum() * 1e6).T)).unit == "cpm"
 
 
 def test_the_name_of_a_file_settles_what_was_logged(linear, write):

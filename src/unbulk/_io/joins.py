@@ -138,7 +138,7 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
         )
 
     def rank(match: _Match) -> tuple[bool, bool, int, int]:
-        return match.column in samples, not match.repeats, len(set(match.rows) - {-1}), (match.rows >= 0).sum()
+        return match.column in samples, not match.repeats, len(set(match.rows) - {-1}), int((match.rows >= 0).sum())
 
     matches = [match for match in matches if 2 * (match.rows >= 0).sum() >= most]
     best = max(matches, key=rank)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -140,7 +140,7 @@ def read_bulk(
     return adata
 
 
-def _is_path(source: object) -> bool:
+def _is_path(source: object) -> TypeGuard[_Path]:
     return isinstance(source, str | PathLike)
 
 
