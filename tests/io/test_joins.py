@@ -80,12 +80,5 @@ def test_a_download_of_the_gdc(cases, write, tmp_path, round_trip):
     tables = [write(CLINICAL.format(*cases), "a.tsv"), write("\n".join(sheet), "b.tsv"), write(follow_up, "c.csv")]
     bulk = round_trip(ub.pp.read_bulk(tmp_path / "download", obs=tables))
     assert bulk.to_df().iloc[:, 0].to_dict() == dict(zip([*samples[:3], f"{samples[3]}_2"], [1, 2, 3, 4], strict=True))
-    assert bulk.obs.iloc[[0, 3]].filter(regex="death|stage|treatment|follow").astype(object).fillna(
-        0
-    ).T.to_numpy().tolist() == [
-        [300, 0],
-        ["Stage II", "Stage I"],
-        ["Drug; Radiation", "Drug"],
-        [0, 20],
-        [1, 700],
-    ]
+    facts = bulk.obs.iloc[[0, 3]].filter(regex="death|stage|treatment|follow").to_csv(header=False, index=False)
+    assert facts.splitlines() == ["300.0,Stage II,Drug; Radiation,,1", ",Stage I,Drug,20.0,700"]

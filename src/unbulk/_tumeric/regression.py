@@ -14,6 +14,7 @@ from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_b
 from unbulk._core.blocks.genes import lazily_dense, stack_genes, turned_genes
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
+from unbulk._io.units import LOG_RATIO, PAST_A_MILLION
 from unbulk._stats.bootstrap import Resampling
 from unbulk._stats.rna_share import rna_share
 from unbulk._tumeric import shares
@@ -21,7 +22,6 @@ from unbulk._tumeric.fit import Model, PurityDesign
 from unbulk._tumeric.plan import TABLES, Normals, Plan
 from unbulk._tumeric.split import cancer_contributions
 from unbulk._tumeric.tumours import CONVERGED, WHOLE_COHORT, check_design
-from unbulk._io.units import LOG_RATIO, PAST_A_MILLION
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -88,8 +88,14 @@ def sample_scales(source: Expression, n_jobs: int | None) -> np.ndarray:
     # The floor of crosstalk and the pseudocount of the paper's fit are meant for values per million.
     known = totals[~np.isnan(totals)]
     is_normalised = len(known) > 1 and np.allclose(known, known[0], rtol=1e-4) and abs(known[0] - 1e6) > 1e3
-    is_off_scale = is_normalised or np.median(known) > PAST_A_MILLION  # as scanpy's 10,000, and FPKM-UQ
-    return 1e6 / totals if source.quantity == "counts" or (is_off_scale and source.quantity != LOG_RATIO) else totals / totals
+    is_off_scale = (
+        is_normalised or np.median(known if len(known) else 0) > PAST_A_MILLION
+    )  # as scanpy's 10,000, and FPKM-UQ
+    return (
+        1e6 / totals
+        if source.quantity == "counts" or (is_off_scale and source.quantity != LOG_RATIO)
+        else totals / totals
+    )
 
 
 def cohort_ratio(source: Expression, scale: np.ndarray, tumours: Tumours, n_jobs: int | None) -> shares.RnaRatio:

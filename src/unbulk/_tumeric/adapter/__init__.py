@@ -18,7 +18,7 @@ from unbulk._core.parts import fitted_input
 from unbulk._io.expression import Expression, expression, select_matrix
 from unbulk._io.genes import gene_symbols
 from unbulk._io.normals import normal_mask
-from unbulk._io.units import LOG_RATIO, Unit
+from unbulk._io.units import LOG_RATIO, PER_LENGTH, Unit
 from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
 from unbulk._tumeric.adapter.samples import sort_samples
 from unbulk._tumeric.regression import Problem, make_plan, over_genes, sample_scales
@@ -52,9 +52,10 @@ def read_problem(
     adata = modality(data, mod)
     require_unique_samples(adata)
     source = expression(adata, layer=settings["layer"], unit=unit)
-    quantity = "cpm" if source.quantity == "counts" else source.quantity
-    params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
     scale = sample_scales(source, n_jobs)
+    is_scaled = source.quantity == "counts" or (scale[~np.isnan(scale)] != 1).any()
+    quantity = ("tpm" if source.quantity in PER_LENGTH else "cpm") if is_scaled else source.quantity
+    params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
     tumours = sort_samples(data, params, normal_mask(data, normal, mod), ~np.isnan(scale), mod)
     return Problem(source, scale, tumours, None if cna is None else read_calls(data, cna, mod=mod), params)
 
