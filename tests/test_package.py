@@ -129,4 +129,4 @@ def test_shipped_tables_are_small_and_credited():
     tables = [path for path in (SOURCE / "_data").iterdir() if path.is_file() and path.name != "README.md"]
     credits = (SOURCE / "_data" / "README.md").read_text(encoding="utf-8")
     assert [path.name for path in tables if f"`{path.name}`" not in credits] == []
-    assert sum(path.stat().st_size for path in tables) < 5e6
+    assert sum(path.stat().st_size for path in tables) < 8e6

@@ -27,6 +27,7 @@ CALLS = {
     "pl.region_contrast": ("spots", ("HGF", "MET"), ("Fibroblast", "Cancer")),
     "pl.ternary": ("prism", ["Cancer", "Fibroblast", "T cell"]),
     **dict.fromkeys(["get.purity", "pl.purity", "pl.purity_agreement"], ("genomes",)),
+    **dict.fromkeys(["get.copy_number", "pl.copy_number"], ("real",)),
     **dict.fromkeys(["get.specific_genes", "pl.specific_genes"], ("tumeric",)),
     **dict.fromkeys(["get.validation", "pl.validation"], ("reference",)),
     **dict.fromkeys(["get.ligrec", "get.region_contrasts", "get.spatial_crosstalk", "get.spatial_scatter"], ("spots",)),
@@ -49,7 +50,9 @@ def analysed(genomes):
     prism, tumeric, sets = bulk.copy(), bulk.copy(), bulk.uns["gene_sets"]
     dna = bulk[:5].copy()
     dna.obs_names = genomes[0].index
+    real = ub.datasets.endometrial_cohort()["rna"][::10].copy()
     steps = [
+        (real, "copy_number", [], {}),
         (prism, "prism", [reference], {"groupby": "phase"}),
         (prism, "crosstalk", [], {"pairs": PAIRS, "n_bootstraps": 20}),
         (prism, "composition", ["phase"], BY_PHASE),
@@ -74,7 +77,7 @@ def analysed(genomes):
             getattr(ub.tl, tool)(data, *arguments, **options, key_added=f"my_{tool}")
     spots.obs["regions"] = spots.obs["my_regions"]
     assert np.isfinite(prism.obsm["my_prism_fractions"]).all(axis=None)
-    return {"prism": prism, "tumeric": tumeric, "genomes": dna, "spots": spots, "reference": reference}
+    return {"prism": prism, "tumeric": tumeric, "genomes": dna, "spots": spots, "reference": reference, "real": real}
 
 
 @pytest.fixture(params=READERS)

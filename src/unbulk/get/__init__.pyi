@@ -1,6 +1,7 @@
 from ._composition import composition as composition
 from ._contrasts import contrasts as contrasts
 from ._contrasts import crosstalk_contrasts as crosstalk_contrasts
+from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._diagnostics import reliability as reliability
 from ._diagnostics import unexplained_genes as unexplained_genes

@@ -1,6 +1,7 @@
 from ._cluster import cluster as cluster
 from ._composition import composition as composition
 from ._contrast import contrast as contrast
+from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._crosstalk import pair as pair
 from ._differential import differential as differential

@@ -1,5 +1,6 @@
 from ._cluster import cluster as cluster
 from ._composition import composition as composition
+from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._differential import differential as differential
 from ._enrichment import enrichment as enrichment

@@ -72,6 +72,7 @@ def tumeric(
     cna
         Gene-level copy-number calls (0 for diploid, as GISTIC's -2 to 2, or numbers of copies): a DataFrame either way
         round, an AnnData, or the name of a modality or layer. Genes that follow them get the paper's two-step fit.
+        Without DNA, pass the table of :func:`unbulk.get.copy_number`, or that result's key.
     purity_sd
         The standard deviation of the error in purity, as a number or an `obs` column. By default, what
         :func:`unbulk.tl.purity` stored, if anything. 0 turns the correction off.

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from unbulk._copy_number.adapter import KIND, gene_calls, read_table
+from unbulk._copy_number.genome import ARMS
 from unbulk._core.blocks import dense, stack_blocks
 from unbulk._core.inputs import modality, preview, require_known
 from unbulk._core.log import logger
+from unbulk._core.results import result_keys
 from unbulk._io.genes import match_genes
 from unbulk._io.samples import match_samples
 from unbulk._tumeric.copy_number import UNKNOWN
@@ -68,9 +71,13 @@ def unpack_calls(packed: Mapping[str, Any], genes: pd.Index, samples: pd.Index) 
 
 
 def _source(data: Data, adata: AnnData, cna: Calls) -> tuple[Matrix, pd.Index, pd.DataFrame]:
+    if isinstance(cna, str) and cna in result_keys(adata, KIND):
+        cna = read_table(adata, cna, "arms")[1]
+    if isinstance(cna, pd.DataFrame) and cna.columns.isin(ARMS).any():
+        return gene_calls(cna, adata.var), cna.index.astype(str), adata.var
     if isinstance(cna, str):
         modalities = {} if isinstance(data, AnnData) else data.mod
-        require_known(cna, [*modalities, *filter(None, adata.layers)], "modality or layer")
+        require_known(cna, [*modalities, *filter(None, adata.layers), *result_keys(adata, KIND)], "modality or layer")
         if cna not in modalities:
             return adata.layers[cna], adata.obs_names, adata.var
         cna = modalities[cna]

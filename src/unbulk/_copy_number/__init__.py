@@ -1,0 +1,1 @@
+"""Copy number and aneuploidy from expression alone."""
