@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._io.columns import plain_name
+from unbulk._core.text import as_text
+from unbulk._io.columns import find_columns, plain_name
 from unbulk._io.tables import existing_file
 
 if TYPE_CHECKING:
@@ -18,100 +20,126 @@ if TYPE_CHECKING:
 
 type Source = str | Path | Sequence[str | Path] | pd.DataFrame
 
-# Column names in lower case and without punctuation, best first.
-SAMPLE = ("tumorsamplebarcode", "sample", "sampleid", "samplename", "id", "gdcaliquot", "gdcaliquotid", "case")
-CHROMOSOME = ("chromosome", "chrom", "chr", "contig", "seqnames")
 _SEX_AND_MITOCHONDRIAL = {"23": "X", "24": "Y", "25": "MT", "M": "MT"}
-_ENDINGS = re.compile(r"(\.(gz|bz2|txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|call|cncf|segments|segments_raw|raw))+$", re.I)
+_EXTENSION = re.compile(r"\.(txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|cncf)(\.(b?gz|bz2))?$|\.(gz|bz2)$", re.I)
+# What callers add to a sample's name, or put in its place.
+_TAGS = re.compile(
+    r"((^|[._])(call(ed)?|cncf|seg(s|ments)?|raw|purple|cnv|somatic|snvs?|snp|indels?|modelfinal|cr|subclones|dnacopy"
+    r"|filtered|results|variants|maf|vcf|seqz)|[._](mutect2?|strelka2?))+$",
+    re.I,
+)
 
 
 class Columns:
-    """A table's columns, looked up under any of their usual names."""
+    """A table's columns, looked up by what they hold: the roles of `NAMES`."""
 
     def __init__(self, table: pd.DataFrame, origin: str, header: Sequence[str] = ()) -> None:
         self.header = list(header) or list(table.columns)
         self.table, self.origin = table.reset_index(drop=True).dropna(how="all"), origin
-        self._names = {plain_name(column): column for column in reversed(table.columns)}
 
-    def has(self, names: Sequence[str]) -> bool:
+    def has(self, *roles: str) -> bool:
         """Tell whether any of these columns is there."""
-        return any(name in self._names for name in names)
+        return bool(find_columns(self.table.columns, *roles))
 
-    def require(self, wanted: Mapping[str, Sequence[str]]) -> None:
-        """Refuse a table that lacks any of these things."""
-        missing = [what for what, names in wanted.items() if not self.has(names)]
-        if missing:
+    def require(self, wanted: Mapping[str, str]) -> None:
+        """Refuse a table that lacks any of these things, each of which may have several roles."""
+        if missing := [what for what, roles in wanted.items() if not self.has(*roles.split())]:
             raise ValueError(
                 f"{self.origin} has no column for {', or for '.join(missing)}. "
                 f"Its columns are {preview(self.header, most=25)}."
             )
 
-    def text(self, names: Sequence[str]) -> pd.Series:
-        """Return the first of these columns as text; all NaN if there is none."""
-        column = self._first(names)
-        if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
-            column = column.astype("Int64")
-        return column.astype("str").str.strip()
+    def text(self, *roles: str) -> pd.Series:
+        """Return the best of these columns as text; all NaN if there is none."""
+        return _as_labels(self._first(roles))
 
-    def numbers(self, names: Sequence[str]) -> pd.Series:
-        """Return the first of these columns as floats; all NaN if there is none."""
-        column = self._first(names)
+    def numbers(self, *roles: str) -> pd.Series:
+        """Return the best of these columns as floats; all NaN if there is none."""
+        column = self._first(roles)
         if pd.api.types.is_numeric_dtype(column):
             return column.astype(float).replace([-np.inf, np.inf], np.nan)
-        text = column.astype("str").str.strip()
-        numbers = pd.to_numeric(text, errors="coerce").astype(float)
-        unreadable = text[numbers.isna() & text.notna() & ~text.str.lower().isin(["", ".", "-", "na", "nan", "n/a"])]
-        if len(unreadable):
+        text = _as_labels(column).fillna("")
+        numbers = pd.to_numeric(text.str.rstrip("% "), errors="coerce").astype(float)
+        if len(unreadable := text[numbers.isna() & ~text.str.lower().isin(["", ".", "-", "na", "nan", "n/a"])]):
             raise ValueError(
                 f"Column {column.name!r} of {self.origin} must hold numbers, but has {preview(unreadable.unique(), 3)}."
             )
-        return numbers
+        return numbers.replace([-np.inf, np.inf], np.nan) / np.where(text.str.endswith("%"), 100, 1)
 
-    def located(self, sample: str | None, **positions: Sequence[str]) -> pd.DataFrame:
+    def located(self, sample: str | None, **positions: str) -> pd.DataFrame:
         """Return the sample, chromosome and positions, which every row must have."""
-        if sample is None:
-            self.require({"the sample (such as `sample`)": SAMPLE})
+        if (samples := self._samples()) is None and sample is None:
+            self.require({"the sample (such as `sample`)": "sample"})
         table = pd.DataFrame(
             {
-                "sample": self.text(SAMPLE) if self.has(SAMPLE) else sample,
-                "chromosome": plain_chromosomes(self.text(CHROMOSOME)),
-                **{name: self.numbers(names) for name, names in positions.items()},
+                "sample": sample if samples is None else samples,
+                "chromosome": plain_chromosomes(self.text("chromosome")),
+                **{name: self.numbers(*roles.split()) for name, roles in positions.items()},
             }
         )
-        if table["sample"].str.lower().isin(["total", "sum"]).any():
+        if table["sample"].astype(str).str.lower().isin(["total", "sum"]).any():
             raise ValueError(f"{self.origin} has a row of totals. Remove it.")
-        if table.isna().any(axis=None):
-            gaps = table.isna()
+        if (gaps := table.isna()).any(axis=None):
             raise ValueError(
                 f"{self.origin} lacks the {' or '.join(table.columns[gaps.any()])} in {gaps.any(axis=1).sum()} rows, "
                 f"first in data row {gaps.any(axis=1).idxmax() + 1}. Complete or remove them."
             )
         return table.astype(dict.fromkeys(positions, np.int64))
 
-    def _first(self, names: Sequence[str]) -> pd.Series:
-        found = (self.table[self._names[name]] for name in names if name in self._names)
+    def _samples(self) -> pd.Series | None:
+        """Find the samples by their column's name, or else in an `ID` or, as in SEG, first column that is no row id."""
+        if self._first(("sample", "tumour", "patient")).notna().any():
+            return self.text("sample", "tumour", "patient")
+        first, *others = self.table.columns
+        is_seg = find_columns(others[:1], "chromosome") and not find_columns([first], "gene_id", "position", "start")
+        is_seg = is_seg and (plain_name(first) == "name" or not find_columns([first], "symbol"))
+        for name in (*find_columns(self.table.columns, "id"), *[first] * bool(is_seg)):
+            labels = _as_labels(self.table[name])
+            is_count = labels.str.isdigit().all() and (len(labels) > 1 or find_columns([name], "row_number"))
+            names_rows = labels.is_unique and (len(labels) > 10 or is_count)
+            if not names_rows and labels.notna().any() and not labels.str.match(r"rs\d|\.$", na=False).any():
+                return labels
+        return None
+
+    def _first(self, roles: Sequence[str]) -> pd.Series:
+        found = (self.table[name] for name in find_columns(self.table.columns, *roles))
         return next((column for column in found if column.notna().any()), pd.Series(np.nan, self.table.index))
 
 
 def plain_chromosomes(names: pd.Series) -> pd.Series:
     """Spell chromosomes as 1 to 22, X, Y and MT."""
-    distinct = pd.Series(names.dropna().unique(), dtype="str")
-    plain = distinct.str.replace(r"^(chr(om(osome)?)?[ _]?)?0*", "", case=False, regex=True).str.upper()
-    return names.map(dict(zip(distinct, plain.replace(_SEX_AND_MITOCHONDRIAL), strict=True))).astype("str")
+    prefix = re.compile(r"^(chr(om(osome)?)?[ _]?|NC_)?0*|\.\d+$", re.I)  # also RefSeq's, as in NC_000007.14
+    plain = {name: prefix.sub("", name).upper() for name in names.dropna().unique()}
+    return as_text(names.map({name: _SEX_AND_MITOCHONDRIAL.get(short, short) for name, short in plain.items()}))
 
 
 def read_files(source: str | Path | Sequence[str | Path], read: Callable[[Path, str], pd.DataFrame]) -> pd.DataFrame:
     """Stack the tables of a file, a list of files or a folder; `read` takes a path and the sample that it names."""
     paths = [Path(path).expanduser() for path in ([source] if isinstance(source, str | Path) else source)]
-    if len(paths) == 1 and paths[0].is_dir():
-        paths = sorted(path for path in paths[0].iterdir() if _ENDINGS.search(path.name) and path.name[0] != ".")
+    if len(paths) == 1 and (folder := paths[0]).is_dir():
+        paths = sorted(path for path in folder.glob("[!.]*") if _EXTENSION.search(path.name))
+        paths = paths or sorted(p for p in folder.rglob("[!.]*") if re.search(r"\.(vcf|maf|seg|cns)(\.gz)?$", p.name))
     if not paths:
         raise FileNotFoundError(f"There are no files to read in {source!r}.")
-    tables = []
+    tables = [read(existing_file(path), name) for path, name in zip(paths, _sample_names(paths), strict=True)]
     origins: dict[str, Path] = {}
-    for path in paths:
-        tables.append(read(existing_file(path), _ENDINGS.sub("", path.name)))
-        for sample in tables[-1]["sample"].unique():
+    for path, table in zip(paths, tables, strict=True):
+        # A sample's indels may have a file of their own.
+        for sample in (table[table["is_snv"]] if "is_snv" in table else table)["sample"].unique():
             if origins.setdefault(sample, path) is not path:
                 raise ValueError(f"The sample {sample!r} is in both {origins[sample]} and {path}. Keep one.")
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+
+
+def _sample_names(paths: list[Path]) -> list[str]:
+    """Name each file's sample after the file or, where all share a name, after the folder that tells them apart."""
+    parts = [[_EXTENSION.sub("", path.name), *path.absolute().parent.parts[::-1]] for path in paths]
+    names = [[name for part in own if (name := _TAGS.sub("", part))] for own in parts]
+    levels = [list(level) for level in zip_longest(*names, fillvalue="")]
+    return next((level for level in levels if len(set(level)) > 1), levels[0])
+
+
+def _as_labels(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
+        column = column.astype("Int64")
+    return column.astype(str).str.strip().where(column.notna())

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 type IsData = Callable[[list[str], list[str], str], bool]  # of a row, the row below it and the text
 
-_COMMENT = re.compile(r'"?[#!]|sep=')
+_COMMENT = re.compile(r'"?[#!]|sep=|@(HD|SQ|RG|PG|CO)\t')  # GATK's tables begin like SAM files
 _NUMBER_SIGN = re.compile(r"#[\t;,]+\w")  # not a comment, but the header over a column of row numbers
 _SEPARATORS = "\t;,| "  # on a tie the first wins: decimal commas and spaces in names can be regular too
 _SAMPLED_LINES, _SAMPLED_ROWS, _SAMPLED_TEXT = 50_000, 40, 300_000

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,74 +11,80 @@ from scipy.special import expit
 
 from unbulk._core.blocks import map_items
 from unbulk._core.log import logger
-from unbulk._io.dna_columns import CHROMOSOME, Columns, read_files
-from unbulk._io.tables import read_table
+from unbulk._io.columns import ambiguous, plain_name
+from unbulk._io.dna_columns import Columns, read_files
+from unbulk._io.tables import TextTable, read_table
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from pathlib import Path
 
     from unbulk._io.dna_columns import Source
 
 type Segmenter = Callable[[pd.DataFrame], pd.DataFrame]
 
-_START = ("start", "locstart", "startpos", "startposition", "segstart")
-_END = ("end", "locend", "endpos", "endposition", "segend", "stop")
-_POSITION = ("position", "pos")
-_LOG_RATIO = ("log2ratio", "segmean", "segmentmean", "log2", "logr", "cnlrmedian", "meanlog2copyratio", "logratio")
-_RATIO = ("normalizedratio", "depthratio", "ratio")
-_BAF = ("baf", "bf", "minorallelefractionposterior50")
-_MAJOR = ("nmajor", "majorcopynumber", "majorcn", "cn1")
-_COPY_NUMBER = ("copynumber", "tcnem", "tcn", "totalcn", "cn", "cnt")
-_COUNTS = {
-    "n_probes": ("nprobes", "nummark", "numprobes", "probes", "nummarkers", "numpointscopyratio"),
-    "n_het": ("nhet", "nbaf", "numpointsallelefraction"),
-    "covered_bases": ("coveredbases", "effseglen"),
-    "minor_copy_number": ("minorcopynumber", "nminor", "minorcn", "lcnem", "lcn", "cn2"),
-}
 _VALUES = ("log2_ratio", "baf", "n_probes", "n_het", "covered_bases", "copy_number", "minor_copy_number")
+_MOST_OVERLAP = 0.25  # of a sample's bases
 
 
 def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = None) -> pd.DataFrame:
     """Return the table that `pp.read_segments` describes. `segment` turns one sample's SNPs into segments."""
+
+    def read(path: Path, name: str) -> pd.DataFrame:
+        preamble = "".join(TextTable(path).layout.preamble) if path.suffix != ".parquet" else ""
+        if "##fileformat=VCF" in preamble:
+            raise ValueError(f"{path} is a VCF. Pass the caller's table of segments, such as its .seg file.")
+        named = re.search(r"(?m)^@RG\t.*SM:([^\t\n]+)", preamble)  # by GATK
+        return _tidy(Columns(read_table(path), str(path)), sample or (named[1] if named else name), segment)
+
     if isinstance(source, pd.DataFrame):
         return _tidy(Columns(source, "The table of segments"), sample, segment)
-    return read_files(source, lambda path, name: _tidy(Columns(read_table(path), str(path)), sample or name, segment))
+    return read_files(source, read)
 
 
 def _tidy(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
-    is_per_snp = columns.has(_POSITION) and not columns.has(_END)
+    is_per_snp = columns.has("position") and not columns.has("end")
     table = _from_probes(columns, sample, segment) if is_per_snp else _from_segments(columns, sample)
     return table.reindex(columns=["sample", "chromosome", "start", "end", *_VALUES]).reset_index(drop=True)
 
 
 def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
-    level = "the log2 ratio (such as `seg.mean`) or the copy number"
-    columns.require(
-        {"the chromosome": CHROMOSOME, "the start": _START, "the end": _END}
-        | {level: (*_LOG_RATIO, *_RATIO, *_COPY_NUMBER, *_MAJOR)}
-    )
-    table = columns.located(sample, start=_START, end=_END)
+    level = {"the log2 ratio (such as `seg.mean`) or the copy number": "log2_ratio ratio copy_number major"}
+    columns.require({"the chromosome": "chromosome", "the start": "start", "the end": "end"} | level)
+    table, names = columns.located(sample, start="start", end="end"), set(map(plain_name, columns.header))
     if (table["end"] < table["start"]).any():
         raise ValueError(f"{columns.origin} has segments that end before they start. Check its columns.")
-    if columns.has(("log2",)) and columns.has(("gene",)):  # CNVkit counts from 0
-        table["start"] += 1
-    table["log2_ratio"] = _log_ratios(columns)
+    if {"log2", "gene", "weight"} <= names and "probes" not in names:
+        raise ValueError(f"{columns.origin} holds CNVkit's bins, not segments. Pass the .cns file.")
+    table["start"] += {"log2", "gene"} <= names  # CNVkit counts from 0
+    table["log2_ratio"] = _log_ratios(columns, table)
+    for name in _VALUES[2:]:
+        table[name] = columns.numbers(name)
+    table["copy_number"] = table["copy_number"].fillna(columns.numbers("major") + table["minor_copy_number"])
     # FACETS gives the square of the alleles' log odds ratio.
-    table["baf"] = _frequencies(columns, _BAF).fillna(expit(-np.sqrt(columns.numbers(("mafr",)).clip(lower=0))))
-    table["baf"] = np.minimum(table["baf"], 1 - table["baf"])
-    for name, names in _COUNTS.items():
-        table[name] = columns.numbers(names)
-    table["copy_number"] = columns.numbers(_COPY_NUMBER).fillna(columns.numbers(_MAJOR) + table["minor_copy_number"])
+    baf = _frequencies(columns, "baf").fillna(expit(-np.sqrt(columns.numbers("squared_log_odds").clip(lower=0))))
+    table["baf"] = np.minimum(baf, 1 - baf).mask(table["n_het"] == 0)
+    table = table.drop_duplicates()
+    ordered = table.sort_values(["sample", "chromosome", "start"])
+    reached = ordered["end"].groupby([ordered["sample"], ordered["chromosome"]]).cummax()
+    before = reached.groupby([ordered["sample"], ordered["chromosome"]]).shift()
+    if (np.minimum(before, ordered["end"]) - ordered["start"]).clip(lower=0).sum() > _MOST_OVERLAP * _bases(
+        table
+    ).sum():
+        raise ValueError(
+            f"The segments in {columns.origin} overlap, as those of several samples or solutions do. Name the column "
+            "of samples `sample`, or keep one solution."
+        )
     return table
 
 
 def _from_probes(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
-    columns.require({"the chromosome": CHROMOSOME, "`logr`": (*_LOG_RATIO, *_RATIO), "`baf`": _BAF})
-    probes = columns.located(sample, position=_POSITION)
-    probes["log2_ratio"], probes["baf"] = _log_ratios(columns), _frequencies(columns, _BAF)
-    germline = ("germlinebaf", "normalbaf")
-    if columns.has(germline):
-        probes["baf"] = probes["baf"].where(_frequencies(columns, germline).between(0.3, 0.7))
+    columns.require({"the chromosome": "chromosome", "`logr`": "log2_ratio ratio", "`baf`": "baf"})
+    probes = columns.located(sample, position="position")
+    probes["log2_ratio"], probes["baf"] = _log_ratios(columns, probes), _frequencies(columns, "baf")
+    if columns.has("germline_baf", "zygosity"):
+        is_het = _frequencies(columns, "germline_baf").between(0.3, 0.7) | (columns.text("zygosity") == "het")
+        probes["baf"] = probes["baf"].where(is_het)
     else:
         logger.info("%s has no `germline_baf`, so every SNP with a `baf` is taken as heterozygous.", columns.origin)
         if (probes["baf"].dropna().sub(0.5).abs() > 0.45).mean() > 0.5:
@@ -91,20 +98,30 @@ def _from_probes(columns: Columns, sample: str | None, segment: Segmenter) -> pd
     return pd.concat(map_items(segment, [rows for _, rows in probes.groupby("sample", sort=False)]))
 
 
-def _log_ratios(columns: Columns) -> pd.Series:
-    if not columns.has(_LOG_RATIO):
-        return np.log2(columns.numbers(_RATIO).clip(lower=1e-3))
-    ratios = columns.numbers(_LOG_RATIO)
-    if len(ratios) >= 20 and ratios.min() >= 0 and ratios.median() > 0.7:
-        raise ValueError(
-            f"The log2 ratios in {columns.origin} are never negative, and their median is {ratios.median():.2g}. "
-            "If they are linear ratios or copy numbers, name the column `ratio` or `copy_number`."
-        )
+def _log_ratios(columns: Columns, table: pd.DataFrame) -> pd.Series:
+    """Read or take the logarithms. Those of a genome lie around 0, and some are negative."""
+    scales = ["log2 ratios", "linear ratios", "copy numbers"]
+    remedy = "Name the column `ratio` if it is linear or `copy_number`, or centre log2 ratios on 0 as `log2_ratio`."
+    if not columns.has("log2_ratio"):
+        ratios = columns.numbers("ratio").replace(-1, np.nan)  # Control-FREEC's gap
+        if (ratios < 0).any():
+            raise ambiguous(columns.origin, "the `ratio` column, which has negative values,", scales[:2], remedy)
+        return np.log2(ratios.clip(lower=1e-3))
+    ratios, bases = columns.numbers("log2_ratio"), _bases(table)
+    sums = pd.DataFrame({"n": 1, "all": bases, "high": bases * (ratios > 0.6), "low": ratios < -0.3})
+    sums = sums[ratios.notna()].groupby(table["sample"]).sum()
+    if (((sums["n"] > 2) | (sums["all"] > 1e8)) & (sums["high"] > sums["all"] / 2) & (sums["low"] == 0)).any():
+        raise ambiguous(columns.origin, "the segment means, which lie around 1 or more,", scales, remedy)
     return ratios
 
 
-def _frequencies(columns: Columns, names: tuple[str, ...]) -> pd.Series:
-    values = columns.numbers(names)
+def _bases(table: pd.DataFrame) -> pd.Series:
+    return table["end"] - table["start"] + 1 if "end" in table else pd.Series(1, table.index)
+
+
+def _frequencies(columns: Columns, role: str) -> pd.Series:
+    values = columns.numbers(role)
+    values = values.mask(values == -1)
     if values.min() < -0.1 or values.max() > 1.1:
         raise ValueError(f"The B-allele frequencies in {columns.origin} must lie between 0 and 1.")
     return values.clip(0, 1)

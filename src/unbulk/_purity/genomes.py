@@ -26,6 +26,8 @@ def read_genomes(names: pd.Index, segments: Source | None, snvs: Source | None) 
     variant_table = None if snvs is None else tidy_variants(snvs)
     if variant_table is not None:
         usable = variant_table["passed"] & variant_table["is_snv"] & (variant_table["vaf"] > 0)
+        if len(usable) and not variant_table["is_snv"].any():
+            raise ValueError("`snvs` holds only indels, whose allele frequencies are biased. Pass the file of SNVs.")
         logger.info("Using the %d of %d variants that are SNVs with reads and passed.", usable.sum(), len(usable))
         variant_table = variant_table[usable].drop_duplicates(["sample", "chromosome", "position", "alt", "vaf"])
     if segment_table is not None and variant_table is not None:

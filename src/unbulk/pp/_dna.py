@@ -24,11 +24,12 @@ def read_snvs(path: Source, *, sample: str | None = None) -> pd.DataFrame:
     ----------
     path
         A file, a list of files, a folder or a DataFrame. Any table with a chromosome, a position, and read counts or
-        allele frequencies will do. VCF needs cyvcf2, and counts in `AD` (as from Mutect2 or VarScan) or Strelka's
-        fields.
+        allele frequencies will do. VCF needs cyvcf2, and may come from any caller that :doc:`/methods/purity`
+        lists.
     sample
         The tumour's column in a VCF that does not mark it, or the name for a table without a sample column.
-        By default such a file, or a VCF column called TUMOR, is named after the file.
+        By default such a file, or a VCF column called TUMOR, is named after the file, or after its folder where all
+        files share a name.
 
     Returns
     -------
@@ -51,7 +52,7 @@ def read_snvs(path: Source, *, sample: str | None = None) -> pd.DataFrame:
 
 
 def read_segments(path: Source, *, sample: str | None = None) -> pd.DataFrame:
-    """Read copy-number segments from SEG, ASCAT, FACETS or CNVkit tables, or segment per-SNP values.
+    """Read copy-number segments from SEG or a caller's own table, or segment per-SNP values.
 
     A table with a row for each SNP (`chrom`, `position`, `logr`, `baf` and, unless all are heterozygous,
     `germline_baf`) goes through ASCAT's segmentation. Its log ratios should already be corrected for GC content.

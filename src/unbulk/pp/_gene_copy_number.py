@@ -10,8 +10,9 @@ import pandas as pd
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice
 from unbulk._core.log import logger
+from unbulk._core.text import as_text
 from unbulk._io.builds import AUTOSOMES, BUILDS, infer_build
-from unbulk._io.dna_columns import CHROMOSOME, Columns, plain_chromosomes
+from unbulk._io.dna_columns import Columns, plain_chromosomes
 from unbulk._io.genes import gene_info, gene_symbols, locate_genes
 from unbulk._io.segments import tidy_segments
 from unbulk._purity.aspcf import segment_probes
@@ -24,9 +25,6 @@ if TYPE_CHECKING:
     from unbulk._core.inputs import Data
     from unbulk._io.dna_columns import Source
 
-_START = ("position", "start", "startposition", "genestart", "txstart", "pos")
-_END = ("end", "endposition", "geneend", "txend")
-_CHROMOSOME = (*CHROMOSOME, "chromosomename", "seqname")
 _SHIPPED = {"hg19": "position_hg19", "hg38": "position"}
 _SAME_PLACE = 100_000  # bases between a typical gene's start and its middle, with room to spare
 
@@ -43,8 +41,8 @@ def gene_copy_number(
 ) -> pd.DataFrame:
     """Call each gene lost, neutral or gained in each sample, from the segment that holds the gene's middle.
 
-    Calls are relative to the sample's median level, so a doubled genome is neutral. Where segments have whole copy
-    numbers but no log ratios, -2 is no copy left and 2 is over twice the median.
+    Calls are relative to the sample's median level, so a doubled genome is neutral. Copy numbers are rounded, and
+    no copy left is always -2. Where there are no log ratios, 2 is over twice the median.
 
     Parameters
     ----------
@@ -98,13 +96,14 @@ def gene_copy_number(
 
 
 def _call(segments: Segments, thresholds: Sequence[float]) -> np.ndarray:
+    copies = np.rint(segments.copy_number.clip(0))
     if np.isfinite(segments.log2_ratio).any():
-        return np.where(np.isnan(segments.log2_ratio), np.nan, np.digitize(segments.centred_ratio, thresholds) - 2)
-    copies = segments.copy_number
-    if np.isnan(copies).all():
+        calls = np.where(np.isnan(segments.log2_ratio), np.nan, np.digitize(segments.centred_ratio, thresholds) - 2)
+    elif np.isfinite(copies).any():
+        calls = np.sign(copies - segments.median(copies)) + (copies > 2 * segments.median(copies))
+    else:
         return copies
-    median = segments.median(copies)
-    return np.sign(np.round(copies - median)) + (copies > 2 * median) - (copies == 0)
+    return np.where(copies == 0, -2, calls)
 
 
 def _segments_build(table: pd.DataFrame, stated: str | None) -> str | None:
@@ -138,14 +137,14 @@ def _place_genes(var: pd.DataFrame, positions: pd.DataFrame | None, build: str |
 
 def _own_positions(var: pd.DataFrame, positions: pd.DataFrame | None) -> pd.DataFrame | None:
     # featureCounts lists every exon's place; the first will do.
-    table = (var if positions is None else positions).astype("str").replace(";.*", "", regex=True)
+    table = as_text(var if positions is None else positions).replace(";.*", "", regex=True)
     columns = Columns(table, "The table of gene positions")
-    if positions is None and not (columns.has(_CHROMOSOME) and columns.has(_START)):
+    if positions is None and not (columns.has("chromosome") and columns.has("position", "start")):
         return None
-    columns.require({"the chromosome": _CHROMOSOME, "the position or start": _START})
-    start = columns.numbers(_START)
-    middle = (start + columns.numbers(_END).fillna(start)) / 2
-    placed = pd.DataFrame({"chromosome": plain_chromosomes(columns.text(_CHROMOSOME)), "position": middle})
+    columns.require({"the chromosome": "chromosome", "the position or start": "position start"})
+    start = columns.numbers("position", "start")
+    middle = (start + columns.numbers("end").fillna(start)) / 2
+    placed = pd.DataFrame({"chromosome": plain_chromosomes(columns.text("chromosome")), "position": middle})
     rows = np.arange(len(var))
     if positions is not None:
         rows = locate_genes(positions, var.index)

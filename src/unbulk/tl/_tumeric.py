@@ -71,7 +71,7 @@ def tumeric(
         If every normal sample is in a group of tumours, each group has its own normals; otherwise they are shared.
     cna
         Gene-level copy-number calls (0 for diploid, as GISTIC's -2 to 2, or numbers of copies): a DataFrame either way
-        round, an AnnData, or the name of a modality or layer. Genes that follow them get the paper's two-step fit.
+        round or its file, an AnnData, or a modality's or layer's name. Genes that follow them get the two-step fit.
         Without DNA, pass the table of :func:`unbulk.get.copy_number`, or that result's key.
     purity_sd
         The standard deviation of the error in purity, as a number or an `obs` column. By default, what

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from unbulk._core.blocks import dense, stack_blocks
 from unbulk._core.inputs import modality, preview, require_known
 from unbulk._core.log import logger
 from unbulk._core.results import result_keys
+from unbulk._core.text import is_text
+from unbulk._io import tables
+from unbulk._io.columns import find_columns
 from unbulk._io.genes import match_genes
 from unbulk._io.samples import match_samples
 from unbulk._tumeric.copy_number import UNKNOWN
@@ -24,7 +28,7 @@ if TYPE_CHECKING:
     from unbulk._core.blocks import Arrays, Block, Matrix
     from unbulk._core.inputs import Data
 
-type Calls = str | pd.DataFrame | AnnData
+type Calls = str | Path | pd.DataFrame | AnnData
 
 # Where the calls are total copies, hardly any is zero.
 _MOST_DELETED = 0.05
@@ -75,6 +79,8 @@ def _source(data: Data, adata: AnnData, cna: Calls) -> tuple[Matrix, pd.Index, p
         cna = read_table(adata, cna, "arms")[1]
     if isinstance(cna, pd.DataFrame) and cna.columns.isin(ARMS).any():
         return gene_calls(cna, adata.var), cna.index.astype(str), adata.var
+    if isinstance(cna, Path) or (isinstance(cna, str) and Path(cna).suffix and Path(cna).is_file()):
+        cna = tables.read_table(cna)
     if isinstance(cna, str):
         modalities = {} if isinstance(data, AnnData) else data.mod
         require_known(cna, [*modalities, *filter(None, adata.layers), *result_keys(adata, KIND)], "modality or layer")
@@ -85,10 +91,16 @@ def _source(data: Data, adata: AnnData, cna: Calls) -> tuple[Matrix, pd.Index, p
         return cna.X, cna.obs_names, cna.var
     if not isinstance(cna, pd.DataFrame):
         raise TypeError(
-            f"`cna` must be a DataFrame, an AnnData, or the name of a modality or layer, not {type(cna).__name__}."
+            f"`cna` must be a DataFrame, an AnnData, a file, or a modality's or layer's name, not {type(cna).__name__}."
         )
-    if (match_samples(adata.obs_names, cna.columns.astype(str).unique(), what="the copy-number calls") >= 0).any():
-        cna = cna.select_dtypes("number").drop(columns=["Locus ID", "Gene ID", "Entrez_Gene_Id"], errors="ignore").T
+    in_columns = (match_samples(adata.obs_names, cna.columns.astype(str).unique(), what="the calls") >= 0).any()
+    # GISTIC and cBioPortal begin with the genes' names, their Entrez ids and their cytobands.
+    labels = find_columns(cna.columns, *(("symbol", "gene_id", "entrez") if in_columns else ("sample", "patient")))
+    if pd.api.types.is_integer_dtype(cna.index) and cna.index.name is None and (labels or is_text(cna.iloc[:, 0])):
+        cna = cna.set_index((labels or cna.columns)[0])
+    if in_columns:
+        cna = cna.drop(columns=find_columns(cna.columns, "symbol", "gene_id", "entrez", "annotation", "chromosome"))
+        cna = cna.select_dtypes("number").T
     return cna.to_numpy(np.float32, na_value=np.nan), cna.index.astype(str), pd.DataFrame(index=cna.columns.astype(str))
 
 

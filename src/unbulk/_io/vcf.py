@@ -1,0 +1,112 @@
+"""Read a VCF as a table with a MAF's meaning. Each caller has its own fields for read counts and for germline calls."""
+
+from __future__ import annotations
+
+import re
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from unbulk._core.inputs import require_known
+from unbulk._io.columns import ambiguous
+from unbulk._io.samples import is_tcga_normal
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+_COLUMNS = ["sample", "chrom", "pos", "ref", "alt", "alt_count", "depth", "n_alt_count", "n_ref_count"]
+_NORMAL, _TUMOUR = r"(?i)(.*[._-])?(normal|blood|germline)([._-].*)?", r"(?i)(dna_)?tumou?r|primary"
+
+
+def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
+    """Return a row for each allele that a tumour has reads of. A column called TUMOR is given the `name`."""
+    try:
+        from cyvcf2 import VCF
+    except ImportError as error:
+        raise ImportError('Reading VCF needs cyvcf2: `pip install cyvcf2`, or `pip install ".[vcf]"`.') from error
+
+    with closing(VCF(str(path))) as reader:
+        header, samples = reader.raw_header, reader.samples or ["TUMOR"]  # LoFreq writes no sample column
+        tumours, normal = _roles(samples, header, tumour, path)
+        labels = {column: name if re.fullmatch(_TUMOUR, samples[column]) else samples[column] for column in tumours}
+        try:
+            rows = [row for record in reader for row in _rows(str(record).rstrip("\n").split("\t"), labels, normal)]
+        except Exception as error:  # cyvcf2 raises nothing more exact
+            raise ValueError(f"{path} is truncated or is not valid VCF ({error}).") from error
+    table = pd.DataFrame(rows, columns=[*_COLUMNS, "filter", "status", "pop_af"])
+    is_raw = "##source=Mutect2" in header and normal is None and len(table) and (table["filter"] == ".").all()
+    if is_raw or "##filtering_status=Warning: unfiltered" in header:
+        raise ValueError(
+            f"{path} holds unfiltered calls, with germline SNPs and artefacts. Run FilterMutectCalls on it."
+        )
+    if len(table) and table["alt_count"].isna().all():
+        raise ValueError(
+            f"{path} has no SNV with read counts in fields that we know, such as AD. Pass them as a table."
+        )
+    return table
+
+
+def _roles(samples: list[str], header: str, tumour: str | None, path: Path) -> tuple[list[int], int | None]:
+    """Return the tumours' columns, and the normal's if one is known."""
+    lines, names = set(header.splitlines()), pd.Series(samples, dtype=object)
+    is_normal = is_tcga_normal(samples) | names.str.fullmatch(_NORMAL) | ("##normal_sample=" + names).isin(lines)
+    declared = names.str.fullmatch(_TUMOUR) | ("##tumor_sample=" + names).isin(lines)
+    if tumour is not None:
+        require_known(tumour, samples, "VCF sample")
+        declared = names == tumour
+    if not declared.any() and (declared := ~is_normal).sum() != 1:
+        raise ambiguous(path, "the column which is the tumour", samples, "Pass `sample=`.")
+    return list(names.index[declared]), next(iter(names.index[is_normal & ~declared]), None)
+
+
+def _rows(cells: list[str], labels: dict[int, str], normal: int | None) -> list[tuple[object, ...]]:
+    chromosome, position, _, ref, alts, _, filters, notes, *genotypes = cells
+    alleles, info = [ref, *alts.split(",")], dict(note.partition("=")[::2] for note in notes.split(";"))
+    fields = [dict(zip(genotypes[0].split(":"), own.split(":"), strict=False)) for own in genotypes[1:]] or [info]
+    in_normal = [np.nan] * len(alleles) if normal is None else _allele_counts(fields[normal], alleles)
+    population = [10**-value for value in _numbers(info.get("POPAF", ""))] or _numbers(info.get("POP_AF", ""))
+    population = (population or _numbers(info.get("gnomAD_AF", ""))) + [np.nan] * len(alleles)
+    rows: list[tuple[object, ...]] = []
+    for column, label in labels.items():
+        own, counts = fields[column], _allele_counts(fields[column], alleles)
+        # VarScan's and VarDict's marks, SomaticSniper's and MuSE's, Strelka's, and a genotype without the allele.
+        marks = [info.get("SS"), info.get("STATUS"), own.get("SS")]
+        marks += ["somatic"] * ("SOMATIC" in info) + ["reference"] * (own.get("GT") == "0/0")
+        verdicts = f"{filters};{own['FT']}" if "FT" in own else filters, next((m for m in marks if m and m != "."), "")
+        depth = sum(count for count in counts if count > 0) if counts[0] >= 0 else np.nan
+        for i, alt in enumerate(alleles[1:], start=1):
+            if counts[i] != 0 and alt not in (".", "*", "<*>", "<NON_REF>"):
+                reads = counts[i], depth, in_normal[i], in_normal[0]
+                rows.append((label, chromosome, int(position), ref, alt, *reads, *verdicts, population[i - 1]))
+    return rows
+
+
+def _allele_counts(fields: dict[str, str], alleles: list[str]) -> list[float]:
+    """Return the reads of the reference and of each other allele; NaN where the record does not give them."""
+
+    def values(*names: str) -> list[float]:
+        return [value for name in names for value in _numbers(fields.get(name, ""))]
+
+    counts = values("AD")  # Mutect, MuSE, VarDict, SAGE, DRAGEN
+    if len(values("RD")) == 1 and len(counts) < len(alleles):  # VarScan
+        counts = values("RD", "AD")
+    elif len(counts) >= len(alleles) and counts[0] >= 0:
+        pass
+    elif all(f"{allele}U" in fields for allele in alleles) or "TIR" in fields:  # Strelka's first tier
+        counts = [values(name)[0] for name in (["TAR", "TIR"] if "TIR" in fields else [f"{a}U" for a in alleles])]
+    elif all(f"F{allele}Z" in fields for allele in alleles):  # CaVEMan, by strand
+        counts = [sum(values(f"F{allele}Z", f"R{allele}Z")) for allele in alleles]
+    elif len(bases := values("BCOUNT")) == 4 and set(alleles) <= set("ACGT"):  # SomaticSniper
+        counts = [bases["ACGT".index(allele)] for allele in alleles]
+    elif len(counts := values("RO", "AO")) != len(alleles):  # unless FreeBayes or Ion Torrent
+        strands, shares, depth = values("DP4"), values("AF", "FA", "VAF"), values("DP", "NR")
+        found = values("NV") or [round(share * total, 0) for share in shares[:1] for total in depth[:1]]  # Platypus
+        counts = [depth[0] - found[0], found[0]] if found and depth else []
+        counts = [sum(strands[:2]), sum(strands[2:])] if len(strands) == 4 else counts  # LoFreq
+    return (counts + [np.nan] * len(alleles))[: len(alleles)]
+
+
+def _numbers(text: str) -> list[float]:
+    return [np.nan if value == "." else float(value) for value in text.split(",") if value]
