@@ -31,6 +31,7 @@ def test_smoothing_helps_only_where_there_is_structure(lab):
     assert lab.error(scrambled) <= lab.error(scrambled, smooth=False)
 
 
+@pytest.mark.filterwarnings("ignore:.*low counts")
 def test_leak_is_found_and_taken_out_but_not_invented(lab):
     depth = np.random.default_rng(0).lognormal(6.5, 0.8, 400)
     leaking, tight = (lab.section(side=20, depth=depth, leak=leak) for leak in (0.25, 0.0))

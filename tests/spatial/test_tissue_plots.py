@@ -4,9 +4,6 @@ import pytest
 
 import unbulk as ub
 
-sq = pytest.importorskip("squidpy")
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
 
 @pytest.fixture
 def imaged(tissue):
@@ -24,6 +21,7 @@ def drawn(ax):
 
 
 def test_squidpy_draws_what_get_returns_and_the_object_still_saves(tissue, imaged, planted, tmp_path):
+    sq = pytest.importorskip("squidpy")
     shares = ub.get.fractions(tissue)["T/NK (CD8+)"][tissue.obs["section"] == "S1"]
     for spots, image in ((tissue, False), (imaged, True)):
         view = ub.get.spatial_scatter(spots)
@@ -42,7 +40,7 @@ def test_squidpy_draws_what_get_returns_and_the_object_still_saves(tissue, image
 def test_a_share_is_drawn_for_all_slides_without_overlap(tissue):
     ax = ub.pl.spatial(tissue)
     np.testing.assert_allclose(drawn(ax), np.sort(ub.get.fractions(tissue)["Cancer"]))
-    assert len({tuple(path.vertices[0].round(3)) for path in ax.collections[0].get_paths()}) == tissue.n_obs
+    assert len(np.unique(ax.collections[0].get_offsets().round(3), axis=0)) == tissue.n_obs
     assert "spatial" not in tissue.uns
 
 
@@ -52,6 +50,7 @@ def test_expression_and_scores_are_drawn_over_the_image(imaged, planted):
     cpm = ub.get.profiles(imaged, "Cancer").to_df()[planted[1]].where(ub.get.fractions(imaged)["Cancer"] >= 0.05)
     np.testing.assert_allclose(drawn(ax), np.sort(cpm[on_slide]), rtol=1e-4)
     assert len(ax.images) == 1
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), 0.02 * imaged.obsm["spatial"][on_slide])
     ax = ub.pl.spatial(imaged, pair=planted, direction=("Fibroblast", "Cancer"), score="rc", library="S2", image=False)
     scores = ub.get.spatial_scatter(imaged, pair=planted).to_df()["Fibroblast -> Cancer"]
     np.testing.assert_allclose(drawn(ax), np.sort(scores[on_slide]))

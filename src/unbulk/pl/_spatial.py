@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.colors import ListedColormap
+from matplotlib import colormaps
+from matplotlib.collections import EllipseCollection
 
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
@@ -20,6 +19,8 @@ from unbulk._spatial.adapter.tissue import COORDINATES, ONE_SLIDE, read_slides
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, SEQUENTIAL, axes, group_colors, legend, literal
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from matplotlib.axes import Axes
 
     from unbulk._core.inputs import Data
@@ -46,7 +47,7 @@ def spatial(
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a part's share, its expression of a gene, a pair's score or the regions on the tissue, through squidpy.
+    """Draw a part's share, its expression of a gene, a pair's score or the regions on the tissue.
 
     Parameters
     ----------
@@ -82,10 +83,6 @@ def spatial(
     >>> ub.tl.prism(spots, ub.pp.reference(cells, "cell_type", patient_key="patient", malignant="Cancer"))
     >>> ax = ub.pl.spatial(spots, pair=("HGF", "MET"), direction=("Fibroblast", "Cancer"))
     """
-    if find_spec("squidpy") is None:
-        raise ImportError('Drawing on the tissue needs squidpy: `pip install squidpy`, or `pip install ".[spatial]"`.')
-    import squidpy as sq
-
     values, title = _values(data, part, gene, pair, direction, score, color, key, mod)
     spots = on_tissue(data, pd.DataFrame(index=values.index), library_key or _fitted_slides(data, mod), mod)
     spots.obs = spots.obs[[LIBRARY]].assign(**{_VALUE: values})
@@ -93,38 +90,21 @@ def spatial(
         require_known(str(library), list(spots.uns[COORDINATES]), "slide")
         spots = spots[spots.obs[LIBRARY] == str(library)].copy()
     captions = _side_by_side(spots) if spots.obs[LIBRARY].nunique() > 1 else {}
-    slide = str(spots.obs[LIBRARY].iloc[0])
-    resolution = next((name for name in ("hires", "lowres") if name in spots.uns[COORDINATES][slide]["images"]), None)
-    colors = {}
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        spots.obs[_VALUE] = spots.obs[_VALUE].cat.set_categories(values.cat.categories)
-        colors = group_colors(data, color, mod, malignant="core")
+    values, slide = spots.obs[_VALUE], spots.uns[COORDINATES][str(spots.obs[LIBRARY].iloc[0])]
+    colors = group_colors(data, color, mod, malignant="core") if isinstance(values.dtype, pd.CategoricalDtype) else {}
     width, height = np.nanmax(spots.obsm[COORDINATES], axis=0) - np.nanmin(spots.obsm[COORDINATES], axis=0) + 1e-9
     tissue_width = float(np.clip(4.2 * width / height, 3.5, 6.5))
     key_width = (0.8 + 0.07 * max(map(len, colors), default=7)) * (1 + len(colors) // 17)
     ax = axes(ax, tissue_width + key_width, float(np.clip(tissue_width * height / width, 2.5, 5.5)) + 0.6)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The method obs_vector", FutureWarning)  # squidpy's own call
-        sq.pl.spatial_scatter(
-            spots,
-            color=_VALUE,
-            library_id=slide,
-            img=image and resolution is not None,
-            img_res_key=resolution or "hires",
-            cmap=SEQUENTIAL,
-            palette=ListedColormap(list(colors.values())) if colors else None,
-            na_color=_MISSING_COLOR,
-            legend_loc=None,
-            colorbar=False,
-            frameon=False,
-            title=literal(title),
-            fig=ax.figure,
-            ax=ax,
-        )
+    circles = _draw_slide(ax, spots.obsm[COORDINATES], slide, image=image)
+    ax.set_title(literal(title))
     if colors:
+        circles.set_facecolor([colors.get(label, _MISSING_COLOR) for label in values])
         legend(ax, colors)
-    elif spots.obs[_VALUE].notna().any():
-        ax.figure.colorbar(ax.collections[-1], cax=ax.inset_axes((1.02, 0.15, 0.03, 0.7)))
+    else:
+        circles.set(array=values.to_numpy(float), cmap=colormaps[SEQUENTIAL].with_extremes(bad=_MISSING_COLOR))
+        if values.notna().any():
+            ax.figure.colorbar(circles, cax=ax.inset_axes((1.02, 0.15, 0.03, 0.7)))
     for name, (x, y) in captions.items():
         ax.text(x, y, literal(name), ha="center", va="bottom", fontsize="small")
     return ax
@@ -243,6 +223,22 @@ def _fitted_slides(data: Data, mod: str | None) -> str | None:
     adata = modality(data, mod)
     columns = (adata.uns[key]["params"].get("library_key") for key in result_keys(adata, "decomposition"))
     return next(filter(None, columns), None)
+
+
+def _draw_slide(ax: Axes, points: np.ndarray, slide: Mapping[str, Any], *, image: bool) -> EllipseCollection:
+    """Draw spots at their true size, over the image if there is one, from an entry of ``uns["spatial"]``."""
+    resolution = next((name for name in ("hires", "lowres") if image and name in slide.get("images", ())), None)
+    scale = slide["scalefactors"][f"tissue_{resolution}_scalef"] if resolution else 1.0
+    points, diameter = scale * points, scale * slide["scalefactors"]["spot_diameter_fullres"]
+    circles = EllipseCollection(diameter, diameter, 0, units="xy", offsets=points, offset_transform=ax.transData)
+    ax.add_collection(circles)
+    if resolution:
+        ax.imshow(slide["images"][resolution], cmap="gray")
+    else:
+        low, high = np.nanmin(points, axis=0) - diameter, np.nanmax(points, axis=0) + diameter
+        ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
+    ax.set_axis_off()
+    return circles
 
 
 def _side_by_side(spots: AnnData) -> dict[str, tuple[float, float]]:
