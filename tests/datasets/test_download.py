@@ -47,9 +47,11 @@ def server(cache, monkeypatch):
         server.shutdown()
 
 
-def test_downloads_once_with_a_progress_bar(server, cache, capsys):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_downloads_once_with_a_progress_bar_in_a_terminal(server, cache, capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
     assert ub.datasets.hallmark() == SETS
-    assert "100%" in capsys.readouterr().err
+    assert ("100%" in capsys.readouterr().err) == is_terminal
     assert ub.datasets.hallmark() == SETS
     assert server.requested == [f"/pinned/{NAME}"]
     assert (cache / NAME).read_bytes() == CONTENT

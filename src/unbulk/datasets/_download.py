@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from unbulk._core.log import shows_progress
+
 HOST = "https://raw.githubusercontent.com"
 _RETRIES = 3  # pooch waits 1, 2 and 3 seconds before them
 _INSTAPRISM = "humengying0907/InstaPrismSourceCode/48359c3e518e3833e3325eb3e419c300a69add29"
@@ -80,7 +82,7 @@ def fetch(name: str) -> Path:
     by_hand = f"Try again, or download it elsewhere and put it in {cache} (UNBULK_DATA_DIR moves that folder)."
     files = pooch.Pooch(cache, f"{HOST}/{folder}/", {name: checksum}, retry_if_failed=_RETRIES)
     try:
-        return Path(files.fetch(name, progressbar=True))
+        return Path(files.fetch(name, progressbar=shows_progress()))
     except RequestException as error:
         raise ConnectionError(f"Could not download {url}. {by_hand}") from error
     except ValueError as error:
