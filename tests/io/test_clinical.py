@@ -92,7 +92,7 @@ def test_ids_that_almost_match():
 def test_rows_are_never_joined_by_position():
     with pytest.raises(ValueError, match=r"No sample is in the clinical table.*'0', '1'.*'P1'"):
         bulk_of(["0", "1"], pd.DataFrame({"patient": ["P1", "P2"], "dead": [1, 0]}))
-    with pytest.raises(ValueError, match="Ambiguous sample ids"):
+    with pytest.raises(ValueError, match="ambiguous: 'A' could be any of 'row 1', 'row 2'"):
         bulk_of(["A", "B"], pd.DataFrame({"id": ["A", "A", "B"], "age": [1, 2, 3]}))
 
 

@@ -82,3 +82,9 @@ def test_a_download_of_the_gdc(cases, write, tmp_path, round_trip):
     assert bulk.to_df().iloc[:, 0].to_dict() == dict(zip([*samples[:3], f"{samples[3]}_2"], [1, 2, 3, 4], strict=True))
     facts = bulk.obs.iloc[[0, 3]].filter(regex="death|stage|treatment|follow").to_csv(header=False, index=False)
     assert facts.splitlines() == ["300.0,Stage II,Drug; Radiation,,1", ",Stage I,Drug,20.0,700"]
+
+
+def test_other_modalities_are_not_joined_by_row_number():
+    rna = pd.DataFrame(1, index=["TP53", "CD3D"], columns=["0", "1", "2"])
+    cna = pd.DataFrame({"sample": [2, 0, 1], "ERBB2": [2, 0, -1], "MYC": [1, 1, 1]})
+    assert list(ub.pp.assemble(rna, cna=cna)["cna"].to_df()["ERBB2"]) == [0, -1, 2]

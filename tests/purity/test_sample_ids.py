@@ -47,7 +47,7 @@ def test_a_patients_facts_reach_all_of_their_samples():
     ],
 )
 def test_an_ambiguous_match_shows_the_ids(names, others):
-    with pytest.raises(ValueError, match="Ambiguous") as error:
+    with pytest.raises(ValueError, match="ambiguous") as error:
         match_samples(names, others)
     assert all(repr(name) in str(error.value) for name in [*names, *others])
 

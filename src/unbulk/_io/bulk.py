@@ -1,36 +1,29 @@
 """Turn a sheet into samples by genes: find which way round it is, and what its labels and preamble say."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
-from unbulk._io.columns import ambiguous, find_column, find_columns, plain_name
+from unbulk._io.columns import ambiguous, find_column, find_columns, holds
 from unbulk._io.genes import is_human_gene, looks_like_gene
 from unbulk._io.layout import split_rows
 from unbulk._io.samples import alignment_name
+from unbulk._io.sheet import Sheet
 from unbulk._io.tables import distinct_names
 from unbulk._io.units import QUANTITIES, Label, Unit, whole
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from unbulk._io.sheet import Sheet
 
 _SUMMARY = (
     r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|no_feature|ambiguous|too_low_aQual|not_aligned"
     r"|alignment_not_unique|Total|TOTAL|total|Sum|[#!] ?[a-zA-Z_]{2}.*"
 )
 _SAMPLE_LIKE = re.compile(r"TCGA[-.]|GSM\d|[SE]RR\d|(sample|patient|tumou?r|s)[-_ ]?\d+$", re.IGNORECASE)
-_DESCRIPTION = re.compile(r"length|strand|type$|^chr|start|^end|transcriptids$|^descr")
 _MAY_NAME_UNIT = re.compile(r"count|read|raw|pkm|[tc]pm|normali|strand|scaled", re.IGNORECASE)
 _PREFERENCE = ("counts", "", "tpm", "fpkm", "cpm", "linear")  # of a sample's several columns; "" names no unit
 _MOST_QUANTIFIER_COLUMNS = 16
@@ -60,11 +53,13 @@ def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
         obs, values = named_rows(sheet, as_columns=False)
         return _move_sample_facts(Bulk(values, obs, columns, sheet, sheet_label(sheet)))
     var, values = named_rows(sheet)
-    if var.index.str.fullmatch(r"[\d.]+").all() and var.index.str.fullmatch(r"0|\d+\.\d+").any():
-        raise ValueError(f"{sheet.where} has no gene names: its rows are called {preview(var.index[:4])}.")
+    corner = sheet.labels.columns[0]
+    are_values = var.index.str.fullmatch(r"0|\d+\.\d+").any() or not holds(corner, "corner", "row_number", "probe")
+    if are_values and var.index.str.fullmatch(r"[\d.]+").all():
+        raise ValueError(f"{sheet.where} has no gene names, unless in {corner!r}. If so, call that column `gene_id`.")
     facts = {row[0]: row[1:] for row in sheet.subheader} | _geo_facts(sheet)
     bulk = _one_column_a_sample(Bulk(values, columns.assign(**facts), var, sheet, sheet_label(sheet)), unit)
-    if len(bulk.obs) < 4 and var.index.nunique() <= len(var) / 2 and len(var) > 3:
+    if len(bulk.obs) == 1 and 1 < var.index.nunique() <= len(var) / 2 and find_column(var.columns, "probe") is None:
         raise ValueError(
             f"{sheet.where} repeats its names, such as {preview(var.index[var.index.duplicated()][:2])}, as a table "
             "with a row for each gene and sample does. Pivot it to a column for each sample, and pass the DataFrame."
@@ -81,8 +76,7 @@ def sheet_label(sheet: Sheet) -> Label:
     labels = [Label.parse(words) for words in (PurePath(sheet.where).name, *sheet.labels.columns[:1], title)]
     if any(line.startswith(("#1.", "!Series")) for line in sheet.preamble) and np.nanmin(sheet.values) > 0:
         labels.append(Label("linear", "log2" if np.nanmax(sheet.values) > 8 else None))
-    quantities, logs = (filter(None, parts) for parts in zip(*map(astuple, labels), strict=True))
-    return Label(next(quantities, None), next(logs, None))
+    return Label(*(next(filter(None, parts), None) for parts in zip(*map(astuple, labels), strict=True)))
 
 
 def require_one_kind(bulk: Bulk) -> None:
@@ -91,9 +85,8 @@ def require_one_kind(bulk: Bulk) -> None:
     n_known, n_fractions = (np.abs(some) > 0).sum(axis=1), (~whole(some)).sum(axis=1)
     strays = bulk.obs.index[(n_fractions > 0.95 * n_known) & (n_known >= 20)]
     if len(strays) and 2 * (n_fractions == 0).sum() >= len(some):
-        readings = ["samples in another unit, or logged", "statistics"]
         remedy = "They hold fractions, and the other samples whole counts. Remove them."
-        raise ambiguous(bulk.sheet.where, preview(strays, 5), readings, remedy)
+        raise ambiguous(bulk.sheet.where, preview(strays, 5), ["logged or scaled samples", "statistics"], remedy)
 
 
 def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
@@ -101,8 +94,8 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     names, where = bulk.obs.index, bulk.sheet.where
     samples, kinds = map(np.array, zip(*map(_sample_and_kind, names), strict=True))
     aside = names.isin(find_columns(names, "statistic", "test", "limma"))
-    if find_column(names, "limma") is not None:
-        aside |= names.isin(["t", "B", "F", "LR"])
+    aside |= names.isin(find_columns(names, "short_statistic")) & aside.any()
+    aside |= names.isin(["t", "B", "F", "LR"]) & (find_column(names, "limma") is not None)
     if aside.all() and find_column(names, "limma", "test") is not None:
         raise ValueError(f"{where} holds a test's results ({preview(names, 6)}), and no samples.")
     aside &= ~aside.all()  # such as the mean of each cell type
@@ -111,15 +104,12 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     if is_firehose := bulk.obs.shape[1] == 1 and _sample_and_kind(str(bulk.obs.iloc[0, 0]))[0] == "":
         kinds, bulk.obs = np.array([_sample_and_kind(cell)[1] for cell in bulk.obs.iloc[:, 0]]), bulk.obs[[]]
         bulk.var = bulk.var.drop(columns=[name for name in bulk.var if name.startswith(tuple(names))])
+    offered = ~(aside | (is_bare & (len(names) > 1)))
     if is_quantifier:
-        offered = names == ""
-        offered[[names.get_loc(name) for name in {find_column(names, kind) for kind in QUANTITIES} - {None}]] = True
-    else:
-        aside |= is_bare & (len(names) > 1)
-        offered = ~aside
-        bulk.var = bulk.var.assign(**dict(zip(names[aside], bulk.values[aside], strict=True)))
-    if bulk.var.shape[1] and not is_quantifier:
-        logger.info("Columns %s describe the genes, and go to var.", preview(bulk.var.columns))
+        offered = names.isin([find_column(names, kind) for kind in QUANTITIES])
+    elif (var := bulk.var.assign(**dict(zip(names[~offered], bulk.values[~offered], strict=True)))).shape[1]:
+        bulk.var = var
+        logger.info("Columns %s describe the genes, and go to var.", preview(var.columns))
     present = [kind for kind in _PREFERENCE if kind in kinds[offered]]
     asked = [kind for kind in (Unit.parse(unit).quantity, "") if kind in present] if unit and present[1:] else present
     if not asked:
@@ -128,9 +118,7 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     if not set(samples[offered]) <= set(samples[chosen]):
         raise ambiguous(where, "its unit", [kind or "unnamed" for kind in present], "Give all samples one unit.")
     if present[1:] and not is_quantifier:
-        logger.info(
-            "Each sample has columns in several units. Reading %s; `unit=` picks others.", preview(names[chosen], 3)
-        )
+        logger.info("Of each sample's columns, reading those like %r; `unit=` picks others.", names[chosen][0])
     bulk.label = Label(asked[0] or None, bulk.label.log) if asked[0] or present[1:] else bulk.label
     bulk.unit = asked[0] if is_quantifier or is_firehose else None
     bulk.obs = bulk.obs.set_axis(samples.tolist() if present[1:] or is_bare.all() else names)[chosen]
@@ -144,7 +132,7 @@ def _sample_and_kind(name: str) -> tuple[str, str]:
     if _MAY_NAME_UNIT.search(name):
         cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[\W_]+", name)]
         for sample, word in [("", name), *cuts, *((after, before) for before, after in reversed(cuts))]:
-            if kind := next((kind for kind in QUANTITIES if find_column([word], kind) is not None), None):
+            if kind := next((kind for kind in QUANTITIES if holds(word, kind)), None):
                 return sample, kind
     return name, ""
 
@@ -155,7 +143,7 @@ def named_rows(sheet: Sheet, *, as_columns: bool = True) -> tuple[pd.DataFrame, 
     keep = ~(names.str.fullmatch(_SUMMARY, na=False) | (names == names.name)).to_numpy(bool)  # or the header once more
     gaps = np.flatnonzero(np.isnan(sheet.values[:, :1]).all(axis=1))
     empty = gaps[np.isnan(sheet.values[gaps]).all(axis=1)]
-    keep[empty] &= ~names.iloc[empty].fillna(" ").str.contains(" ").to_numpy(bool)  # notes
+    keep[empty] &= ~names.iloc[empty].fillna(" ").str.contains(r" |^\W+$").to_numpy(bool)  # notes
     if (n_unnamed := int((names.isna() & keep).sum())) and not as_columns:
         raise ValueError(f"{sheet.where} has {n_unnamed} rows of numbers without a sample name. Name or remove them.")
     if n_unnamed:
@@ -171,24 +159,21 @@ def named_rows(sheet: Sheet, *, as_columns: bool = True) -> tuple[pd.DataFrame, 
 def _names(sheet: Sheet) -> tuple[pd.Series, pd.DataFrame]:
     """Return the rows' names and their other labels, without empty columns and the row numbers of R and pandas."""
     labels = sheet.labels.dropna(axis="columns", how="all")
-    if labels.shape[1] > 1 and find_column(labels.columns[:1], "row_number") is not None:
+    if labels.shape[1] > 1 and holds(labels.columns[0], "row_number"):
         numbers, names = labels.iloc[:, 0].dropna(), labels.iloc[:, 1].dropna()
-        is_named = re.search("gene|symbol|sample|name|id$", plain_name(names.name))
         # Rows keep their numbers through filtering and sorting. Entrez ids are far larger.
         counts_rows = numbers.str.fullmatch(r"\d{1,9}").all() and numbers.astype(int).max() <= 20 * len(numbers)
-        if counts_rows and (is_named or (names.is_unique and numbers.iloc[0] in ("0", "1"))):
+        if counts_rows and (holds(names.name, "corner") or (names.is_unique and numbers.iloc[0] in ("0", "1"))):
             labels = labels.iloc[:, 1:]
-    if not labels.shape[1]:
-        raise ValueError(f"{sheet.where} has no column of gene or sample names.")
     first = labels.columns[:1] if sheet.starts_with_labels else []
     known = find_columns(labels.columns, "gene_id", "row_name", "symbol", "entrez", "sample", "patient")
-    ranked = [name for name in dict.fromkeys([*first, *known, *labels]) if not _DESCRIPTION.search(plain_name(name))]
+    ranked = [name for name in dict.fromkeys([*first, *known, *labels]) if not holds(name, "description")]
     if not ranked:
-        raise ValueError(f"{sheet.where} has no column of gene names, only {preview(labels.columns)}.")
-    names = labels[ranked[0]]
-    for fallback in ranked[1:2]:  # cBioPortal has genes with an Entrez id alone
-        names = names.fillna(labels[fallback])
-    return names, labels.drop(columns=ranked[0])
+        raise ValueError(
+            f"{sheet.where} has no column of gene or sample names. Its text is in {preview(labels.columns)}."
+        )
+    fallback = next((name for name in known if name != ranked[0]), ranked[0])  # cBioPortal has genes with an id alone
+    return labels[ranked[0]].fillna(labels[fallback]), labels.drop(columns=ranked[0])
 
 
 def _genes_in(sheet: Sheet) -> str:
@@ -197,11 +182,10 @@ def _genes_in(sheet: Sheet) -> str:
     lead = _gene_likeness(sheet.names) - _gene_likeness(row_names.dropna().tolist())
     if abs(lead) > 0.3:
         return "columns" if lead > 0 else "rows"
-    corner = plain_name(row_names.name)
-    if re.search("gene|symbol|ensembl|entrez|probe|idref", corner):
+    if holds(row_names.name, "gene_corner"):
         return "rows"
     # Xena writes "sample" over its genes, so that word counts only in a table that is wider than long.
-    widest = len(row_names) * (1 if find_column([corner], "sample", "patient") else 2)
+    widest = len(row_names) * (1 if holds(row_names.name, "sample", "patient") else 2)
     axis = "columns" if len(sheet.names) > widest else "rows"
     logger.info("The names do not show which are genes; taking the %s. `genes_in=` changes that.", axis)
     return axis

@@ -1,7 +1,5 @@
 """Give a clinical table one row a patient, and types that can be saved."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,14 +15,9 @@ from unbulk._io.tables import typed_column
 _NO_NUMBER = r"(?i)unk(nown)?|missing|none|na|n\.?/?[ad]\.?|\?+|not .*"  # labels elsewhere, but gaps among numbers
 _BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False}
 # Spellings of a date. A column that fits both orders of day and month has no one reading.
-_DATE_FORMATS = [
-    f"{date}{time}"
-    for time in ("", " %H:%M:%S", " %H:%M")
-    for date in (
-        *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"),
-        *("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
-    )
-]
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"]
+_DATES += ["%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
+_DATE_FORMATS = [f"{date}{time}" for time in ("", " %H:%M:%S", " %H:%M") for date in _DATES]
 
 
 def one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
@@ -45,7 +38,7 @@ def one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
 
 
 def mend_labels(table: pd.DataFrame) -> pd.DataFrame:
-    """Spell labels that differ only in letter case in the commonest way, and point out a word among numbers."""
+    """Merge labels that differ only in case, width or a full stop, and point out a word among numbers."""
     for name in table.columns.difference(find_columns(table.columns, "sample", "patient"), sort=False):
         if not is_text(table[name]):
             continue
@@ -53,7 +46,9 @@ def mend_labels(table: pd.DataFrame) -> pd.DataFrame:
         words = [label for label in labels if not is_number(label)]
         if 0 < len(words) < len(labels) / 2:
             warn(f"Column {name!r} stays text, because it holds {preview(words, 3)} among its numbers.")
-        plain = labels.str.casefold().where(labels.str.len() != 2, labels)  # the genotype Aa is not AA
+        plain = (
+            labels.str.normalize("NFKC").str.casefold().str.rstrip(".").where(labels.str.len() != 2, labels)
+        )  # the genotype Aa is not AA
         if plain.has_duplicates:
             logger.info("Column %r spells labels in several ways: %s.", name, preview(labels[plain.duplicated(False)]))
             table[name] = table[name].map(pd.Series(labels, labels).groupby(plain).transform("first"))

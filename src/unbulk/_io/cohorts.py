@@ -1,8 +1,6 @@
 """Join cohorts that were read apart, on the genes that they share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,6 @@ from unbulk._core.log import logger
 from unbulk._core.text import as_text
 from unbulk._io.clinical import saveable
 from unbulk._io.genes import match_genes
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
 
 
 def join_cohorts(cohorts: Mapping[str, AnnData]) -> tuple[AnnData, list[str]]:

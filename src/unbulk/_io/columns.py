@@ -1,14 +1,10 @@
 """The names that people and tools give to columns, and the one error for input that can be read in several ways."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 from unbulk._core.inputs import preview
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 # What a column holds, and its plain names, best first. Each word is a regular expression for a whole name.
 NAMES = {
@@ -22,6 +18,11 @@ NAMES = {
     "symbol": "symbol genesymbols? (hugo|hgnc|mgi)symbol genenames? featurename externalgenename symbols hugo "
     "genes? name",
     "gene_id": "ensembl(gene)?ids? ensembl ensgene genestableid geneids? featureid",
+    "identifier": r"\w*(id|ref) name gene probe feature",
+    "gene_corner": r"\w*(gene|symbol|ensembl|entrez|probe|idref)\w*",
+    "corner": r"\w*(gene|symbol|name|sample|probe|feature|ensembl|entrez|transcript|index)\w* \w*(id|ref)",
+    "description": r"\w*(length|strand|start)\w* \w*(type|chr|transcriptids) (chr|end|descr)\w*",
+    "probe": r"\w*(probe|transcript|isoform|tx)\w* tag reporter",
     "row_name": "targetid id idref",
     "entrez": r"entrez(gene)?(id)? ncbigene\w*id",
     "length": "eff(ective)?length length (exon|gene|feature)length",
@@ -29,8 +30,9 @@ NAMES = {
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
     r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
     "coverage total sum",
-    "statistic": r"\w*(log2?ratio|dispersion)\w* "
-    r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) fpkmconf\w+ lfc(se)? fc stat sd stdev variance",
+    "statistic": r"\w*dispersion\w* "
+    r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) fpkmconf\w+ stdev variance",
+    "short_statistic": "lfc(se)? fc stat sd se sem",
     "test": r"\w*(pval(?!b)|padj|fdr|qval|foldchange|log2?fc|basemean)\w*",
     "limma": "aveexpr adjpval logcpm",
     "counts": "(raw|read|expected|est)?counts? numreads reads raw unstranded stranded(first|second)",
@@ -96,6 +98,11 @@ def find_columns(columns: Iterable[Any], *roles: str) -> list[Any]:
 def find_column(columns: Iterable[Any], *roles: str) -> Any:
     """Return the best column for any of these things, or None."""
     return next(iter(find_columns(columns, *roles)), None)
+
+
+def holds(column: object, *roles: str) -> bool:
+    """Tell whether a column is named for any of these things."""
+    return bool(find_columns([column], *roles))
 
 
 def ambiguous(where: object, what: str, readings: Iterable[object], remedy: str) -> ValueError:

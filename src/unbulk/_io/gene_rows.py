@@ -1,11 +1,10 @@
 """Make a table's rows into one row a gene: undo Excel's dates, and sum transcripts and repeated names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
+from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +16,6 @@ from unbulk._core.log import logger, warn
 from unbulk._core.text import as_text
 from unbulk._io.genes import gene_symbols, is_human_gene, own_lengths
 from unbulk._io.tables import distinct_names, read_table
-
-if TYPE_CHECKING:
-    from os import PathLike
-    from typing import Any
 
 type TranscriptMap = str | PathLike[str] | pd.DataFrame | pd.Series | Mapping[str, str]
 
@@ -34,9 +29,7 @@ _DATE_GENES = {
     (9, 15): ["SEP15"],
     (12, 1): ["DEC1"],
 }
-_NAMED_MONTH = re.compile(
-    rf"(?:(\d\d?)[-. /]+)?({'|'.join(_MONTHS)})[a-z]{{0,6}}\.?(?:[-. /]+(\d{{1,4}}))?", re.IGNORECASE
-)
+_NAMED_MONTH = re.compile(rf"(?i)(?:(\d\d?)[-. /]+)?({'|'.join(_MONTHS)})[a-z]{{0,6}}\.?(?:[-. /]+(\d{{1,4}}))?")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4})(?:[ T]00:00(?::00)?)?")
 _EXCEL_EPOCH = date(1899, 12, 30)
 
@@ -54,9 +47,7 @@ def restore_dates(names: pd.Index) -> tuple[pd.Index, dict[str, str], list[str]]
     for position, days in dates.items():
         genes = [gene for day in days for gene in _DATE_GENES.get(day, ())]
         if len(genes) > 1:
-            genes = [
-                g for g, now in zip(genes, gene_symbols(pd.DataFrame(index=genes)), strict=True) if now not in present
-            ]
+            genes = [gene for gene in genes if gene_symbols(pd.DataFrame(index=[gene]))[0] not in present]
         if len(genes) == 1 and not (repeated[position] and any(len(_DATE_GENES.get(day, ())) > 1 for day in days)):
             new[position] = restored[names[position]] = genes[0]
         else:
@@ -90,9 +81,7 @@ def transcript_genes(var: pd.DataFrame, transcript_map: TranscriptMap | None, *,
         )
     lost = names[genes.isna()]
     if len(lost) > len(names) / 2:
-        raise ValueError(
-            f"`transcript_map` lacks {len(lost)} of {len(names)} transcripts, such as {preview(lost[:4])}."
-        )
+        raise ValueError(f"`transcript_map` lacks {len(lost)} of {len(names)} transcripts: {preview(lost, 4)}.")
     if len(lost):
         warn(f"{len(lost)} transcripts are not in the map and keep their names: {preview(lost, 5)}.")
     return genes.where(genes.notna(), names)
@@ -113,12 +102,7 @@ def sum_rows(values: Any, var: pd.DataFrame, genes: pd.Index, quantity: str) -> 
         values = values.toarray() if sparse.issparse(values) else values
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(values) @ members / (~np.isnan(values) @ members), merged_var
-    if sparse.issparse(values):
-        return values @ members, merged_var
-    summed = np.empty((len(values), len(names)))
-    for start in range(0, len(values), 64):
-        summed[start : start + 64] = values[start : start + 64] @ members
-    return summed, merged_var
+    return values @ members, merged_var
 
 
 def _days(name: str, serials: bool) -> set[tuple[int, int]]:
@@ -137,10 +121,9 @@ def _days(name: str, serials: bool) -> set[tuple[int, int]]:
 
 
 def _mapped(names: pd.Index, transcript_map: TranscriptMap) -> pd.Index:
-    if isinstance(transcript_map, Mapping | pd.Series):
-        table = pd.Series(transcript_map).reset_index()
-    elif isinstance(transcript_map, pd.DataFrame):
-        table = transcript_map if transcript_map.shape[1] > 1 else transcript_map.reset_index()
+    if isinstance(transcript_map, Mapping | pd.Series | pd.DataFrame):
+        table = pd.DataFrame(pd.Series(transcript_map) if isinstance(transcript_map, Mapping) else transcript_map)
+        table = table if table.shape[1] > 1 else table.reset_index()
     else:
         table = read_table(transcript_map, as_text=True)
         table.loc[len(table)] = table.columns  # a map may have no header

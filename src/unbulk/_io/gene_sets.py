@@ -1,12 +1,10 @@
 """Gene sets from GMT files, tables and dicts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from os import PathLike
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import pandas as pd
 
@@ -17,9 +15,6 @@ from unbulk._io.gene_rows import restore_dates
 from unbulk._io.genes import is_human_gene
 from unbulk._io.tables import existing_file, read_table
 from unbulk._io.text import file_type, pieces
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 type GeneSets = str | PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
 
@@ -87,7 +82,7 @@ def _from_table(table: pd.DataFrame) -> dict[str, Iterable[object]]:
         raise ValueError(
             "The table has negative weights, but a gene set has no signs. Keep the rows of one sign, or split each set."
         )
-    names, genes = as_text(table[set_columns[0]]).str.split().str.join(" "), table[gene_column]
+    names, genes = as_text(table[set_columns[0]]).fillna("").str.split().str.join(" "), table[gene_column]
     sets = genes.groupby(names.where(names != "").to_numpy(), sort=False)
     if names.is_unique and genes.dtype.kind == "O":  # a row for each set lists its genes in one cell
         return {name: re.split(r"[,;/\s]+", " ".join(cell.dropna())) for name, cell in sets}

@@ -3,14 +3,12 @@
 Human genes resolve through the shipped table. Any other name stands for itself, in its own letter case.
 """
 
-from __future__ import annotations
-
 import re
 from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,13 +19,13 @@ from unbulk._core.inputs import preview
 from unbulk._core.text import as_text
 from unbulk._io.columns import find_column
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
 _GENE_LIKE = re.compile(r"ENS[A-Z]*[GT]\d{6}|[NX][MR]_\d|(gene|g)[-_ ]?\d+$", re.IGNORECASE)
-_COMPOUNDS = (r"^(\S+) \((\w+)\)$", r"^(ENS[A-Z]*G[\d.]+)[_:]([^_]+)$", r"^(.+)[_:](ENS[A-Z]*G[\d.]+)$")
+_ID_SPELLINGS = {
+    r"(ENS[A-Z]*\d{6,})(\.\d+)?(_PAR_Y)?": r"\1",
+    r"^(?:(\S+) \((\w+)\)|(ENS[A-Z]*G\d+)[_:](.+)|(.+)[_:](ENS[A-Z]*G\d+))$": r"\1\3\5|\2\4\6",
+}
 _SMALLEST_SHARE = 0.1  # of the shorter gene list
-_RECENT: deque[tuple[list[pa.Array], _Labels]] = deque(maxlen=6)  # one fit asks about the same genes many times
+_RECENT: deque[tuple[list[pa.Array], "_Labels"]] = deque(maxlen=6)  # one fit asks about the same genes many times
 
 
 @dataclass(frozen=True)
@@ -130,9 +128,8 @@ def gene_info(var: pd.DataFrame) -> pd.DataFrame:
     labels = _labels(var)
     known = _table("genes").take(pa.array(labels.rows, mask=labels.rows < 0)).drop_columns(["ensembl", "symbol"])
     info = known.to_pandas().set_axis(var.index)
-    info = info.astype(dict.fromkeys(info.select_dtypes("number"), float)).assign(
-        **{name: as_text(info[name]) for name in ("chromosome", "gene_type")}
-    )
+    info = info.astype(dict.fromkeys(info.select_dtypes("number"), float))
+    info[["chromosome", "gene_type"]] = as_text(info[["chromosome", "gene_type"]])
     info["protein_coding"] = (info["gene_type"] == "protein_coding").astype(float).where(labels.rows >= 0)
     info.insert(0, "symbol", _index(labels.symbols))
     return info
@@ -148,8 +145,7 @@ def own_lengths(var: pd.DataFrame) -> np.ndarray | None:
 
 def gene_lengths(var: pd.DataFrame) -> np.ndarray:
     """Return gene lengths from var, else from the shipped table; NaN where unknown."""
-    lengths = own_lengths(var)
-    if lengths is not None:
+    if (lengths := own_lengths(var)) is not None:
         return lengths
     rows = _labels(var).rows
     return _table("genes")["length"].take(pa.array(rows, mask=rows < 0)).to_numpy().astype(float)
@@ -181,9 +177,7 @@ def _families() -> pa.Array:
 def _text(values: pd.Index | pd.Series) -> pa.Array:
     if pd.api.types.is_float_dtype(values.dtype):  # Entrez ids with gaps
         values = values.round().astype("Int64")
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        codes = values.array.codes
-        return _text(values.array.categories).take(pa.array(codes, mask=codes < 0))
+    values = values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
     text = pa.array(as_text(values), pa.large_string(), from_pandas=True)
     text = pc.ascii_trim_whitespace(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
     return pc.if_else(pc.is_in(text, pa.array(["", "nan", "?", "-"], text.type)), None, text).cast(pa.string())
@@ -201,23 +195,12 @@ def _mask(flags: pa.Array) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _with_bars(names: pa.Array) -> pa.Array:
-    """Write DepMap's `TP53 (7157)`, and an Ensembl id that is joined to a symbol, as compound names."""
-    for pattern in _COMPOUNDS:
-        if pc.any(pc.match_substring_regex(names[:: max(1, len(names) // 20)], pattern)).as_py():
-            names = pc.replace_substring_regex(names, pattern, r"\1|\2")
+def _plain_ids(names: pa.Array) -> pa.Array:
+    """Write compound names with a bar, and drop Ensembl's versions. Symbols such as AL627309.1 keep their dot."""
+    if pc.any(pc.or_(pc.match_substring(names, "ENS"), pc.ends_with(names, ")"))).as_py():
+        for pattern, replacement in _ID_SPELLINGS.items():
+            names = pc.replace_substring_regex(names, pattern, replacement)
     return names
-
-
-def _unversioned(names: pa.Array) -> pa.Array:
-    """Drop the version and _PAR_Y of Ensembl ids. Symbols such as AL627309.1 keep their dot."""
-    is_id = pc.starts_with(names, "ENS")
-    if not pc.any(pc.and_(is_id, pc.greater(pc.binary_length(names), 15))).as_py():
-        return names
-    if pc.any(pc.ends_with(names, "_PAR_Y")).as_py():
-        names = pc.replace_substring(names, "_PAR_Y", "")
-    head = pc.list_element(pc.split_pattern(names, ".", max_splits=1), 0)
-    return pc.if_else(pc.and_(is_id, pc.invert(pc.match_substring(names, "|"))), head, names)
 
 
 def _resolve(names: pa.Array) -> np.ndarray:
@@ -234,9 +217,8 @@ def _resolve(names: pa.Array) -> np.ndarray:
     ):
         if pc.any(chosen).as_py():
             known, known_rows = _lookup(kind)
-            keys = keys.filter(chosen).cast(known.type)
             # Hashing the few keys and probing with the many known names is quicker than the reverse.
-            keys = keys.dictionary_encode()
+            keys = keys.filter(chosen).cast(known.type).dictionary_encode()
             hits = _positions(pc.index_in(known, keys.dictionary))
             found = np.flatnonzero(hits >= 0)[::-1]
             distinct_rows = np.full(len(keys.dictionary), -1)
@@ -247,16 +229,12 @@ def _resolve(names: pa.Array) -> np.ndarray:
 
 def _split_compound(names: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Return the id and the symbol in each name: `SYMBOL|id` and `id|SYMBOL` hold both, other names one."""
-    is_id = pc.or_(
-        pc.ascii_is_decimal(names), pc.and_(pc.starts_with(names, "ENS"), pc.greater(pc.binary_length(names), 14))
-    )
+    is_id = pc.match_substring_regex(names, r"^(\d+$|ENS.{12})")
     identifier, symbol = pc.if_else(is_id, names, None), pc.if_else(is_id, None, names)
     compound = pc.match_substring(names, "|")
     if pc.any(compound).as_py():
         first, second = (pc.extract_regex(names, r"^(?P<a>[^|]*)\|(?P<b>[^|]*)").flatten()[i] for i in range(2))
-        halves = [
-            _split_compound(_unversioned(pc.if_else(pc.equal(half, "?"), None, half))) for half in (first, second)
-        ]
+        halves = [_split_compound(pc.if_else(pc.equal(half, "?"), None, half)) for half in (first, second)]
         identifier = pc.if_else(compound, pc.coalesce(halves[1][0], halves[0][0]), identifier)
         symbol = pc.if_else(compound, pc.coalesce(halves[0][1], halves[1][1]), symbol)
     return identifier, symbol
@@ -268,7 +246,7 @@ def _labels(var: pd.DataFrame) -> _Labels:
     for earlier, labels in tuple(_RECENT):
         if earlier == texts:
             return labels
-    labels = _label(*(_unversioned(_with_bars(text)) for text in texts))
+    labels = _label(*map(_plain_ids, texts))
     _RECENT.append((texts, labels))
     return labels
 
@@ -289,9 +267,8 @@ def _label(own: pa.Array, *columns: pa.Array) -> _Labels:
     rows[rows < 0] = _resolve(pc.if_else(pc.equal(respelled, rest), None, respelled))
     known = _table("genes")["symbol"].take(pa.array(rows, mask=rows < 0)).combine_chunks()
     is_family = _mask(pc.is_in(known, _families()))
-    is_doubtful = is_family
-    if len(rows) >= 50 and (rows >= 0).mean() < 0.2:  # among made-up names, a former symbol such as G10 is chance
-        is_doubtful = is_family | _mask(pc.not_equal(known, given))
+    are_made_up = len(rows) >= 50 and (rows >= 0).mean() < 0.2  # then a former symbol such as G10 is chance
+    is_doubtful = is_family | (are_made_up & _mask(pc.not_equal(known, given)))
     rows[is_doubtful & _mask(pc.is_null(identifier))] = -1
     known = pc.if_else((rows >= 0) & ~is_family, known, None)
     given = pc.if_else(pc.is_in(given, _families()), own, given)

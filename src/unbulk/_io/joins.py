@@ -1,10 +1,9 @@
 """Join clinical tables to samples by their ids: the samples' names, their files, or their patients."""
 
-from __future__ import annotations
-
-import re
+from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,15 +17,10 @@ from unbulk._io.columns import ambiguous, find_column, find_columns
 from unbulk._io.samples import match_samples
 from unbulk._io.tables import distinct_names, read_table
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-    from os import PathLike
-
 type Clinical = str | PathLike[str] | pd.DataFrame | pd.Series
 
 _WHAT = "the clinical table"
 _INDEX = "obs_names"  # a DataFrame's index of text, which never merely counts rows
-_ID_NAME = re.compile(r"id$|_id|^id|sample|patient|barcode|name", re.IGNORECASE)
 
 
 class _Match(NamedTuple):
@@ -97,7 +91,7 @@ def _keys(obs: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
 def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -> Iterator[_Match]:
     """Try each column that could hold ids. Numbers that count rows or measure something match by chance."""
     samples, patients, counters = (find_columns(table.columns, role) for role in ("sample", "patient", "row_number"))
-    id_like = {*samples, *patients, *filter(_ID_NAME.search, table.columns)} - {*counters}
+    id_like = {*samples, *patients, *find_columns(table.columns, "corner")} - {*counters}
     keys = list(_keys(obs))
     for name in table:
         ids = _ids(table[name]).reset_index(drop=True)
@@ -150,11 +144,10 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
         remedy = "They give a sample different rows. Call the right one `sample`, and rename the others."
         raise ambiguous(_WHAT.capitalize(), "its column of ids", [best.column, *rivals], remedy)
     if best.repeats and (samples or find_column(table.columns, "treatment") is None):
-        ids = table[best.column].iloc[best.rows[best.rows >= 0]]
-        repeated = ids[ids.isin(table[best.column][table[best.column].duplicated()])].unique()
-        raise ValueError(
-            f"Ambiguous sample ids in {_WHAT}: {preview(repeated, 5)} have several rows. Keep one of each."
-        )
+        ids = table[best.column]
+        name = ids[ids.duplicated() & ids.isin(ids.iloc[best.rows[best.rows >= 0]])].iloc[0]
+        rows = [f"row {row + 1}" for row in np.flatnonzero(ids == name)]
+        raise ambiguous(f"A sample id in {_WHAT}", repr(name), rows, "Keep one row for each.")
     return best
 
 

@@ -1,21 +1,16 @@
 """Find a delimited table's separator and header from its first lines."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from unbulk._io.numbers import is_number
 from unbulk._io.text import require_within_limits
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-    from pathlib import Path
 
 type IsData = Callable[[list[str], list[str], str], bool]  # of a row, the row below it and the text
 

@@ -1,11 +1,11 @@
 """Turn cells of text into numbers, however a spreadsheet or a locale wrote them."""
 
-from __future__ import annotations
-
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from unbulk._io.columns import ambiguous
 
 MISSING = (
     *("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!"),
@@ -14,13 +14,9 @@ MISSING = (
 )
 _GROUPING = "[ '\u2019\u00a0\u202f]"
 # Each style of writing numbers: its pattern, thousands mark and decimal mark.
+_PATTERN = r"^[-+]?((\d+|[1-9]\d{{0,2}}((\{0}|{2})\d{{3}})+)(\{1}\d*)?|\{1}\d+)([eE][-+]?\d+)?$"
 _STYLES = {
-    style: (
-        rf"^[-+]?((\d+|[1-9]\d{{0,2}}((\{mark}|{_GROUPING})\d{{3}})+)(\{point}\d*)?|\{point}\d+)([eE][-+]?\d+)?$",
-        mark,
-        point,
-    )
-    for style, (mark, point) in {"point": (",", "."), "comma": (".", ",")}.items()
+    style: (_PATTERN.format(*marks, _GROUPING), *marks) for style, marks in {"point": ",.", "comma": ".,"}.items()
 }
 _INFINITE = r"^[-+]?[iI]nf$"
 _NUMBER = re.compile("|".join([_INFINITE, *(pattern for pattern, _, _ in _STYLES.values())]))
@@ -76,7 +72,5 @@ def _settle_style(cells: pa.Array, separator: str, where: str) -> str:
         return "point"
     if separator == ";" and is_decimal == "comma":
         return "comma"
-    raise ValueError(
-        f"{where}: {example!r} could have a decimal mark or a thousands mark. Save the table without thousands marks, "
-        "or as CSV with commas between cells and decimal points."
-    )
+    remedy = "Save the table without thousands marks, or as CSV with commas between cells and decimal points."
+    raise ambiguous(where, f"the mark in {example!r}", ["a decimal mark", "a thousands mark"], remedy)

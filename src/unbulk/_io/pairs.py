@@ -1,7 +1,5 @@
 """Ligand-receptor pairs from a table in the layout of any of the usual databases."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from unbulk._core.inputs import preview

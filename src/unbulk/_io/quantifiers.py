@@ -1,9 +1,8 @@
 """Read the files that quantifiers write for one sample each, and join them by gene."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,9 @@ from unbulk._core.log import logger
 from unbulk._io.bulk import Bulk, named_rows, sheet_label, table_bulk
 from unbulk._io.clinical import storable
 from unbulk._io.columns import ambiguous, find_columns
-from unbulk._io.sheet import read_sheet
+from unbulk._io.sheet import Sheet, read_sheet
 from unbulk._io.tables import PARQUET
 from unbulk._io.text import WORKBOOKS, file_type
-
-if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
-    from pathlib import Path
-
-    from unbulk._io.sheet import Sheet
 
 # How the names of each quantifier's files end, best first.
 _FILES = {
@@ -32,13 +25,10 @@ _FILES = {
     "STAR": ("ReadsPerGene.out.tab",),
 }
 _TABLES = (".tsv", ".csv", ".txt", ".tab", ".counts", ".count", ".htseq", ".out", ".gct", *PARQUET, *WORKBOOKS)
-_NOT_DATA = re.compile(
-    r"readme|manifest|annotations\.txt|md5|sample_?sheet|^log\b|\.log\b|summary|^[.~]", re.IGNORECASE
-)
+_NOT_DATA = re.compile(r"(?i)readme|manifest|annotations\.txt|md5|sample_?sheet|^log\b|\.log\b|summary|^[.~]")
 _SUFFIXES = re.compile(
-    r"((^|[._-])(gz|bz2|xz|tsv|csv|txt|tab|out|sf|quant|genes|isoforms|results|rsem|abundance|htseq|counts?|"
-    r"ReadsPerGene|rna_seq|augmented|star_gene_counts|featureCounts|[fr]pkm|uq|tpm))+$|ReadsPerGene\.out\.tab(\.gz)?$",
-    re.IGNORECASE,
+    r"(?i)((^|[._-])(gz|bz2|xz|tsv|csv|txt|tab|out|sf|quant|genes|isoforms|results|rsem|abundance|htseq|counts?|"
+    r"ReadsPerGene|rna_seq|augmented|star_gene_counts|featureCounts|[fr]pkm|uq|tpm))+$|ReadsPerGene\.out\.tab(\.gz)?$"
 )
 _STRANDED = 0.8  # share of the reads on one strand, from which a library counts as stranded
 
@@ -59,9 +49,8 @@ def files_in(folder: Path, ignore: Collection[Path]) -> list[Path]:
     if not chosen:
         raise ValueError(f"{folder} holds no tables of expression. It has {preview(p.name for p in paths)}.")
     if len(chosen) < len(paths):
-        logger.info(
-            "Reading %d files, and not %s.", len(chosen), preview(sorted({p.name for p in set(paths) - set(chosen)}), 5)
-        )
+        others = sorted({path.name for path in set(paths) - set(chosen)})
+        logger.info("Reading %d files, and not %s.", len(chosen), preview(others, 5))
     return chosen
 
 

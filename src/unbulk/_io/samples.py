@@ -1,20 +1,16 @@
 """Join sample ids by name, however each file spells them."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    import pandas as pd
+from unbulk._io.columns import ambiguous
 
 # R's `make.names` turns punctuation into dots and puts an X before a leading digit.
 _PUNCTUATION = re.compile(r"[^\w+]|_")
@@ -64,16 +60,12 @@ def match_samples(
         if not found and (barcode := _barcode(name)):
             found = _closest(barcode, by_patient.get(barcode.patient, ()), per_patient)
         if found and len(found) > 1:
-            clashes.append(f"{name!r} could be any of {preview(others[position] for position in found)}")
+            clashes.append((repr(name), [others[position] for position in found]))
         elif found:
             positions[index] = found[0]
     clashes += _contested(names, others, positions, per_patient)
     if clashes:
-        rest = f"; and {len(clashes) - 5} more" if len(clashes) > 5 else ""
-        raise ValueError(
-            f"Ambiguous sample ids in {what}: {'; '.join(clashes[:5])}{rest}. "
-            "Keep one of each, or rename them so that the ids are equal."
-        )
+        raise ambiguous(f"A sample id in {what}", *clashes[0], "Keep one of each, or make the ids equal.")
     return positions
 
 
@@ -100,9 +92,7 @@ def is_tcga_normal(names: Iterable[object]) -> np.ndarray:
 def is_tcga_tumour(names: Iterable[object]) -> np.ndarray:
     """Tell which names are TCGA barcodes whose sample type is a tumour's."""
     barcodes = (_barcode(str(name)) for name in names)
-    return np.array(
-        [barcode is not None and bool(barcode.fields) and not barcode.is_normal for barcode in barcodes], bool
-    )
+    return np.array([bool(barcode and barcode.fields and not barcode.is_normal) for barcode in barcodes], bool)
 
 
 def alignment_name(name: str) -> str:
@@ -132,7 +122,9 @@ def _closest(barcode: _Barcode, candidates: Iterable[tuple[int, _Barcode]], per_
     return [position for position, score in scores.items() if score == max(scores.values())]
 
 
-def _contested(names: Sequence[str], others: Sequence[str], positions: np.ndarray, per_patient: bool) -> list[str]:
+def _contested(
+    names: Sequence[str], others: Sequence[str], positions: np.ndarray, per_patient: bool
+) -> list[tuple[str, list[str]]]:
     """Describe the rows that different samples claim, when only one of them can be right."""
     takers = defaultdict(list)
     for name, position in zip(names, positions, strict=True):
@@ -143,5 +135,5 @@ def _contested(names: Sequence[str], others: Sequence[str], positions: np.ndarra
         barcodes = [barcode for name in claimants if (barcode := _barcode(name))]
         sample_types = {barcode.fields[0] for barcode in barcodes if barcode.fields}
         if (len(sample_types) > 1 and not per_patient) or (not barcodes and len(set(claimants)) > 1):
-            clashes.append(f"{other!r} could belong to any of {preview(claimants)}")
+            clashes.append((repr(other), claimants))
     return clashes

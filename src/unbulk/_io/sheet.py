@@ -1,10 +1,9 @@
 """Split a table into its labels and its block of numbers, whichever way round it is."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,19 +12,14 @@ import pyarrow.compute as pc
 
 from unbulk._core.log import warn
 from unbulk._core.text import as_text
-from unbulk._io.columns import find_columns, plain_name
+from unbulk._io.columns import find_columns, holds
 from unbulk._io.genes import looks_like_gene
 from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers, shows_decimal_points
 from unbulk._io.tables import PARQUET, TextTable, distinct_names, read_parquet, text_column
 from unbulk._io.text import file_type
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from pathlib import Path
-
 _ANNOTATIONS = ("symbol", "gene_id", "entrez", "length", "chromosome", "annotation")  # they may hold numbers
-_NUMBERED_ROWS = re.compile(r"id$|ref$|^(|x|no|nr|row|index|sample|patient|case|name|gene|probe|feature)$")
-_CORNER = re.compile(r"^(|x|v1)$|gene|symbol|name|id$|ref$|sample|probe|feature|ensembl|entrez|transcript|index")
+_NAMES = ("identifier", "row_number", "sample", "patient")  # of a first column whose numbers are names
 _SCAN = 20_000_000  # cells handled at a time
 
 
@@ -68,14 +62,12 @@ def read_sheet(path: Path) -> Sheet:
     numeric = [i for i in _unannotated(header) if _holds_values(header[i], [cells[i] for cells in sampled])]
     # Names may be numbers too. They come first, unless a sample does and there is text further on.
     has_later_text = any(header[i] for i in set(range(1, len(header))) - set(numeric))
-    starts_with_labels = not (numeric[:1] == [0] and has_later_text) or bool(
-        _NUMBERED_ROWS.search(plain_name(header[0]))
-    )
+    starts_with_labels = not (numeric[:1] == [0] and has_later_text) or holds(header[0], *_NAMES)
     first, last = (n_labels, len(header)) if starts_with_labels else (0, len(header) - n_labels * bool(n_declared))
     numeric = [i for i in numeric if first <= i < last]
     others = sorted(set(range(len(header))) - set(numeric))
-    sheet = Sheet(str(path), pd.DataFrame(), [header[i] for i in numeric], layout.separator, starts_with_labels)
-    sheet.preamble = layout.preamble
+    names = [header[i] for i in numeric]
+    sheet = Sheet(str(path), pd.DataFrame(), names, layout.separator, starts_with_labels, layout.preamble)
     name_column = others[0] if starts_with_labels else others[-1]
     sheet.subheader = [[cells[name_column], *(cells[i] for i in numeric)] for cells in layout.rows[:n_subheader]]
     some = pa.array([cells[i] for cells in sampled for i in numeric[:50]], pa.string())
@@ -100,11 +92,8 @@ def read_sheet(path: Path) -> Sheet:
                 warn(f"{message}.")
     sheet.values = sheet.values[: sheet.n_rows]
     sheet.labels = _label_frame(pa.concat_tables(labels).columns, [header[i] for i in others])
-    n_rows = int(sheet.labels.notna().any(axis="columns").sum())
-    if n_rows < n_declared:
-        raise ValueError(
-            f"{path} is truncated: it declares {n_declared} genes, but ends at line {len(layout.preamble) + n_rows}."
-        )
+    if (n_rows := int(sheet.labels.notna().any(axis="columns").sum())) < n_declared:
+        raise ValueError(f"{path} is truncated: it declares {n_declared} genes, but has {n_rows}.")
     return sheet
 
 
@@ -120,7 +109,7 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
         or (kinds[i] == "O" and _holds_values(names[i], frame.iloc[:40, i].dropna().astype(str).tolist()))
     ]
     index_is_position = frame.index.dtype.kind in "iu" and frame.index.name is None and frame.index.min() == 0
-    if index_is_position and numeric[:1] == [0] and _NUMBERED_ROWS.search(plain_name(names[0])):
+    if index_is_position and numeric[:1] == [0] and holds(names[0], *_NAMES):
         numeric = numeric[1:]
     others = sorted(set(range(len(names))) - set(numeric))
     labels, label_names = frame.iloc[:, others].reset_index(drop=True), [names[i] for i in others]
@@ -160,7 +149,7 @@ def _is_data(cells: list[str], below: list[str], text: str) -> bool:
     values = [cell.strip() for cell, under in zip(cells[1:100], below[1:], strict=False) if is_number(under)]
     if values and (first.startswith(("__", "N_unmapped")) or (looks_like_gene([first])[0] and not is_number(below[0]))):
         return True
-    if not values or _CORNER.search(plain_name(first)):
+    if not values or (holds(first, "corner", "row_number") and not is_number(first)):
         return False
     are_counts = all(is_number(cell) and not re.match(r"0\d", cell) for cell in values)
     if len(values) == 1:
@@ -174,7 +163,7 @@ def _is_subheader(rows: list[list[str]]) -> bool:
         return False
     words = [word for word, cell in zip(*rows, strict=True) if is_number(cell) and word.strip() not in MISSING]
     labels = [word.strip() for word, cell in zip(*rows, strict=True) if not is_number(cell)] or rows[0][:1]
-    is_named = any(_CORNER.search(plain_name(label)) for label in labels)
+    is_named = any(holds(label, "corner", "row_number") for label in labels)
     return len(words) > (not is_named) and not looks_like_gene(labels).any()
 
 
@@ -195,9 +184,7 @@ def _holds_values(name: str, cells: Sequence[str]) -> bool:
     if cells and is_number(cells[0]):
         return True
     known = [cell for cell in map(str.strip, cells) if cell not in MISSING]
-    if not known:
-        return bool(name)
-    return is_number(known[0]) or 2 * sum(map(is_number, known)) >= len(known)
+    return is_number(known[0]) or 2 * sum(map(is_number, known)) >= len(known) if known else bool(name)
 
 
 def _texts(frame: pd.DataFrame) -> list[pa.Array]:
@@ -205,8 +192,7 @@ def _texts(frame: pd.DataFrame) -> list[pa.Array]:
 
 
 def _label_frame(labels: Iterable[pa.Array], names: Sequence[str]) -> pd.DataFrame:
-    texts = (pc.utf8_trim_whitespace(column) for column in labels)
-    return pd.DataFrame(dict(zip(distinct_names(names), map(text_column, texts), strict=True)))
+    return pd.DataFrame(dict(zip(distinct_names(names), map(text_column, labels), strict=True)))
 
 
 def _numbers(block: pa.Table, row_names: pa.Array, sheet: Sheet) -> np.ndarray:

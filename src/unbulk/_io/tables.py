@@ -1,12 +1,11 @@
 """Read a delimited, Excel or Parquet table. Libraries parse it, a piece of the file at a time."""
 
-from __future__ import annotations
-
 import csv
+from collections.abc import Callable, Iterator, Sequence
 from io import StringIO
-from itertools import chain
+from itertools import chain, count
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,15 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from unbulk._io.layout import find_layout, split_rows
+from unbulk._io.layout import IsData, find_layout, split_rows
 from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers
 from unbulk._io.text import file_type, pieces, require_within_limits, unpacked
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
-    from os import PathLike
-
-    from unbulk._io.layout import IsData
 
 type Parsed = tuple[pa.Table, list[np.ndarray]]  # labels, and blocks of rows of numbers
 
@@ -81,9 +74,7 @@ class TextTable:
         before, after = numeric[0], len(self.layout.header) - numeric[-1] - 1
         if before + after < len(labels) or (dtype is np.float64 and self.layout.separator == ";"):
             return None
-        fields = np.dtype(
-            [("before", object, (before,)), ("numbers", dtype, (len(numeric),)), ("after", object, (after,))]
-        )
+        fields = [("before", object, (before,)), ("numbers", dtype, (len(numeric),)), ("after", object, (after,))]
         try:
             rows = np.loadtxt(text.split("\n"), fields, None, self.layout.separator, quotechar='"', ndmin=1)
         except ValueError:
@@ -92,17 +83,14 @@ class TextTable:
         return pa.table(texts, list(map(str, labels))), [rows["numbers"]]
 
     def _parse(self, text: str, as_text: Sequence[int], as_floats: Sequence[int]) -> pa.Table | None:
-        layout = self.layout
-        if layout.separator == " ":
+        if (layout := self.layout).separator == " ":
             return None
         names = list(map(str, range(len(layout.header))))
         types = {names[i]: pa.string() for i in as_text} | {names[i]: pa.float64() for i in as_floats}
         read = arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 22, 2000 * len(names)))
         parse = arrow_csv.ParseOptions(delimiter=layout.separator, newlines_in_values='"' in text)
-        point = "," if layout.separator == ";" else "."
-        convert = arrow_csv.ConvertOptions(
-            column_types=types, include_columns=list(types), null_values=MISSING, decimal_point=point
-        )
+        convert = arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=MISSING)
+        convert.decimal_point = "," if layout.separator == ";" else "."
         try:
             return arrow_csv.read_csv(pa.py_buffer(text.encode()), read, parse, convert)
         except pa.ArrowInvalid:
@@ -131,8 +119,7 @@ class TextTable:
 
 def existing_file(path: str | PathLike[str]) -> Path:
     """Return the path of a file, or say that there is none."""
-    path = Path(path).expanduser()
-    if not path.is_file():
+    if not (path := Path(path).expanduser()).is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     return path
 
@@ -195,14 +182,12 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     """Name the columns that have no name, and number those whose name is taken."""
     taken: dict[str, None] = {}
     for position, name in enumerate(names):
-        base = name = name or f"column_{position + 1}"
-        repeat = 1
-        while name in taken:
-            name, repeat = f"{base}_{repeat + 1}", repeat + 1
-        taken[name] = None
+        base = name or f"column_{position + 1}"
+        taken[next(new for n in count(1) if (new := base if n == 1 else f"{base}_{n}") not in taken)] = None
     return list(taken)
 
 
 def text_column(cells: pa.Array) -> pd.Series:
-    """Return cells as text, the empty ones missing."""
+    """Return cells as trimmed text, the empty ones missing."""
+    cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.equal(cells, ""), None, cells).to_pandas()

@@ -1,7 +1,5 @@
 """Open a plain, compressed or Excel file as text, within the reader's limits."""
 
-from __future__ import annotations
-
 import bz2
 import csv
 import gzip
@@ -9,15 +7,14 @@ import io
 import lzma
 import zipfile
 import zlib
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
 
 from unbulk._core.blocks import memory_bytes
 from unbulk._core.log import logger
 from unbulk._io.columns import ambiguous
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from pathlib import Path
 
 MAX_CELLS = 6_000_000_000
 MAX_ROWS = 20_000_000
@@ -52,13 +49,10 @@ def unpacked(path: Path) -> Path | io.BytesIO:
     """Return a binary file, unpacking it in memory if it is compressed."""
     if path.suffix.lower() not in COMPRESSED:
         return path
-    with _SlowFile(path) as raw, COMPRESSED[path.suffix.lower()](raw) as stream:
-        content = io.BytesIO()
-        while piece := stream.read(_PIECE):
-            content.write(piece)
-            if content.tell() * path.stat().st_size / raw.tell() > MAX_WORKBOOK:
-                raise ValueError(f"{path} expands past {MAX_WORKBOOK:,} bytes. Unpack it first.")
-    content.seek(0)
+    with COMPRESSED[path.suffix.lower()](path) as stream:
+        content = io.BytesIO(stream.read(MAX_WORKBOOK))
+        if stream.read(1):
+            raise ValueError(f"{path} expands past {MAX_WORKBOOK:,} bytes. Unpack it first.")
     return content
 
 
@@ -97,7 +91,7 @@ def pieces(path: Path) -> Iterator[tuple[str, float]]:
                     raise UnicodeError
                 if n_characters / share > MAX_TEXT:
                     raise ValueError(f"{path} is too large: it expands past the limit of {MAX_TEXT:,} bytes.")
-                yield piece, share
+                yield normalize("NFC", piece), share
         except UnicodeError as error:
             raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
         except _DAMAGED as error:
@@ -119,8 +113,7 @@ def _sheet_as_text(path: Path) -> str:
     """Write the workbook's fullest sheet as a tab-separated table, so that it is read like any other."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    source = unpacked(path)
-    if zipfile.is_zipfile(source):
+    if zipfile.is_zipfile(source := unpacked(path)):
         with zipfile.ZipFile(source) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK:
                 raise ValueError(f"{path} is too large: it expands past the limit of {MAX_WORKBOOK:,} bytes. Use CSV.")
@@ -140,7 +133,7 @@ def _sheet_as_text(path: Path) -> str:
         logger.info("Reading the largest sheet of %s, %r.", path.name, sheet.name)
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_as_typed, row) for row in sheet.to_python())
-    return text.getvalue()
+    return normalize("NFC", text.getvalue())
 
 
 def _as_typed(cell: object) -> object:

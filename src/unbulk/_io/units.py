@@ -1,11 +1,9 @@
 """Units of expression: their names, how to tell them from the values, and how to undo a logarithm."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +44,7 @@ class Unit:
     pseudocount: float = 0.0
 
     @classmethod
-    def parse(cls, name: str) -> Unit:
+    def parse(cls, name: str) -> Self:
         """Read a unit's name, in any letter case."""
         text = str(name).lower().replace(" ", "").replace("-uq", "_uq")
         text = _SYNONYMS.get(text, text)
@@ -92,7 +90,7 @@ class Label:
     log: str | None = None
 
     @classmethod
-    def parse(cls, name: str) -> Label:
+    def parse(cls, name: str) -> Self:
         """Find a quantity and a logarithm among the words of a name. "tpm_counts" are TPM."""
         words = re.sub(r"(?<=[a-z])(?<!scaled)(?<!Scaled)(?=[A-Z]{3})", "_", name).lower()
 
@@ -146,18 +144,6 @@ def recognise(
     if scale is None or scale.quantity != UNKNOWN:
         return scale
     return replace(scale, quantity=_quantity(evidence.rows, scale, label.quantity, recorded, lengths))
-
-
-def convert(values: Any, to: str, lengths: np.ndarray, depths: np.ndarray | float, *, per_length: bool) -> Any:
-    """Turn linear rows into TPM, FPKM, or reads that add up to `depths`; `per_length` rows are TPM or FPKM already."""
-    to_reads = lengths / 1000 if per_length else np.ones(len(lengths))
-    to_molecules = to_reads / (lengths / 1000)
-    totals = values @ (to_molecules if to == "tpm" else to_reads)
-    by_row = np.divide(depths, totals, out=np.zeros(len(totals)), where=totals > 0)
-    by_gene = to_molecules if to in PER_LENGTH else to_reads
-    if sparse.issparse(values):
-        return type(values)(sparse.diags(by_row) @ values @ sparse.diags(by_gene))
-    return values * by_row[:, None] * by_gene
 
 
 def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
@@ -244,9 +230,8 @@ def _quantity(
         n_levels = np.median([len(np.unique(row[row > 0])) for row in rows])
         is_fine = n_levels >= max(50, 0.4 * positive.size / len(rows)) and not (_is_coarse(stored) or _is_coarse(rows))
         return "tpm" if is_fine or recorded == "tpm" else UNKNOWN
-    if is_whole.mean() >= 0.25 and not _same_totals(rows, 1e-4):  # estimated counts are whole where no reads are shared
-        return "counts"
-    if named == "counts" and is_large:
+    # Estimated counts are whole where no reads are shared.
+    if (is_whole.mean() >= 0.25 and not _same_totals(rows, 1e-4)) or (named == "counts" and is_large):
         return "counts"
     if _in_steps(stored, scale):
         return "cpm" if recorded == "cpm" else "linear"
@@ -256,12 +241,12 @@ def _quantity(
 
 
 def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
-    totals = rows.sum(axis=1)
     if not rows.size or not (rows >= 0).all():
         return False
-    distinct = (rows != rows[0]).any()
-    usual = totals[0] if distinct else 10 ** np.rint(np.log10(totals[0]))  # one sample must show a round total
-    return bool(np.allclose(totals, usual, rtol=tolerance, atol=0))
+    totals = rows.sum(axis=1)  # one sample alone must show a round one
+    return np.allclose(
+        totals, totals[0] if (rows != rows[0]).any() else 10 ** np.rint(np.log10(totals[0])), tolerance, 0
+    )
 
 
 def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:

@@ -75,8 +75,10 @@ def _as_anndata(table: Table, names: pd.Index) -> AnnData:
     if isinstance(table, AnnData):
         return table
     # A table with the RNA's samples down its side needs no guess at its layout.
-    if isinstance(table, pd.DataFrame) and (match_samples(names, table.index.unique()) >= 0).any():
-        return AnnData(table.astype(np.float32).rename(index=str, columns=str))
+    if isinstance(table, pd.DataFrame) and not isinstance(table.index, pd.RangeIndex):
+        is_numbers = table.select_dtypes("number").shape == table.shape
+        if is_numbers and (match_samples(names, table.index.unique()) >= 0).any():
+            return AnnData(table.astype(np.float32).rename(index=str, columns=str))
     return read_bulk(table, unit="log_ratio")
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
@@ -13,7 +14,7 @@ from unbulk._core.inputs import modality, obs_column, preview, require_choice, r
 from unbulk._core.log import logger
 from unbulk._io.expression import expression, record_unit
 from unbulk._io.genes import gene_lengths, own_lengths
-from unbulk._io.units import PER_LENGTH, convert
+from unbulk._io.units import PER_LENGTH
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -82,12 +83,24 @@ def convert_units(
         needs_lengths = (per_length or to in PER_LENGTH) and (source.quantity, to) != ("fpkm", "tpm")
         depths = obs_column(data, depth_key, mod=mod).to_numpy(float) if depth_key and to == "counts" else 1e6
         lengths = _lengths(adata.var, length_key) if needs_lengths else np.ones(adata.n_vars)
-        values = convert(values, to, lengths, depths, per_length=per_length)
+        values = _converted(values, to, lengths, depths, per_length=per_length)
     converted = adata.to_memory(copy=True)
     converted.X = values
     converted.uns.pop("log1p", None)
     record_unit(converted, to, source.unit)
     return converted
+
+
+def _converted(values: Any, to: str, lengths: np.ndarray, depths: np.ndarray | float, *, per_length: bool) -> Any:
+    """Turn linear rows into TPM, FPKM, or reads that add up to `depths`; `per_length` rows are TPM or FPKM already."""
+    to_reads = lengths / 1000 if per_length else np.ones(len(lengths))
+    to_molecules = to_reads / (lengths / 1000)
+    totals = values @ (to_molecules if to == "tpm" else to_reads)
+    by_row = np.divide(depths, totals, out=np.zeros(len(totals)), where=totals > 0)
+    by_gene = to_molecules if to in PER_LENGTH else to_reads
+    if sparse.issparse(values):
+        return type(values)(sparse.diags(by_row) @ values @ sparse.diags(by_gene))
+    return values * by_row[:, None] * by_gene
 
 
 def _lengths(var: pd.DataFrame, length_key: str | None) -> np.ndarray:
