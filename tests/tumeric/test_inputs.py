@@ -42,13 +42,23 @@ def test_samples_keep_their_rows_and_layers_sum_to_the_input(counts, fit, model)
     assert means.loc["g3"].tolist() == [0, 0, 0]
 
 
-def test_groups_have_their_own_normals_only_if_every_normal_has_a_group(counts, fit):
+def test_a_group_has_its_own_normals_from_three_on_and_unlabelled_ones_are_shared(counts, fit):
     def normal(group):
         return ub.get.mean_profiles(fit(counts, groupby="group", normal="normal"), group=group)["normal"]
 
     np.testing.assert_allclose(normal("a"), counts.X[:6:2].mean(axis=0), rtol=1e-6)
-    counts.obs.loc["s0", "group"] = "healthy"
+    counts.obs.loc[["s0", "s2"], "group"] = "T/NK (CD8+)"
+    assert normal("a").isna().all()
+    np.testing.assert_allclose(normal(None), counts.X[[0, 1, 2, 3, 5]].mean(axis=0), rtol=1e-6)
+    counts.obs.loc[counts.obs["normal"], "group"] = "healthy"
     np.testing.assert_allclose(normal("a"), counts.X[:6].mean(axis=0), rtol=1e-6)
+
+
+def test_values_on_an_arbitrary_scale_go_to_parts_per_million(counts, fit):
+    counts = counts[8:].copy()
+    scaled = ad.AnnData(counts.X / counts.X.sum(axis=1, keepdims=True) * 1e4, counts.obs, counts.var)
+    found, expected = (ub.get.mean_profiles(fit(bulk, unit=None)) for bulk in (scaled, counts))
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3)
 
 
 def test_a_normal_mask_is_joined_by_name(counts, fit):

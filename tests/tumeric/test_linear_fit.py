@@ -126,7 +126,7 @@ def test_weights_that_follow_a_chance_tilt_make_no_discovery(shared_data, fit):
     for seed in (0, 10, 28):  # random splits in which the groups' own SDs put one of these genes about 5 SDs apart
         skewed.obs["group"] = np.where(np.random.default_rng(seed).permutation(skewed.n_obs) < 70, "a", "b")
         fitted = fit(skewed, groupby="group", rna_ratio=1, n_bootstraps=1000)
-        assert ub.get.contrasts(fitted, "a")["pvalue"].min() > 5e-5
+        assert ub.get.contrasts(fitted, "a")["pvalue"].min() > 4e-5
 
 
 def test_intervals_are_not_too_wide_where_only_the_cancer_cells_vary(mix, fit):

@@ -1,3 +1,4 @@
+import anndata as ad
 import mudata
 import numpy as np
 import pandas as pd
@@ -5,6 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import unbulk as ub
+from unbulk._io.purity import Purity
 from unbulk._stats.bootstrap import Resampling
 from unbulk._tumeric import copy_number
 from unbulk._tumeric.fit import Model, PurityDesign, fit_genes
@@ -25,12 +27,31 @@ def bulk(mix):
 
 @pytest.mark.parametrize("group", [None, "a", "T/NK (CD8+)"])
 def test_equals_scipy_gene_by_gene(bulk, fit, group):
-    fitted = fit(bulk, model="paper", groupby="group")
+    fitted = fit(bulk, model="paper", groupby=group and "group")
     own = bulk if group is None else bulk[bulk.obs["group"] == group]
     expected = nnls(own.obs["purity"], np.log2(own.X + 1))
     np.testing.assert_allclose(ub.get.mean_profiles(fitted, group=group), 2**expected - 1, rtol=1e-9, atol=1e-9)
     assert ub.get.estimates(fitted, group=group)["at_zero"].tolist() == (expected == 0).ravel().tolist()
     assert (expected[:3] == 0).sum() == 4
+
+
+def test_counts_are_fitted_as_fpkm_and_reported_as_cpm(bulk, fit):
+    counts = ad.AnnData(np.round(bulk.X), bulk.obs, bulk.var.assign(length=np.linspace(300, 90_000, bulk.n_vars)))
+    kilobases = counts.var[["length"]].to_numpy() / 1000
+    fpkm = counts.X / counts.X.sum(axis=1, keepdims=True) * 1e6 / kilobases.T
+    expected = (2 ** nnls(bulk.obs["purity"], np.log2(fpkm + 1)) - 1) * kilobases
+    fitted = fit(counts, model="paper", unit="counts")
+    np.testing.assert_allclose(ub.get.mean_profiles(fitted), expected, rtol=1e-9, atol=1e-9)
+    ub.tl.crosstalk(fitted, pairs=pd.DataFrame({"ligand": ["g5"], "receptor": ["g9"]}), n_bootstraps=20)
+    assert ub.get.crosstalk(fitted)["rc_sd"].notna().all()
+
+
+def test_a_purity_from_rna_is_taken_as_it_is(bulk, fit, monkeypatch):
+    expected = ub.get.mean_profiles(fit(bulk, model="paper"))
+    held_out = {"gene_folds": np.zeros(bulk.n_vars, int), "fold_values": bulk.obs[["purity"]].to_numpy()[::-1]}
+    purity = Purity(bulk.obs["purity"].to_numpy(), from_rna=True, **held_out)
+    monkeypatch.setattr("unbulk._tumeric.adapter.samples.read_purity", lambda *_, **__: purity)
+    pd.testing.assert_frame_equal(ub.get.mean_profiles(fit(bulk, model="paper")), expected)
 
 
 def test_every_draw_equals_scipy_on_the_resampled_tumours(bulk):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from unbulk._tumeric.fit import Lines, Model, PurityDesign
 
 TABLES = ("mean", "sd", "lower", "upper", "free", "free_sd", "variance", "two_step", "copy_number_r")
+_POWERS = {"mean": 1, "sd": 1, "lower": 1, "upper": 1, "variance": 2}  # of the unit of the means
 # A part's variance is itself a rough estimate, so no more than this share of the draws' variance is put down to it.
 _MOST_REMOVED = 0.3
 
@@ -32,7 +33,11 @@ class Normals:
 
 @dataclass(frozen=True)
 class Plan:
-    """The whole cohort, then each group; None where one has no fit or no normals. `scale` makes counts CPM."""
+    """The whole cohort, then each group; None where one has no fit or no normals. `scale` makes counts CPM.
+
+    With groups, the whole cohort has no fit of its own, which would take differences between the groups for
+    differences between the parts. Its estimates are the medians of theirs.
+    """
 
     model: Model
     to_linear: Callable[[np.ndarray], np.ndarray]
@@ -47,15 +52,18 @@ class Plan:
         """Two parts, and normal tissue if there is any."""
         return 2 + (self.normals[0] is not None)
 
-    def linear(self, block: np.ndarray) -> np.ndarray:
-        """Put a genes x samples block in the unit of the means."""
-        return self.to_linear(np.ascontiguousarray(block, dtype=np.float64)) * self.scale
+    def linear(self, block: np.ndarray, kilobases: np.ndarray) -> np.ndarray:
+        """Put a genes x samples block in the unit of the means, over each gene's `kilobases`."""
+        values = self.to_linear(np.ascontiguousarray(block, dtype=np.float64)) * self.scale
+        return values / kilobases[:, None] if self.model.logs else values
 
-    def tables(self, block: np.ndarray, folds: np.ndarray, calls: np.ndarray | None = None) -> tuple[np.ndarray]:
+    def tables(
+        self, block: np.ndarray, folds: np.ndarray, kilobases: np.ndarray, calls: np.ndarray | None = None
+    ) -> tuple[np.ndarray]:
         """Fit a genes x samples block: genes x `TABLES` x cohorts x columns."""
         result = np.full((len(block), len(TABLES), len(self.cohorts), self.n_columns), np.nan)
         table = dict(zip(TABLES, result.swapaxes(0, 1), strict=True))
-        values = self.linear(block)
+        values = self.linear(block, kilobases)
         logs = values if self.model.signed or calls is None else np.log2(values + 1)
         for index, cohort, genes, fold, lines in self._lines(values, folds, calls):
             own, use = _filled(values[genes], cohort.rows)
@@ -86,9 +94,16 @@ class Plan:
             found = {"mean": mean, "sd": sd, "lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}
             for name, value in found.items():
                 table[name][:, indices, 2] = value[:, None]
+        for name, power in _POWERS.items():
+            table[name] *= kilobases[:, None, None] ** power
+        if len(self.cohorts) > 1:
+            result[:, :, 0] = _median(result[:, :, 1:], axis=2)
+            table["two_step"][:, 0] = np.fmax.reduce(table["two_step"][:, 1:], axis=1)
         return (result,)
 
-    def draws(self, block: np.ndarray, folds: np.ndarray, calls: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    def draws(
+        self, block: np.ndarray, folds: np.ndarray, kilobases: np.ndarray, calls: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
         """Fit a genes x samples block: the means, genes x cohorts x columns, and their draws along a further axis.
 
         Then come the two parts' free estimates and their SDs.
@@ -96,13 +111,18 @@ class Plan:
         means = np.full((len(block), len(self.cohorts), self.n_columns), np.nan)
         free, free_sd = np.full((2, len(block), len(self.cohorts), 2), np.nan)
         draws = np.full((*means.shape, self.n_bootstraps), np.nan, np.float32)
-        values = self.linear(block)
+        values = self.linear(block, kilobases)
         for index, _, genes, _, lines in self._lines(values, folds, calls):
             means[genes, index, :2] = reported_scale(lines.mean, self.model)
             draws[genes, index, :2] = reported_scale(lines.draws, self.model)
             free[genes, index], free_sd[genes, index] = lines.free, lines.free_sd
         for indices, _, mean, drawn in self._normals(values):
             means[:, indices, 2], draws[:, indices, 2] = mean[:, None], drawn[:, None]
+        means *= kilobases[:, None, None]
+        draws *= kilobases[:, None, None, None].astype(np.float32)
+        if len(self.cohorts) > 1:
+            for array in (means, free, free_sd):
+                array[:, 0] = _median(array[:, 1:], axis=1)
         return means, draws, free, free_sd
 
     def _lines(
@@ -113,7 +133,7 @@ class Plan:
         for genes in map(slice, starts, [*starts[1:], len(folds)]):
             fold = int(folds[genes.start])
             for index, cohort in enumerate(self.cohorts):
-                if cohort is not None:
+                if cohort is not None and (index or len(self.cohorts) == 1):
                     own_calls = None if calls is None else calls[genes][:, cohort.rows]
                     lines = fit_genes(*_filled(values[genes], cohort.rows), own_calls, cohort, fold, self.model)
                     yield index, cohort, genes, fold, lines
@@ -129,6 +149,12 @@ def _own_mean_factor(between_cohorts: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """Narrow an interval to the mean of these very tumours: the draws also hold how that mean varies among cohorts."""
     share = np.divide(between_cohorts, sd**2, out=np.zeros_like(sd), where=sd > 0)
     return np.sqrt(1 - np.fmin(share, _MOST_REMOVED))
+
+
+def _median(values: np.ndarray, axis: int) -> np.ndarray:
+    """Take the median of the values that are not NaN, without `nanmedian`'s warning where there are none."""
+    ordered, n = np.sort(values, axis=axis), (~np.isnan(values)).sum(axis=axis, keepdims=True)
+    return np.take_along_axis(ordered, np.concatenate([np.maximum(n - 1, 0) // 2, n // 2], axis), axis).mean(axis)
 
 
 def _filled(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_blocks, sum_blocks, take_rows
-from unbulk._core.blocks.genes import lazily_dense, stack_genes, turned_genes
+from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_blocks, take_rows
+from unbulk._core.blocks.genes import lazily_dense, stack_genes
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.units import LOG_RATIO, PAST_A_MILLION
 from unbulk._stats.bootstrap import Resampling
 from unbulk._stats.rna_share import rna_share
 from unbulk._tumeric import shares
+from unbulk._tumeric.calibration import calibrate
 from unbulk._tumeric.fit import Model, PurityDesign
 from unbulk._tumeric.plan import TABLES, Normals, Plan
 from unbulk._tumeric.split import cancer_contributions
-from unbulk._tumeric.tumours import CONVERGED, WHOLE_COHORT, check_design
+from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_SAMPLE, WHOLE_COHORT, check_design, warn_if_shaky
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -30,19 +31,20 @@ if TYPE_CHECKING:
     from unbulk._io.expression import Expression
     from unbulk._tumeric.tumours import Tumours
 
-# The RNA ratio is read from at most this many genes, and samples of each group.
-_RATIO_GENES, _RATIO_SAMPLES = 4000, 300
-_RATIO_FEWEST_GENES, _RATIO_FEWEST_SAMPLES = 20, 20
-
 
 @dataclass(frozen=True)
 class Problem:
-    """A cohort's expression, its samples' roles, copy-number calls (genes x samples), and the settings to store."""
+    """A cohort's expression, its samples' roles, copy-number calls (genes x samples), and the settings to store.
+
+    `markers` are the columns of the stroma's markers. Values are divided by `kilobases` before the paper's logarithm.
+    """
 
     source: Expression
     scale: np.ndarray
     tumours: Tumours
     calls: np.ndarray | None
+    markers: np.ndarray
+    kilobases: np.ndarray
     params: Mapping[str, Any]
 
 
@@ -55,6 +57,7 @@ class Fit:
     cancer_share: np.ndarray
     cohorts: pd.DataFrame
     cell_size: float | None
+    tumours: Tumours
     params: Mapping[str, Any]
 
 
@@ -64,21 +67,29 @@ def decompose(problem: Problem, rna_ratio: float | None, n_jobs: int | None) -> 
     check_design(tumours, params)
     ratio = shares.RnaRatio(1.0 if rna_ratio is None or tumours.is_rna_share else float(rna_ratio))
     if rna_ratio is None and not (params["model"] == "paper" or params["signed"] or tumours.is_rna_share):
-        ratio = cohort_ratio(source, problem.scale, tumours, n_jobs)
+        anchor = params["purity_sd"] is None
+        tumours, ratio = calibrate(source, problem.scale, tumours, problem.markers, anchor=anchor, n_jobs=n_jobs)
+    warn_if_shaky(tumours, params["purity_key"])
     params = {**params, "rna_ratio": ratio.value, "rna_ratio_log_sd": ratio.log_sd, "purity_from_rna": tumours.from_rna}
+    params["anchored"] = tumours.shares is not None
+    if tumours.shares is not None:
+        share, purity = (values[0, tumours.members[0]].mean() for values in (tumours.shares, tumours.purity))
+        params["rna_ratio"] = float(share * (1 - purity) / (purity * (1 - share)))
     _report(tumours, params)
 
     plan, genes = make_plan(source, problem.scale, tumours, params), np.arange(len(tumours.folds))
-    (found,) = over_genes(plan.tables, source.matrix, genes, tumours.folds, problem.calls, n_jobs=n_jobs)
+    (found,) = over_genes(
+        plan.tables, source.matrix, genes, tumours.folds, problem.kilobases, problem.calls, n_jobs=n_jobs
+    )
     tables = dict(zip(TABLES, found.swapaxes(0, 1), strict=True))
     layers = split_samples(source.matrix, plan, tumours.folds, tables["mean"], tables.pop("variance"), n_jobs)
     tables["at_zero"] = (tables["free"] <= 0) & (not params["signed"])
     tables["two_step"] = tables["two_step"] == 1
     if problem.calls is None:
         del tables["two_step"], tables["copy_number_r"]
-    share = sample_shares(plan, len(tumours.purity))[0][:, 0]
-    cell_size = rna_ratio if tumours.is_rna_share else ratio.value
-    return Fit(tables, layers, share, _describe(tumours, plan), cell_size, params)
+    share = sample_shares(plan)[0][:, 0]
+    cell_size = rna_ratio if tumours.is_rna_share else params["rna_ratio"]
+    return Fit(tables, layers, share, _describe(tumours, plan), cell_size, tumours, params)
 
 
 def sample_scales(source: Expression, n_jobs: int | None) -> np.ndarray:
@@ -88,44 +99,26 @@ def sample_scales(source: Expression, n_jobs: int | None) -> np.ndarray:
     # The floor of crosstalk and the pseudocount of the paper's fit are meant for values per million.
     known = totals[~np.isnan(totals)]
     is_normalised = len(known) > 1 and np.allclose(known, known[0], rtol=1e-4) and abs(known[0] - 1e6) > 1e3
-    is_off_scale = (
+    # scanpy's counts per 10,000 are normalised, and FPKM-UQ adds up to billions.
+    is_off_scale = source.quantity != LOG_RATIO and (
         is_normalised or np.median(known if len(known) else 0) > PAST_A_MILLION
-    )  # as scanpy's 10,000, and FPKM-UQ
-    return (
-        1e6 / totals
-        if source.quantity == "counts" or (is_off_scale and source.quantity != LOG_RATIO)
-        else totals / totals
     )
-
-
-def cohort_ratio(source: Expression, scale: np.ndarray, tumours: Tumours, n_jobs: int | None) -> shares.RnaRatio:
-    """Find the RNA ratio that the tumours show, within their groups, on genes that their purity did not use."""
-    fold = np.bincount(tumours.folds).argmax()
-    sets = [rows for rows in tumours.members[1:] or tumours.members if not tumours.obstacle(rows)]
-    sets = [rows for rows in sets if len(rows) >= _RATIO_FEWEST_SAMPLES]
-    if not sets:
-        return shares.RnaRatio()
-    expected = [shares.expected_purity(tumours.purity[fold, rows], tumours.noise[rows]) for rows in sets]
-    picks = [_evenly(np.argsort(purity, kind="stable"), _RATIO_SAMPLES) for purity in expected]
-    chosen = [rows[pick] for rows, pick in zip(sets, picks, strict=True)]
-    n_genes = max(_RATIO_GENES // 8, min(_RATIO_GENES, 2**25 // len(scale)))
-    turned = turned_genes(source.matrix, _evenly(np.flatnonzero(tumours.folds == fold), n_genes), n_jobs)
-    used, *inners = sum_blocks(partial(_similarities, source.to_linear, scale, chosen), turned, rows=500, n_jobs=n_jobs)
-    kept = np.flatnonzero(used >= _RATIO_FEWEST_GENES)
-    return shares.shown_ratio([inners[index] for index in kept], [expected[index][picks[index]] for index in kept])
+    return 1e6 / totals if source.quantity == "counts" or is_off_scale else totals / totals
 
 
 def make_plan(source: Expression, scale: np.ndarray, tumours: Tumours, params: Mapping[str, Any]) -> Plan:
     """Settle each cohort's shares and bootstrap draws, which follow from the stored settings alone."""
     rng, n_bootstraps = np.random.default_rng(int(params["seed"])), int(params["n_bootstraps"])
-    ratio = float(params["rna_ratio"])
+    ratio, purity, error = float(params["rna_ratio"]), tumours.purity, tumours.noise
+    if tumours.shares is not None:
+        ratio, purity, error = 1.0, tumours.shares, np.zeros_like(error)
     ratios = ratio * np.exp(params["rna_ratio_log_sd"] * rng.standard_normal(n_bootstraps))
 
     def cohort(rows: np.ndarray) -> PurityDesign:
-        draws, noise = Resampling.draw(tumours.patients[rows], n_bootstraps, rng), tumours.noise[rows]
-        purities = tumours.purity[:, rows]
-        fitted = [rna_share(shares.expected_purity(purity, noise), ratio) for purity in purities]
-        ends = [shares.draw_ends(purity, noise, ratio, ratios, draws) for purity in purities]
+        draws, noise = Resampling.draw(tumours.patients[rows], n_bootstraps, rng), error[rows]
+        purities = purity[:, rows]
+        fitted = [rna_share(shares.expected_purity(own, noise), ratio) for own in purities]
+        ends = [shares.draw_ends(own, noise, ratio, ratios, draws) for own in purities]
         return PurityDesign(rows, np.array(fitted), np.array(ends), draws)
 
     cohorts = [None if tumours.obstacle(rows) else cohort(rows) for rows in tumours.members]
@@ -144,19 +137,21 @@ def over_genes(
     matrix: Matrix,
     genes: np.ndarray,
     folds: np.ndarray,
+    kilobases: np.ndarray,
     calls: np.ndarray | None,
     *,
     n_jobs: int | None,
 ) -> Arrays:
-    """Run one of a plan's functions on these genes, a fold after another; `folds` and `calls` have a row for each."""
+    """Run one of a plan's functions on these genes, a fold after another; the other arrays have a row for each."""
     order = np.argsort(folds, kind="stable")
-    per_gene = [folds[order], *([] if calls is None else [calls[order]])]
+    per_gene = [folds[order], kilobases[order], *([] if calls is None else [calls[order]])]
     results = stack_genes(function, matrix, genes[order], *per_gene, n_jobs=n_jobs, progress="Fitting genes")
     return results if (folds == folds[0]).all() else tuple(result[np.argsort(order)] for result in results)
 
 
-def sample_shares(plan: Plan, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
+def sample_shares(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Return each sample's RNA share by fold (NaN outside the fit), and its cohort: its group if that has a fit."""
+    n_folds = max(len(cohort.shares) for cohort in plan.cohorts if cohort is not None)
     by_fold, cohorts = np.full((len(plan.scale), n_folds), np.nan), np.zeros(len(plan.scale), int)
     for index, cohort in enumerate(plan.cohorts):
         if cohort is not None:
@@ -174,24 +169,27 @@ def split_samples(
     moments = np.concatenate([means[..., :2], variances[..., :2]], axis=-1)
     # A gene with too many gaps for a fit in one group is split by the whole cohort's.
     moments = np.ascontiguousarray(np.where(np.isnan(means[..., :1]), moments[:, :1], moments).transpose(1, 2, 0))
-    n_folds = max(len(cohort.shares) for cohort in plan.cohorts if cohort is not None)
     split = partial(_split, plan.to_linear, folds, moments, plan.model.signed)
-    return split_blocks(split, matrix, plan.scale, *sample_shares(plan, n_folds), n_layers=2, n_jobs=n_jobs)[0]
+    return split_blocks(split, matrix, plan.scale, *sample_shares(plan), n_layers=2, n_jobs=n_jobs)[0]
 
 
 def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
     left_out = pd.Series(tumours.status[tumours.status != CONVERGED]).value_counts()
     reasons = "".join(f"; {count} left out ({reason})" for reason, count in left_out.items())
     logger.info("Fitting %d tumours, read as %s%s.", len(tumours.members[0]), params["unit"], reasons)
-    if tumours.from_rna:
+    if len(tumours.purity) > 1:
         logger.info("Purity came from this RNA, so each gene is regressed on a purity that was made without it.")
-    if (noise := tumours.noise[tumours.members[0]]).any():
+    if params["anchored"]:
+        logger.info("Purity is a rough guide to the share of RNA, so the stroma's marker genes refine and scale it.")
+    elif (noise := tumours.noise[tumours.members[0]]).any():
         logger.info("Correcting for an error in purity of SD %.2g.", np.sqrt(noise.mean()))
     if params["rna_ratio_log_sd"]:
         logger.info("The cohort shows %.2f times a stromal cell's RNA in a cancer cell.", params["rna_ratio"])
-    if any(rows is not tumours.normals[0] for rows in tumours.normals) and len(tumours.normals[0]):
-        without = [group for group, rows in zip(tumours.groups, tumours.normals[1:], strict=True) if not len(rows)]
-        logger.info("Each group has its own normal samples; groups without any: %s.", preview(without))
+    without = [group for group, rows in zip(tumours.groups, tumours.normals[1:], strict=True) if not len(rows)]
+    if without and NORMAL_SAMPLE in tumours.status:
+        logger.info(
+            "Groups with under %d normal patients, and so no normal mean: %s.", FEWEST_NORMALS, preview(without)
+        )
 
 
 def _describe(tumours: Tumours, plan: Plan) -> pd.DataFrame:
@@ -215,27 +213,17 @@ def _describe(tumours: Tumours, plan: Plan) -> pd.DataFrame:
             }
         rows.append(row | {"status": tumours.obstacle(members) or CONVERGED})
     table = pd.DataFrame(rows)
+    if tumours.groups:  # the whole cohort's estimates are the median group's
+        leverages = ["cancer_leverage", "stroma_leverage"]
+        table.loc[0, leverages] = table[leverages][1:].median()
     table.insert(0, "group", [WHOLE_COHORT, *tumours.groups])
     return table
-
-
-def _evenly(items: np.ndarray, most: int) -> np.ndarray:
-    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 def _totals(to_linear: Callable[[Block], Block], block: Block) -> Arrays:
     values = abs(to_linear(block))
     totals = np.asarray(values.sum(axis=1, dtype=np.float64)).ravel()
     return (np.nansum(dense(values), axis=1) if np.isnan(totals).any() else totals,)
-
-
-def _similarities(
-    to_linear: Callable[[Block], Block], scale: np.ndarray, sets: list[np.ndarray], block: np.ndarray
-) -> Arrays:
-    inners, used = zip(
-        *(shares.similarity(to_linear(dense(block[:, rows])) * scale[rows]) for rows in sets), strict=True
-    )
-    return (np.array(used), *inners)
 
 
 def _split(

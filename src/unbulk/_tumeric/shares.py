@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unbulk._core.subsets import spread_subset
 from unbulk._stats.rna_share import rna_share
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def draw_ends(purity: np.ndarray, noise: np.ndarray, ratio: float, ratios: np.nd
     """
     n, total, squares, total_noise = draws.sums(np.column_stack([np.ones_like(purity), purity, purity**2, noise]))
     variance = np.maximum((squares - total**2 / n) / (n - 1), 1e-12)
-    probes = np.argsort(purity, kind="stable")[np.linspace(0, len(purity) - 1, _N_PROBES).astype(int)]
+    probes = np.argsort(purity, kind="stable")[spread_subset(len(purity), _N_PROBES)]
     fitted = rna_share(expected_purity(purity, noise)[probes], ratio)
     drawn = rna_share(_shrunk(purity[probes, None], noise[probes, None], total / n, variance, total_noise / n), ratios)
     centred = fitted - fitted.mean()
@@ -60,22 +61,24 @@ def draw_ends(purity: np.ndarray, noise: np.ndarray, ratio: float, ratios: np.nd
     return fitted.mean() + (np.array([[1.0], [0.0]]) - drawn.mean(axis=0)) / slope
 
 
-def similarity(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the samples' inner products over the well-expressed rows of genes x samples, and how many those are."""
-    values = values[((values > 0).mean(axis=1) > 0.75) & (np.ptp(values, axis=1) > 0)]
-    scores = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
-    return scores.T @ scores, len(values)
+def predict_purity(values: np.ndarray, purity: np.ndarray) -> np.ndarray:
+    """Predict each centred purity from samples x genes, by a ridge regression on the other samples."""
+    scores = (values - values.mean(axis=0)) / values.std(axis=0)
+    eigenvalues, vectors = np.linalg.eigh(scores @ scores.T / values.shape[1] + _INTERCEPT)
+    inverses = 1 / (eigenvalues[:, None] + _PENALTIES)
+    errors = vectors @ (inverses * (vectors.T @ (purity - purity.mean()))[:, None]) / (vectors**2 @ inverses)
+    prediction = purity - errors[:, (errors**2).sum(axis=0).argmin()]
+    return prediction - prediction.mean()
 
 
-def shown_ratio(similarities: Sequence[np.ndarray], purities: Sequence[np.ndarray]) -> RnaRatio:
+def shown_ratio(predictions: Sequence[np.ndarray], purities: Sequence[np.ndarray]) -> RnaRatio:
     """Find the RNA ratio from the way that expression bends with purity, in one or more groups of samples.
 
     Any weighted sum of genes is a straight line in the RNA share. The ratio is the one that straightens the sum that
     best follows purity, or 1 if the groups do not clearly show another.
     """
     log_posterior = -0.5 * (_LOG_RATIOS / _PRIOR_SD) ** 2
-    for inner, purity in zip(similarities, purities, strict=True):
-        score = _left_out_prediction(inner, purity)
+    for score, purity in zip(predictions, purities, strict=True):
         shares = rna_share(purity, np.exp(_LOG_RATIOS)[:, None])
         shares -= shares.mean(axis=1, keepdims=True)
         explained = np.maximum(shares @ score, 0) ** 2 / (np.vecdot(shares, shares) * (score @ score))
@@ -94,12 +97,3 @@ def _shrunk(
     signal = np.maximum(variance - mean_noise, LEAST_RELIABILITY * variance)
     noise = noise * (variance - signal) / np.maximum(mean_noise, 1e-300)
     return purity + noise / (signal + noise) * (mean - purity)
-
-
-def _left_out_prediction(inner: np.ndarray, purity: np.ndarray) -> np.ndarray:
-    """Predict each purity by ridge regression on the other samples, which cannot learn its own value."""
-    values, vectors = np.linalg.eigh(inner / inner.diagonal().mean() + _INTERCEPT)
-    inverses = 1 / (values[:, None] + _PENALTIES)
-    errors = vectors @ (inverses * (vectors.T @ (purity - purity.mean()))[:, None]) / (vectors**2 @ inverses)
-    prediction = purity - errors[:, (errors**2).sum(axis=0).argmin()]
-    return prediction - prediction.mean()

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 CONVERGED, NORMAL_SAMPLE = "converged", "normal sample"
 WHOLE_COHORT = "all"
+# Groups' scores are compared, so none may rest on the normal tissue of one or two patients.
+FEWEST_NORMALS = 3
 # An end point more than this many standard deviations from the mean purity is a far extrapolation.
 _FAR = 8.0
 
@@ -29,7 +31,7 @@ class Tumours:
     """Each sample's role. `purity` is folds x samples, with the purity itself first, and `folds` is each gene's row.
 
     `noise` is the variance of the error that flattens a slope. `members` and `normals` list rows for the whole
-    cohort, then for each group.
+    cohort, then for each group. Where there are anchored `shares`, folds x samples, they take the place of purity.
     """
 
     status: np.ndarray
@@ -42,6 +44,7 @@ class Tumours:
     groups: list[str]
     members: list[np.ndarray]
     normals: list[np.ndarray]
+    shares: np.ndarray | None = None
 
     def obstacle(self, rows: np.ndarray) -> str:
         """Say why these tumours cannot be fitted; empty if they can."""
@@ -60,7 +63,7 @@ class Tumours:
 
 
 def check_design(tumours: Tumours, params: Mapping[str, Any]) -> None:
-    """Refuse a cohort that cannot be fitted, and warn of groups that cannot and of fits that will be shaky."""
+    """Refuse a cohort that cannot be fitted, and warn of groups that cannot."""
     key = params["purity_key"]
     cohort, *obstacles = map(tumours.obstacle, tumours.members)
     if cohort:
@@ -74,13 +77,17 @@ def check_design(tumours: Tumours, params: Mapping[str, Any]) -> None:
         if all(obstacles):
             raise ValueError(f"No group of obs[{params['groupby']!r}] can be fitted. {reasons}. Merge small groups.")
         warn(f"Some groups cannot be fitted, and their means are NaN. {reasons}. Merge small groups.")
+
+
+def warn_if_shaky(tumours: Tumours, key: str) -> None:
+    """Warn of far extrapolations, and of purities that are mostly error."""
     far, noisy = [], []
     for name, rows in zip([WHOLE_COHORT, *tumours.groups], tumours.members, strict=True):
         purity = tumours.purity[0, rows]
         if not tumours.obstacle(rows):
             if max(purity.mean(), 1 - purity.mean()) > _FAR * purity.std():
                 far.append(f"{name}: {purity.min():.2f} to {purity.max():.2f}")
-            if reliability(purity, tumours.noise[rows]) < LEAST_RELIABILITY:
+            if tumours.shares is None and reliability(purity, tumours.noise[rows]) < LEAST_RELIABILITY:
                 noisy.append(name)
     if far:
         warn(

@@ -10,6 +10,7 @@ from unbulk._core.blocks import take_columns
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice
+from unbulk._tumeric.adapter import stored_kilobases
 from unbulk.get._tumeric import read_tumeric
 from unbulk.get._tumeric import specific_genes as specific_table
 from unbulk.pl._genes import find_genes, stack_labels, unit_label
@@ -72,7 +73,9 @@ def purity_fit(
     (row,) = find_genes(fit, str(gene)).values()
     is_paper = fit.params["model"] == "paper"
     logs = is_paper and not fit.params["signed"]
-    shown = (lambda values: np.log2(values + 1)) if logs else np.asarray
+    kilobases = stored_kilobases(fit)[row]
+    unit = "FPKM" if fit.has("var", "kilobases") else unit_label(fit)
+    shown = (lambda values: np.log2(values / kilobases + 1)) if logs else np.asarray
     x = fit.fractions["cancer"].to_numpy()
     y = sum(take_columns(fit.contribution(part), np.array([row]))[:, 0] for part in fit.parts)
     y = shown(y * fit.column("obs", "scale").to_numpy())
@@ -111,7 +114,7 @@ def purity_fit(
     ax.set(
         xticks=np.linspace(0, 1, 6),
         xlabel="Purity" if is_paper else "Purity, as the cancer cells' share of the RNA",
-        ylabel=f"log2({unit_label(fit)} + 1)" if logs else f"Expression ({unit_label(fit)})",
+        ylabel=f"log2({unit} + 1)" if logs else f"Expression ({unit})",
         title=literal(gene if group is None else f"{gene}, {group}"),
     )
     return ax

@@ -57,18 +57,20 @@ def tumeric(
         The `obs` column of purities, from 0 to 1. If :func:`unbulk.tl.purity` made it from this RNA, each gene is
         regressed on a purity that was made without it. In a MuData, another modality's purity serves too.
     model
-        ``"linear"`` mixes on the linear scale, weighs samples by their variance, and corrects for error in purity and
-        for the RNA content of cancer cells. ``"paper"`` is the published fit: non-negative least squares on
-        log2(x + 1).
+        ``"linear"`` mixes on the linear scale and weighs samples by their variance. Where purity is only a rough guide
+        to the cancer cells' share of the RNA, as it usually is, the stroma's marker genes refine and scale it.
+        ``"paper"`` is the published fit: non-negative least squares of log2(FPKM + 1) on purity as it is.
     unit
         What the values are, where neither `pp.read_bulk` nor the values tell: ``"counts"`` (scaled to CPM), ``"cpm"``,
         ``"tpm"``, ``"fpkm"`` or ``"linear"`` (used as given), a logarithm such as ``"log2(tpm+1)"`` (undone), or
         ``"log_ratio"`` for protein, which is fitted as it is, with negatives and gaps.
     groupby
-        The `obs` column of groups that get a fit of their own, beside the whole cohort's.
+        The `obs` column of groups, such as cancer types, that get a fit of their own. Results without a group are then
+        the medians across the groups.
     normal
         A boolean `obs` column or mask of normal tissue, which stays out of the fit and is averaged as ``normal``.
-        If every normal sample is in a group of tumours, each group has its own normals; otherwise they are shared.
+        If most normal samples are in a group of tumours, each group with three or more has its own; otherwise they are
+        shared.
     cna
         Gene-level copy-number calls (0 for diploid, as GISTIC's -2 to 2, or numbers of copies): a DataFrame either way
         round or its file, an AnnData, or a modality's or layer's name. Genes that follow them get the two-step fit.
@@ -78,7 +80,8 @@ def tumeric(
         :func:`unbulk.tl.purity` stored, if anything. 0 turns the correction off.
     rna_ratio
         The RNA of a cancer cell over that of a stromal cell. By default it is estimated where the cohort clearly shows
-        one, and 1 otherwise. Pass 1 if purity is a share of RNA already.
+        one, and 1 otherwise. Pass 1 if purity is a share of RNA already. With this or `purity_sd`, the marker
+        genes are not used.
     patient_key
         The `obs` column of patients, whose samples are then resampled together.
     n_bootstraps
@@ -112,7 +115,8 @@ def tumeric(
     ``obs["tumeric_status"]``, ``obs["tumeric_scale"]``
         ``"converged"``, or why the sample stayed out and is NaN; the factor from its values to the unit of the means.
     ``uns["tumeric"]``
-        The settings, with the RNA ratio that was used, and under ``"cohorts"`` each group's size and purity.
+        The settings, with the RNA ratio, whether the shares were ``anchored`` in marker genes, and under
+        ``"cohorts"`` each group's size and purity.
 
     Examples
     --------

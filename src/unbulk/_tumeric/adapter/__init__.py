@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from unbulk._core.inputs import (
 from unbulk._core.log import logger
 from unbulk._core.parts import fitted_input
 from unbulk._io.expression import Expression, expression, select_matrix
-from unbulk._io.genes import gene_symbols
+from unbulk._io.genes import gene_lengths, gene_symbols, locate_genes
 from unbulk._io.normals import normal_mask
 from unbulk._io.units import LOG_RATIO, PER_LENGTH, Unit
 from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
 from unbulk._tumeric.adapter.samples import sort_samples
+from unbulk._tumeric.anchors import stromal_markers
 from unbulk._tumeric.regression import Problem, make_plan, over_genes, sample_scales
 from unbulk._tumeric.tumours import NORMAL_SAMPLE
 
@@ -57,19 +59,28 @@ def read_problem(
     quantity = ("tpm" if source.quantity in PER_LENGTH else "cpm") if is_scaled else source.quantity
     params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
     tumours = sort_samples(data, params, normal_mask(data, normal, mod), ~np.isnan(scale), mod)
-    return Problem(source, scale, tumours, None if cna is None else read_calls(data, cna, mod=mod), params)
+    calls = None if cna is None else read_calls(data, cna, mod=mod)
+    markers = pd.unique(locate_genes(adata.var, stromal_markers()))
+    is_per_base = params["model"] == "paper" and quantity == "cpm"
+    kilobases = _kilobases(adata.var) if is_per_base else np.ones(adata.n_vars)
+    return Problem(source, scale, tumours, calls, markers[markers >= 0], kilobases, params)
 
 
 def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
     """Store the fit as a decomposition."""
     covered = ~np.isnan(fit.tables["mean"][:, 0, 0])
-    var = {"status": pd.Categorical(np.where(covered, "fitted", "too few values"))}
+    var: dict[str, Any] = {"status": pd.Categorical(np.where(covered, "fitted", "too few values"))}
     extra: dict[str, Any] = {"cohorts": fit.cohorts, "n_samples": adata.n_obs}
     if problem.calls is not None:
         changed = var["two_step"] = fit.tables["two_step"].any(axis=(1, 2))
         extra["calls"] = pack_calls(problem.calls[changed], adata.var_names[changed], adata.obs_names)
         symbols = gene_symbols(adata.var)[changed]
         logger.info("The copy-number step changed %d gene(s): %s.", len(symbols), preview(symbols))
+    if (problem.kilobases != 1).any():
+        var["kilobases"] = problem.kilobases
+    obsm = {}
+    if fit.tumours.shares is not None:
+        obsm["fold_shares"], var["fold"] = fit.tumours.shares.T.copy(), fit.tumours.folds.astype(np.int8)
     write_decomposition(
         adata,
         key,
@@ -87,6 +98,7 @@ def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
         groups=problem.tumours.groups,
         has_normal=fit.tables["mean"].shape[-1] > len(PARTS),
         extra=extra,
+        obsm=obsm,
     )
 
 
@@ -113,7 +125,26 @@ def draw_again(
     tumours = sort_samples(data, params, normal, ~np.isnan(scale), mod)
     if tumours.groups != fit.groups:
         return None
+    if params.get("anchored"):
+        shares, folds = np.asarray(fit.column("obsm", "fold_shares")).T, fit.column("var", "fold").to_numpy(int)
+        tumours = replace(tumours, shares=shares, folds=folds)
     plan = make_plan(source, scale, tumours, params)
     calls = unpack_calls(fit.uns.get("calls", {}), adata.var_names[genes], adata.obs_names)
-    fitted = over_genes(plan.draws, source.matrix, genes, tumours.folds[genes], calls, n_jobs=n_jobs)
+    fitted = over_genes(
+        plan.draws, source.matrix, genes, tumours.folds[genes], stored_kilobases(fit)[genes], calls, n_jobs=n_jobs
+    )
     return *fitted, np.array([len(np.unique(tumours.patients[rows])) for rows in tumours.members])
+
+
+def stored_kilobases(fit: Decomposition) -> np.ndarray:
+    """Return what each gene's values were divided by before the paper's logarithm."""
+    return fit.column("var", "kilobases").to_numpy() if fit.has("var", "kilobases") else np.ones(fit.adata.n_vars)
+
+
+def _kilobases(var: pd.DataFrame) -> np.ndarray:
+    """Find the lengths that turn CPM into FPKM, the paper's unit; a gene of unknown length takes the median."""
+    lengths = gene_lengths(var) / 1000
+    if np.isnan(lengths).mean() > 0.5:
+        logger.info("The genes' lengths are unknown, so the logarithm is of CPM, where the paper has FPKM.")
+        return np.ones(len(var))
+    return np.where(np.isnan(lengths), np.nanmedian(lengths), lengths)

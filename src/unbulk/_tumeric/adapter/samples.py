@@ -11,7 +11,7 @@ from unbulk._core.inputs import modality, obs_column, obs_groups
 from unbulk._core.obs import sample_codes
 from unbulk._io.purity import read_purity
 from unbulk._io.samples import is_tcga_normal
-from unbulk._tumeric.tumours import CONVERGED, NORMAL_SAMPLE, Tumours
+from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_SAMPLE, Tumours
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -36,7 +36,7 @@ def sort_samples(
         status = np.where(suspect, "looks like normal tissue, or unlike a tumour", status)
     fitted, normal = status == CONVERGED, status == NORMAL_SAMPLE
     values, folds = purity.values[None], np.zeros(adata.n_vars, int)
-    if purity.fold_values is not None and purity.gene_folds is not None:
+    if params["model"] != "paper" and purity.fold_values is not None and purity.gene_folds is not None:
         values = np.vstack([values, np.where(np.isnan(purity.fold_values.T), values, purity.fold_values.T)])
         folds = purity.gene_folds + 1
     noise = np.zeros(adata.n_obs)
@@ -44,6 +44,11 @@ def sort_samples(
         noise = _given_sd(data, params["purity_sd"], fitted, mod) ** 2
     elif params["model"] != "paper" and purity.sd is not None and not purity.calibrated:
         noise = np.nan_to_num(purity.sd) ** 2
+
+    patients = sample_codes(data, params["patient_key"], mod, distinct=True)
+
+    def is_enough(rows: np.ndarray) -> bool:
+        return len(np.unique(patients[rows])) >= FEWEST_NORMALS
 
     groups, members, normals = [], [np.flatnonzero(fitted)], [np.flatnonzero(normal)]
     if params["groupby"] is not None:
@@ -54,9 +59,10 @@ def sort_samples(
         codes = pd.Index(groups).get_indexer(labels)
         members += [np.flatnonzero(fitted & (codes == code)) for code in range(len(groups))]
         # Groups such as subtypes do not describe normal tissue, which shows in normals that belong to none of them.
-        shared = (codes[normal] < 0).any()
-        normals += [normals[0] if shared else np.flatnonzero(normal & (codes == code)) for code in range(len(groups))]
-    patients = sample_codes(data, params["patient_key"], mod, distinct=True)
+        own = [np.flatnonzero(normal & (codes == code)) for code in range(len(groups))]
+        shared = 2 * sum(map(len, own)) <= normal.sum() or not any(map(is_enough, own))
+        normals += normals * len(groups) if shared else own
+        normals = [rows if is_enough(rows) else rows[:0] for rows in normals]
     return Tumours(
         status, values, folds, noise, purity.share == "rna", purity.from_rna, patients, groups, members, normals
     )

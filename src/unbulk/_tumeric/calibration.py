@@ -1,0 +1,141 @@
+"""Choose what each gene is regressed on: purity with an RNA ratio, or shares that are anchored in the expression."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unbulk._core.blocks import dense, stack_blocks, sum_blocks
+from unbulk._core.inputs import preview
+from unbulk._core.log import warn
+from unbulk._core.subsets import spread_subset
+from unbulk._tumeric import anchors
+from unbulk._tumeric.shares import LEAST_RELIABILITY, RnaRatio, expected_purity, predict_purity, shown_ratio
+from unbulk._tumeric.tumours import WHOLE_COHORT
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from unbulk._core.blocks import Arrays, Block
+    from unbulk._io.expression import Expression
+    from unbulk._tumeric.tumours import Tumours
+
+_EXPRESSED = 1e-5  # of all the expression
+# The scale is read from at most this many samples of each group, genes, and values in all.
+_MOST_SAMPLES, _MOST_GENES, _MOST_VALUES = 300, 6000, 2**24
+_FEWEST_GENES, _FEWEST_FOR_ANCHORS, _FEWEST_FOR_RATIO = 20, 500, 20
+_ENOUGH_TO_WARN = 50  # with this many tumours, a purity that owes nothing to the markers is not bad luck
+
+
+@dataclass(frozen=True)
+class _Excerpt:
+    """Some expressed genes of a few `rows` of each cohort, and the markers of all samples."""
+
+    rows: list[np.ndarray]
+    values: list[np.ndarray]
+    markers: np.ndarray
+
+
+def calibrate(
+    source: Expression, scale: np.ndarray, tumours: Tumours, markers: np.ndarray, *, anchor: bool, n_jobs: int | None
+) -> tuple[Tumours, RnaRatio]:
+    """Return the tumours with anchored shares where those can be had, and otherwise the RNA ratio that they show.
+
+    `markers` are the columns of the stroma's markers. One scale serves all groups, so that they compare, unless they
+    are different tissues.
+    """
+    anchor = anchor and len(markers) >= anchors.FEWEST_MARKERS
+    excerpt = _excerpt(source, scale, tumours, markers if anchor else markers[:0], n_jobs)
+    groups = [index for index, rows in enumerate(tumours.members) if index and not tumours.obstacle(rows)]
+    if anchor:
+        cohorts = [0, *groups] if anchors.are_tissues([excerpt.values[index] for index in groups]) else [0]
+        if (anchored := _anchored(tumours, excerpt, markers, cohorts)) is not None:
+            return anchored, RnaRatio(1.0, anchors.RATIO_LOG_SD)
+    if tumours.from_rna:  # how expression bends with such a purity says more about the model than about the cells
+        return tumours, RnaRatio()
+    predictions, purities = [], []
+    for index in groups or [0]:
+        rows, values = excerpt.rows[index], _measured(excerpt.values[index])
+        if len(rows) >= _FEWEST_FOR_RATIO and values.shape[1] >= _FEWEST_GENES:
+            purities.append(expected_purity(tumours.purity[0, rows], tumours.noise[rows]))
+            predictions.append(predict_purity(values, purities[-1]))
+    return tumours, shown_ratio(predictions, purities)
+
+
+def _anchored(tumours: Tumours, excerpt: _Excerpt, markers: np.ndarray, cohorts: list[int]) -> Tumours | None:
+    """Anchor each of these cohorts on its own; a later one replaces the shares of an earlier one."""
+    purities, folds = tumours.purity, tumours.folds.copy()
+    if len(purities) == 1:
+        purities = purities.repeat(1 + anchors.N_FOLDS, axis=0)
+    folds[markers] = np.where(folds[markers] > 0, folds[markers], 1 + np.arange(len(markers)) % (len(purities) - 1))
+    shares, is_anchored, unrelated = np.full(purities.shape, np.nan), np.zeros(purities.shape[1], bool), []
+    for index in cohorts:
+        rows, picked, values = tumours.members[index], excerpt.rows[index], _measured(excerpt.values[index])
+        if is_anchored[rows].any() and index and len(rows) < _FEWEST_FOR_RATIO:
+            continue
+        shares[:, rows] = [expected_purity(purity, tumours.noise[rows]) for purity in purities[:, rows]]
+        is_anchored[rows] = False
+        kept = anchors.well_measured(excerpt.markers[rows])
+        own = excerpt.markers[rows][:, kept].astype(float)
+        if kept.sum() < anchors.FEWEST_MARKERS or values.shape[1] < _FEWEST_FOR_ANCHORS:
+            continue
+        reliability = anchors.RNA_RELIABILITY if tumours.from_rna else _explained(values, purities[0, picked])
+        if reliability >= anchors.EXACT_RELIABILITY:
+            continue
+        if not anchors.follows_markers(own, purities[0, rows]):
+            if len(rows) >= _ENOUGH_TO_WARN and (index or len(cohorts) == 1):
+                unrelated.append([WHOLE_COHORT, *tumours.groups][index])
+        elif (levels := anchors.stroma_levels(own, folds[markers][kept], purities[:, rows], reliability)) is not None:
+            stroma = anchors.mean_stroma_share(values, levels[0, np.isin(rows, picked)], purities[0, rows].mean())
+            shares[:, rows], is_anchored[rows] = np.clip(1 - stroma * levels, 0, 1), True
+    if unrelated:
+        warn(
+            f"In {preview(unrelated, 5)}, the stroma's marker genes do not fall as purity rises. "
+            "Check that the purities belong to these samples."
+        )
+    return replace(tumours, shares=shares, folds=folds) if is_anchored.any() else None
+
+
+def _explained(values: np.ndarray, purity: np.ndarray) -> float:
+    """Return the share of the purities' variance that expression predicts, out of sample."""
+    errors = purity - purity.mean() - predict_purity(values, purity)
+    return max(1 - errors.var() / purity.var(), LEAST_RELIABILITY)
+
+
+def _measured(values: np.ndarray) -> np.ndarray:
+    return values[:, anchors.well_measured(values)].astype(float)
+
+
+def _excerpt(
+    source: Expression, scale: np.ndarray, tumours: Tumours, markers: np.ndarray, n_jobs: int | None
+) -> _Excerpt:
+    by_purity = [rows[np.argsort(tumours.purity[0, rows], kind="stable")] for rows in tumours.members]
+    rows = [np.sort(own[spread_subset(len(own), _MOST_SAMPLES)]) for own in by_purity]
+    chosen = np.isin(np.arange(len(scale)), np.concatenate(rows))
+    (totals,) = sum_blocks(partial(_gene_totals, source.to_linear), source.matrix, scale, chosen, n_jobs=n_jobs)
+    genes = np.flatnonzero(totals >= _EXPRESSED * np.nansum(totals))
+    # Chosen in order of level, so that the genes' order in the matrix does not matter.
+    genes = genes[np.argsort(totals[genes], kind="stable")]
+    genes = genes[spread_subset(len(genes), min(max(_MOST_VALUES // int(chosen.sum()), 1000), _MOST_GENES))]
+    take = partial(_take, source.to_linear, np.sort(genes), markers)
+    values, of_markers = stack_blocks(take, source.matrix, scale, chosen, n_jobs=n_jobs)
+    return _Excerpt(rows, [values[np.cumsum(chosen)[own] - 1] for own in rows], of_markers)
+
+
+def _gene_totals(to_linear: Callable[[Block], Block], block: Block, scale: np.ndarray, chosen: np.ndarray) -> Arrays:
+    return (scale[chosen] @ to_linear(dense(block[chosen])),)
+
+
+def _take(
+    to_linear: Callable[[Block], Block],
+    genes: np.ndarray,
+    markers: np.ndarray,
+    block: Block,
+    scale: np.ndarray,
+    chosen: np.ndarray,
+) -> Arrays:
+    values = to_linear(dense(block[chosen][:, genes])) * scale[chosen, None]
+    return values.astype(np.float32), (to_linear(dense(block[:, markers])) * scale[:, None]).astype(np.float32)

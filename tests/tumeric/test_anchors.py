@@ -1,0 +1,92 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import unbulk as ub
+from unbulk._tumeric.anchors import stromal_markers
+
+MARKERS = stromal_markers()[:120]
+GENES = [*MARKERS, *(f"g{index}" for index in range(880))]
+
+
+def simulate(seed=0, mean_share=0.72):
+    """Simulate 150 tumours whose purity is a noisy share of cells; the last 25 genes are the cancer cells' alone."""
+    rng = np.random.default_rng(seed)
+    means = rng.lognormal(4, 1, len(GENES)) * rng.lognormal(0, 0.3, (2, len(GENES)))
+    means[0, : len(MARKERS)], means[1, -25:] = 0, 0
+    share = rng.beta(9 * mean_share, 9 * (1 - mean_share), 150)
+    parts = means[:, None] * rng.gamma(12, 1 / 12, (2, 150, len(GENES)))
+    values = share[:, None] * parts[0] + (1 - share[:, None]) * parts[1]
+    purity = (share / (2.5 - 1.5 * share) + rng.normal(0, 0.13, 150)).clip(0.02, 1)
+    obs = pd.DataFrame({"purity": purity, "share": share}, [f"s{seed}_{index}" for index in range(150)])
+    return ad.AnnData(values, obs, pd.DataFrame(index=GENES)), means.T
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return simulate()
+
+
+def test_a_rough_purity_is_refined_and_put_on_the_scale_of_rna(cohort, fit):
+    bulk, truth = cohort
+    anchored, plain = fit(bulk), fit(bulk, purity_sd=0)
+    assert np.abs(ub.get.fractions(anchored)["cancer"] - bulk.obs["share"]).mean() < 0.04
+    assert anchored.uns["tumeric"]["params"]["rna_ratio"] == pytest.approx(2.2, rel=0.2)
+    errors = [
+        np.abs(np.log2((ub.get.mean_profiles(one) + 1) / (truth + 1))).mean(axis=None) for one in (anchored, plain)
+    ]
+    assert errors[0] < 0.7 * errors[1]
+    leaks = [ub.get.mean_profiles(one)[-25:].eval("stroma / cancer").median() for one in (anchored, plain)]
+    assert leaks[0] < 0.1 < 0.3 < leaks[1]
+
+
+def test_an_exact_purity_is_left_as_it_is(cohort, fit):
+    fitted = fit(cohort[0], purity_key="share")
+    np.testing.assert_allclose(ub.get.fractions(fitted)["cancer"], fitted.obs["share"])
+
+
+def test_a_shuffled_purity_is_not_rescued_by_the_markers(cohort, fit):
+    bulk = cohort[0].copy()
+    bulk.obs["purity"] = np.random.default_rng(1).permutation(bulk.obs["purity"])
+    with pytest.warns(UserWarning, match="do not fall as purity rises"):
+        fitted = fit(bulk)
+    assert not (ub.get.specific_genes(fitted, n_top=None)["padj"] < 0.05).any()
+
+
+def test_a_marker_is_regressed_on_shares_that_were_made_without_it(cohort, fit):
+    before, bulk = fit(cohort[0]), cohort[0].copy()
+    fold = before.var["tumeric_fold"].iloc[0]
+    bulk.X[:, 0] *= np.random.default_rng(0).lognormal(0, 0.2, bulk.n_obs)
+    shares = [one.obsm["tumeric_fold_shares"] for one in (before, fit(bulk))]
+    unexplained = [1 - np.corrcoef(shares[0][:, column], shares[1][:, column])[0, 1] for column in (fold, 0)]
+    assert fold > 0
+    assert unexplained[0] < 0.05 * unexplained[1]
+
+
+def test_subtypes_share_one_scale_and_storage_and_order_do_not_matter(cohort, fit):
+    bulk = cohort[0][::-1, ::-1].copy()
+    bulk.X, bulk.obs["group"] = sparse.csr_matrix(bulk.X), np.resize(["a", "b", "c"], 150)
+    np.testing.assert_allclose(
+        ub.get.fractions(fit(bulk, groupby="group"))[::-1], ub.get.fractions(fit(cohort[0])), 1e-5
+    )
+
+
+def test_cancers_are_fitted_as_if_alone_and_summarised_by_their_median(fit):
+    cancers = {
+        name: simulate(seed, share)[0] for seed, (name, share) in enumerate({"a": 0.6, "b": 0.7, "c": 0.8}.items())
+    }
+    together = fit(ad.concat(cancers, label="cancer"), groupby="cancer")
+    alone = [ub.get.mean_profiles(fit(bulk)) for bulk in cancers.values()]
+    for name, expected in zip(cancers, alone, strict=True):
+        np.testing.assert_allclose(ub.get.mean_profiles(together, group=name), expected, rtol=0.02, atol=0.2)
+    groups = [ub.get.mean_profiles(together, group=name) for name in cancers]
+    np.testing.assert_allclose(ub.get.mean_profiles(together), np.median(groups, axis=0))
+
+
+def test_crosstalk_has_intervals_after_saving_and_dropping_genes(cohort, fit, tmp_path):
+    fit(cohort[0]).write_h5ad(tmp_path / "fit.h5ad")
+    saved = ad.read_h5ad(tmp_path / "fit.h5ad")[:, ["CCL5", "CCR1", "g1"]].copy()
+    ub.tl.crosstalk(saved, pairs=pd.DataFrame({"ligand": ["CCL5"], "receptor": ["g1"]}), n_bootstraps=50)
+    assert (ub.get.crosstalk(saved).query("source == 'stroma'")["rc_sd"] > 0).all()
