@@ -62,6 +62,20 @@ def test_fractions_among_counts_are_refused_under_any_name(table):
             ub.pp.read_bulk(table.assign(score=stray))
 
 
+def test_columns_unlike_any_sample_are_refused_under_any_name(counts):
+    rng = np.random.default_rng(0)
+    cpm = (counts / counts.sum() * 1e6)[:400]
+    for table, stray in (
+        (cpm, rng.normal(0, 0.2, 400)),
+        (cpm, rng.random(400)),
+        (counts[:400], range(400)),
+        (counts[:400], 9606),
+    ):
+        with pytest.raises(ValueError, match="ambiguous: 'other'"):
+            ub.pp.read_bulk(table.assign(other=stray))
+    assert "failed" in ub.pp.read_bulk(counts[:400].assign(failed=rng.poisson(0.1, 400))).obs_names
+
+
 def test_row_numbers_of_a_filtered_table_are_no_genes(table):
     assert_reads_as(table.reset_index()[5::2], table[5::2])
 

@@ -19,6 +19,12 @@ def test_row_numbers_are_not_ids(counter, ids, write):
         joined("123", write(f"{counter},{ids},arm\n1,S3,c\n2,S1,a\n3,S2,b\n"))
 
 
+def test_row_numbers_beside_other_numbers_that_name_every_sample(write):
+    with pytest.raises(ValueError, match=r"ambiguous.*'mouse'"):
+        joined("123", write(",mouse,arm\n0,3,c\n1,1,a\n2,2,b\n"))
+    assert list(joined("12", write("sample,age\nid,years\n2.0,52\n1.0,51\n"))["age"]) == [51, 52]
+
+
 def test_the_index_of_a_sorted_table_is_not_ids():
     table = pd.DataFrame({"sample": [9, 3, 1, 2], "arm": list("xcab")})[1:].sort_values("arm")
     assert list(joined("123", table)["arm"]) == list("abc")

@@ -105,6 +105,8 @@ def fpkm_uq(linear):
         ("OmicsExpression_log2TPM.csv", lambda q: np.log2(q["tpm"][:200] + 1), "log2(tpm+1)"),
         ("counts_lengthScaledTPM.csv", lambda q: 3.01 * q["fpkm"], "counts"),
         ("normalized_counts.csv", lambda q: (q["fractional"] * 0.83).round(2), "linear"),
+        ("GenesTPMLogp1.csv", lambda q: np.log2(q["tpm"][:2500].round(2) + 1), "log2(tpm+1)"),
+        ("TPM1_knockdown.csv", lambda q: q["cpm"], "cpm"),
         ("vst.csv", lambda q: np.log2(q["fractional"] * 0.8 + 9.1), "log2(linear)"),
         ("data_mrna_seq_v2_rsem_zscores.txt", lambda q: (q["cpm"] - 50) / 100, "log_ratio"),
     ],

@@ -54,12 +54,14 @@ def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
         return _move_sample_facts(Bulk(values, obs, columns, sheet, sheet_label(sheet)))
     var, values = named_rows(sheet)
     corner = sheet.labels.columns[0]
-    are_values = var.index.str.fullmatch(r"0|\d+\.\d+").any() or not holds(corner, "corner", "row_number", "probe")
+    are_values = var.index[:500].str.fullmatch(r"0|\d+\.\d+").any() or not holds(
+        corner, "corner", "row_number", "probe"
+    )
     if are_values and var.index.str.fullmatch(r"[\d.]+").all():
         raise ValueError(f"{sheet.where} has no gene names, unless in {corner!r}. If so, call that column `gene_id`.")
     facts = {row[0]: row[1:] for row in sheet.subheader} | _geo_facts(sheet)
     bulk = _one_column_a_sample(Bulk(values, columns.assign(**facts), var, sheet, sheet_label(sheet)), unit)
-    if len(bulk.obs) == 1 and 1 < var.index.nunique() <= len(var) / 2 and find_column(var.columns, "probe") is None:
+    if len(bulk.obs) == 1 and find_column(var.columns, "probe") is None and 1 < var.index.nunique() <= len(var) / 2:
         raise ValueError(
             f"{sheet.where} repeats its names, such as {preview(var.index[var.index.duplicated()][:2])}, as a table "
             "with a row for each gene and sample does. Pivot it to a column for each sample, and pass the DataFrame."
@@ -74,19 +76,24 @@ def sheet_label(sheet: Sheet) -> Label:
     """Find a unit in the file's name, else in its corner cell or title. Arrays' positive values are log2."""
     title = " ".join(line for line in sheet.preamble if len(line) < 200 and not line.startswith("!"))
     labels = [Label.parse(words) for words in (PurePath(sheet.where).name, *sheet.labels.columns[:1], title)]
-    if any(line.startswith(("#1.", "!Series")) for line in sheet.preamble) and np.nanmin(sheet.values) > 0:
+    is_array_format = any(line.startswith(("#1.", "!Series")) for line in sheet.preamble)
+    if is_array_format and not labels[0].quantity and np.nanmin(sheet.values) > 0:
         labels.append(Label("linear", "log2" if np.nanmax(sheet.values) > 8 else None))
     return Label(*(next(filter(None, parts), None) for parts in zip(*map(astuple, labels), strict=True)))
 
 
-def require_one_kind(bulk: Bulk) -> None:
-    """Refuse columns of fractions among samples of whole counts, whatever they are called."""
-    some = bulk.values[:, :: max(1, bulk.values.shape[1] // 500)]
-    n_known, n_fractions = (np.abs(some) > 0).sum(axis=1), (~whole(some)).sum(axis=1)
-    strays = bulk.obs.index[(n_fractions > 0.95 * n_known) & (n_known >= 20)]
-    if len(strays) and 2 * (n_fractions == 0).sum() >= len(some):
-        remedy = "They hold fractions, and the other samples whole counts. Remove them."
-        raise ambiguous(bulk.sheet.where, preview(strays, 5), ["logged or scaled samples", "statistics"], remedy)
+def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
+    """Refuse columns, whatever their names, of fractions among whole counts, or unrelated to samples that agree."""
+    some = pd.DataFrame(bulk.values[:, :: max(1, bulk.values.shape[1] // 500)].T)
+    n_known, n_fractions = (some.abs() > 0).sum(), (~whole(some)).sum()
+    is_stray = (n_fractions > 0.95 * n_known) & (n_known >= 20) & may_be_counts & ((n_fractions == 0).mean() >= 0.5)
+    if len(some) >= 200 and some.shape[1] > 2:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            likeness = some.rank().corrwith(some.median(axis=1).rank()).fillna(0)
+        is_stray |= (likeness < 0.3) & (likeness.median() > 0.8) & (n_known > len(some) / 2)  # not a failed library
+    if len(strays := bulk.obs.index[is_stray]):
+        readings = ["statistics of the genes", "samples that were logged, scaled or sorted"]
+        raise ambiguous(bulk.sheet.where, preview(strays, 5), readings, "They are unlike the samples. Remove them.")
 
 
 def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:

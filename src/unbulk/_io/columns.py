@@ -29,10 +29,10 @@ NAMES = {
     "chromosome": "chromosome chrom chr contig seqnames? chromosome(scaffold)?name genechr(om|omosome)?",
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
     r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
-    "coverage total sum",
+    "coverage total sum rank significant",
     "statistic": r"\w*dispersion\w* "
     r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) fpkmconf\w+ stdev variance",
-    "short_statistic": "lfc(se)? fc stat sd se sem",
+    "short_statistic": "lfc(se)? fc (test)?stat sd se sem",
     "test": r"\w*(pval(?!b)|padj|fdr|qval|foldchange|log2?fc|basemean)\w*",
     "limma": "aveexpr adjpval logcpm",
     "counts": "(raw|read|expected|est)?counts? numreads reads raw unstranded stranded(first|second)",

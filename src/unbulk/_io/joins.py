@@ -38,11 +38,11 @@ def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.Da
         key, column, rows, repeats = _best_match(obs, table)
         found, sample_column = rows >= 0, find_column(table.columns, "sample")
         ids = table[column].to_numpy()[rows]
+        table = table[table[column].isin(ids[found])]  # the other rows may hold notes or a second header
         if separator := table.attrs.get("separator"):
             table = mend_labels(storable(table, separator, keep_text=column))
-        if repeats:
-            table = one_row_each(table[table[column].isin(ids[found])], column)
-            rows = np.where(found, pd.Index(table[column]).get_indexer(ids), -1)
+        table = one_row_each(table, column) if repeats else table
+        rows = np.where(found, pd.Index(table[column]).get_indexer(ids), -1)
         if not found.all():
             table = table.astype(dict.fromkeys(table.select_dtypes(bool), "boolean"))
         joined = table.reset_index(drop=True).reindex(rows).set_axis(obs.index)
@@ -71,8 +71,8 @@ def _table(source: Clinical) -> pd.DataFrame:
 
 
 def _ids(column: pd.Series) -> pd.Series:
-    """Return ids as text. The GDC repeats a case for each of its pooled samples, as in "a, a"."""
-    return as_text(column.convert_dtypes().astype(object)).fillna("").str.replace(r"^([^,]+), .*", r"\1", regex=True)
+    """Return ids as text, 4.0 as 4. The GDC repeats a case for each of its pooled samples, as in "a, a"."""
+    return as_text(column.astype(object)).fillna("").str.replace(r"^(?:(\S+-\S+), .*|(\d+)\.0)$", r"\1\2", regex=True)
 
 
 def _keys(obs: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
@@ -99,7 +99,8 @@ def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -
         if is_numeric and name not in (*samples, *patients):
             counts_rows = list(ids) in ([str(start + i) for i in range(len(ids))] for start in (0, 1))
             is_counter = (counts_rows and id_like - {name}) or (name in counters and (samples or patients))
-            if is_counter or name not in (*id_like, table.columns[0]):
+            names_all = counters and ids.is_unique and obs.index.isin(ids).all()  # then row numbers have a rival
+            if is_counter or not (names_all or name in (*id_like, table.columns[0])):
                 continue
         distinct, by_key = ids[ids != ""].drop_duplicates(), []
         for key, names in keys:

@@ -23,9 +23,9 @@ PAST_A_MILLION = 2e6  # a sample's total that no CPM, TPM or FPKM reaches
 _PAST_READS = 5e4  # a mean that no library reaches, but the GDC's former FPKM-UQ does
 _QUANTITY_WORDS = {
     LOG_RATIO: r"z.?scores?|log2?.?ratios?",
-    "tpm": r"(log\d*|n)?tpms?(?![a-z])|scaled.?estimate|transcripts.per.million",
+    "tpm": r"(log\d*|n)?tpms?(?![a-z1-4])|scaled.?estimate|transcripts.per.million",
     "fpkm": r"(log\d*)?[fr]pkm",
-    "cpm": r"(log\d*)?cpm(?![a-z])|counts.per.million",
+    "cpm": r"(log\d*)?cpm(?![a-z])|counts.per.million|voom",
     "linear": r"norm(ali[sz]ed)?.?(read.?)?counts?|counts?.norm(ali[sz]ed)?(?![a-z])|(vst|rlog)(?![a-z])|"
     r"seq.v2.(rsem|expression)|rsem.genes.normalized|(hi|rna)seqv2",
     "counts": r"(raw|read)?counts?(?![a-z])",
@@ -92,7 +92,7 @@ class Label:
     @classmethod
     def parse(cls, name: str) -> Self:
         """Find a quantity and a logarithm among the words of a name. "tpm_counts" are TPM."""
-        words = re.sub(r"(?<=[a-z])(?<!scaled)(?<!Scaled)(?=[A-Z]{3})", "_", name).lower()
+        words = re.sub(r"(?<=[a-z])(?<![sS]caled)(?=[A-Z]{3})|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})", "_", name).lower()
 
         def first(patterns: dict[str, str]) -> str | None:
             return next((key for key, word in patterns.items() if re.search(rf"(?<![a-z])({word})", words)), None)

@@ -18,7 +18,7 @@ from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
 from unbulk._core.log import logger, warn
-from unbulk._io.bulk import Bulk, require_one_kind, table_bulk
+from unbulk._io.bulk import Bulk, require_samples, table_bulk
 from unbulk._io.clinical import saveable, storable
 from unbulk._io.cohorts import join_cohorts
 from unbulk._io.expression import (
@@ -146,7 +146,7 @@ def _is_path(source: object) -> TypeGuard[_Path]:
 
 def _cohorts(source: Any, options: _Options) -> Iterator[tuple[str, AnnData]]:
     """Yield each cohort of the source, with a name."""
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and source:
         for name, entry in source.items():
             yield from ((str(name), cohort) for _, cohort in _cohorts(entry, options))
     elif _is_path(source) and file_type(Path(source)) == ".h5ad":
@@ -162,8 +162,8 @@ def _cohorts(source: Any, options: _Options) -> Iterator[tuple[str, AnnData]]:
         table = table_bulk(frame_sheet(pd.DataFrame(source)), options.genes_in, options.unit)
         table.obs = table.obs.rename(index={"": "sample"})
         yield "cohort", _from_table(table, options)
-    elif (isinstance(source, np.ndarray) and source.ndim == 2) or sparse.issparse(source):
-        raise TypeError("An array has no gene or sample names. Pass a DataFrame, an AnnData or a path.")
+    elif getattr(source, "ndim", 1) == 2 or not (_is_path(source) or np.iterable(source)):
+        raise TypeError("Bare numbers have no gene or sample names. Pass a DataFrame, an AnnData or a path.")
     else:
         yield from _listed_cohorts([source] if _is_path(source) else list(source), options)
 
@@ -204,8 +204,7 @@ def _joined(cohorts: dict[str, AnnData]) -> AnnData:
 def _from_table(table: Bulk, options: _Options) -> AnnData:
     if options.layer or options.mod:
         raise ValueError("`layer` and `mod` apply to an AnnData, a MuData or an h5ad file, and this is a table.")
-    if options.unit in (None, "counts"):
-        require_one_kind(table)
+    require_samples(table, may_be_counts=options.unit in (None, "counts"))
     sheet = table.sheet
     adata = AnnData(table.values, *(storable(frame, sheet.separator) for frame in (table.obs, table.var)))
     names_transcripts = sheet.labels.columns.isin(["Name", "target_id"]).any() and "genes." not in sheet.where
