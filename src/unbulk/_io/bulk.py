@@ -185,6 +185,8 @@ def _names(sheet: Sheet) -> tuple[pd.Series, pd.DataFrame]:
 
 def _genes_in(sheet: Sheet) -> str:
     """Decide by the names on both axes, else by the corner cell, else by the shape."""
+    if len(find_columns(sheet.names[:_MOST_QUANTIFIER_COLUMNS], *QUANTITIES)) > 1:
+        return "rows"
     row_names = _names(sheet)[0]
     lead = _gene_likeness(sheet.names) - _gene_likeness(row_names.dropna().tolist())
     if abs(lead) > 0.3:
