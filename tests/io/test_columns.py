@@ -63,7 +63,7 @@ def test_fractions_among_counts_are_refused_under_any_name(table):
 
 
 def test_columns_unlike_any_sample_are_refused_under_any_name(counts):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(5)
     cpm = (counts / counts.sum() * 1e6)[:400]
     for table, stray in (
         (cpm, rng.normal(0, 0.2, 400)),

@@ -21,7 +21,7 @@ def test_row_numbers_are_not_ids(counter, ids, write):
 
 def test_row_numbers_beside_other_numbers_that_name_every_sample(write):
     with pytest.raises(ValueError, match=r"ambiguous.*'mouse'"):
-        joined("123", write(",mouse,arm\n0,3,c\n1,1,a\n2,2,b\n"))
+        joined("123", write(",mouse,arm\n0,3,c\n1,2,b\n2,1,a\n"))
     assert list(joined("12", write("sample,age\nid,years\n2.0,52\n1.0,51\n"))["age"]) == [51, 52]
 
 
