@@ -15,6 +15,13 @@ import unbulk as ub
 FOLDER = Path(__file__).parent / "fixtures" / "format_1"
 EXPECTED = json.loads(gzip.decompress((FOLDER / "expected.json.gz").read_bytes()))
 ODD_TYPE = "T/NK (CD8+)"
+ROW = ["ligand", "receptor", "source", "target"]
+# These getters make their tests when they are called. Their rows' names, and the columns that come from the file:
+TESTED_WHEN_READ = {
+    "contrasts": (["gene", "part"], ["mean", "mean_reference", "log2fc"]),
+    "crosstalk_contrasts": (ROW, ["rc", "rc_reference"]),
+    "region_contrasts": (ROW, ["rc", "rc_reference", "log2fc", "lower", "upper"]),
+}
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +53,25 @@ def assert_holds(table, excerpt):
         assert columns[name] == close, name
 
 
+def assert_holds_estimates(table, excerpt, names, columns):
+    both = pd.DataFrame(excerpt["columns"]).merge(table.astype(dict.fromkeys(names, str)), on=names)
+    assert len(both)
+    for name in columns:
+        assert both[f"{name}_y"].tolist() == pytest.approx(both[f"{name}_x"].tolist(), 1e-4, 1e-6, nan_ok=True), name
+
+
 @pytest.mark.parametrize("call", EXPECTED["calls"], ids=lambda call: f"{call['file']}-{call['getter']}")
 def test_getters_return_what_they_did_before_saving(call, saved):
     arguments = [pd.DataFrame(value) if isinstance(value, dict) else value for value in call["arguments"]]
     result = getattr(ub.get, call["getter"])(saved[call["file"]], *arguments, **call["options"])
     for table, excerpt in zip(tables(result), call["tables"], strict=True):
-        assert_holds(table, excerpt)
+        if call["getter"] in TESTED_WHEN_READ:
+            assert_holds_estimates(table, excerpt, *TESTED_WHEN_READ[call["getter"]])
+        elif call["options"].get("by") == "sample":
+            rows = table.rename_axis(index="sample", columns="name").stack().rename("rc").reset_index()
+            assert_holds_estimates(rows.join(result.var, on="name"), excerpt, ["sample", *ROW], ["rc"])
+        else:
+            assert_holds(table, excerpt)
 
 
 def test_results_without_a_getter(saved):

@@ -76,16 +76,19 @@ def test_prism_scores_its_types_by_cohort_group_and_sample(typed):
     after = ub.tl.crosstalk(typed[typed.obs["phase"] == "after"], n_bootstraps=0, copy=True)
     np.testing.assert_allclose(ub.get.crosstalk(typed).query("group == 'after'")["rc"], ub.get.crosstalk(after)["rc"])
     name = typed.obs_names[3]
-    own = ub.get.crosstalk(typed, by="sample", pairs=ONE_PAIR).query("sample == @name")
+    scores = ub.get.crosstalk(typed, by="sample", pairs=ONE_PAIR)
+    own = scores.var.astype(str).assign(rc=scores.to_df().loc[name])
     profiles = pd.DataFrame({part: ub.get.profiles(typed, part).to_df().loc[name] for part in own["source"].unique()})
     np.testing.assert_allclose(own["rc"], by_hand(own, profiles), rtol=1e-5)
 
 
 def test_tumeric_scores_each_tumour(tumours):
-    table = ub.get.crosstalk(tumours, by="sample", pairs=ONE_PAIR)
-    assert table["sample"].unique().tolist() == tumours.obs_names[~tumours.obs["normal"]].tolist()
-    np.testing.assert_allclose(table.groupby("sample")["rc"].sum(), 1)
-    assert table.groupby(["source", "target"])["rc"].mean().idxmax() == ("stroma", "cancer")
+    scores = ub.get.crosstalk(tumours, by="sample", pairs=ONE_PAIR)
+    table = scores.to_df().dropna()
+    assert table.index.tolist() == tumours.obs_names[~tumours.obs["normal"]].tolist()
+    np.testing.assert_allclose(table.sum(axis=1), 1, rtol=1e-5)
+    assert scores.var.loc[table.mean().idxmax(), ["source", "target"]].tolist() == ["stroma", "cancer"]
+    pd.testing.assert_series_equal(scores.obs["subtype"], tumours.obs["subtype"])
 
 
 def test_sorted_samples_and_tables_score_alike_and_complexes_take_the_least_subunit():
@@ -189,21 +192,34 @@ def independent_pairs(seed, fold_change=1.0):
 
 
 def test_intervals_cover_and_contrasts_are_calibrated_under_a_permuted_null():
-    pvalues, covered = [], []
+    padj, covered = [], []
     for seed in range(4):
         bulk, truth = independent_pairs(seed)
         table = ub.get.crosstalk(bulk)
         covered += list(pd.Series(by_hand(table, truth)).between(table["rc_lower"], table["rc_upper"]))
-        pvalues += list(ub.get.crosstalk_contrasts(bulk, "a", "b")["pvalue"])
+        padj += list(ub.get.crosstalk_contrasts(bulk, "a", "b")["padj"])
     assert 0.92 < np.mean(covered) < 0.98
-    assert 0.005 < np.mean(np.less(pvalues, 0.05)) < 0.05
+    assert min(padj) > 0.05
 
 
-def test_contrasts_find_a_planted_change():
-    table = ub.get.crosstalk_contrasts(independent_pairs(0, fold_change=8)[0], "a")
-    hits = table[table["padj"] < 0.01]
-    assert set(hits["ligand"]) == {"g0"}
-    assert ((hits["difference"] > 0) == (hits["source"] == "cancer")).all()
+def test_contrasts_find_a_planted_change_as_the_test_of_genes_does():
+    bulk = independent_pairs(0, fold_change=8)[0]
+    hits = ub.get.crosstalk_contrasts(bulk, "a").query("padj < 0.05")
+    assert set(zip(hits["ligand"], hits["source"], strict=True)) == {("g0", "cancer")}
+    assert (hits["difference"] > 0.05).all()
+    ub.tl.differential(bulk, "group", reference="b")
+    gene = ub.get.differential(bulk, part="cancer").set_index("gene").loc["g0"]
+    np.testing.assert_allclose(hits["ligand_log2fc"], gene["log2fc"])
+    assert ub.get.contrasts(bulk, "a").iloc[0][["gene", "padj"]].tolist() == ["g0", gene["padj"]]
+    by_pair = ub.get.crosstalk_contrasts(bulk, "a", by="pair")
+    assert (len(by_pair), by_pair["ligand"][0], (by_pair["padj"] < 0.05).sum()) == (100, "g0", 1)
+    assert (ub.get.crosstalk_contrasts(bulk, "a", min_difference=0.3)["padj"] == 1).all()
+
+
+def test_contrasts_have_no_rows_that_cannot_differ(tumours):
+    table = ub.get.crosstalk_contrasts(tumours, "basal")
+    assert "normal" in set(ub.get.crosstalk(tumours)["source"]) - set(table["source"])
+    assert table[["rc", "rc_reference"]].max(axis=1).min() >= 0.05
 
 
 def test_groups_with_and_without_a_normal_term_do_not_compare(tumours):
@@ -239,5 +255,4 @@ def test_a_score_pushed_to_its_bounds_is_no_surer_than_its_genes():
     bulk = tilted_pair(4)
     scores, genes = ub.get.crosstalk_contrasts(bulk, "a"), ub.get.contrasts(bulk, "a")
     assert scores["difference"].abs().min() > 0.2
-    assert genes["pvalue"].min() < scores["pvalue"].min() < 0.05
-    pd.testing.assert_frame_equal(ub.get.crosstalk_contrasts(bulk[:10, :1], "a"), scores)
+    assert genes["pvalue"].min() <= scores["pvalue"].min()

@@ -74,5 +74,5 @@ def test_unequal_numbers_of_samples_a_patient_keep_pvalues_uniform():
     patients = np.repeat(np.arange(14), np.resize([1, 2, 6], 14))
     group = (patients < 5).astype(float)[:, None]
     draws = rng.normal(size=(400, 14))[:, patients] + 0.5 * rng.normal(size=(400, len(patients)))
-    pvalues = [regress(values, group, patients).pvalue[0] for values in draws]
+    pvalues = regress(draws.T, group, patients, 1).pvalue[0]
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01

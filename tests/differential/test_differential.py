@@ -100,7 +100,7 @@ def test_pairing_finds_a_change_in_t_cells_after_treatment(simulate):
     simulation = simulate(40, patients=np.arange(40) // 2, purity=(0.5, 0.4))
     planted = simulation.plant(T_CELL, fold=1.6)
     bulk = simulation.decompose()
-    paired, unpaired = run(bulk, patient_key="patient"), run(bulk)
+    paired, unpaired = run(bulk), run(bulk, patient_key=False)
     right, wrong = right_and_wrong(paired, T_CELL, planted)
     assert right >= 25 and wrong <= 2
     assert (paired.eval("upper - lower") / unpaired.eval("upper - lower"))[paired["share"] > 0.5].median() < 0.85
@@ -108,9 +108,9 @@ def test_pairing_finds_a_change_in_t_cells_after_treatment(simulate):
 
 def test_repeated_samples_do_not_count_as_patients(simulate):
     bulk = simulate(48, patients=np.arange(48) // 4, treated=np.arange(48) < 24).decompose()
-    assert (run(bulk, n_factors=0)["pvalue_any"] < 0.05).mean() > 0.15
-    table = run(bulk, patient_key="patient")
-    assert (table["pvalue_any"] < 0.05).mean() < 0.07
+    assert (run(bulk, patient_key=False)["pvalue_any"] < 0.05).mean() > 0.15
+    table = run(bulk)
+    assert 0.02 < (table["pvalue_any"] < 0.05).mean() < 0.07
     assert not (table["padj"] < 0.05).any()
 
 
@@ -131,11 +131,12 @@ def test_hidden_factors_add_power_but_never_take_a_real_difference(simulate):
         simulation = simulate()
         activity = simulation.rng.normal(size=80) + shift * simulation.treated
         simulation.expression[:, 0] *= np.exp(np.outer(activity, np.resize([0.8, -0.8, 0], 600)))
-        planted = simulation.plant("Cancer", fold=2.2)
-        return right_and_wrong(run(simulation.decompose(), n_factors=n_factors), "Cancer", planted)
+        planted = simulation.plant("Cancer", fold=1.7)
+        found = run(simulation.decompose(), n_factors=n_factors).query("padj_any < 0.05")["gene"].unique()
+        return planted.index.isin(found).sum(), len(found)
 
     assert calls(0, 8)[0] > calls(0, 0)[0] + 5
-    assert sum(calls(1.5, 8)) > 0.8 * sum(calls(1.5, 0)) > 80
+    assert calls(1.5, 8)[1] > 0.9 * calls(1.5, 0)[1] > 200
 
 
 def test_a_gene_switched_on_in_a_small_type_is_not_given_to_the_large_one(simulate):
@@ -205,8 +206,10 @@ def test_storage_order_and_threads_do_not_matter(cohort):
     np.testing.assert_allclose(run(cohort[::-1].copy())["pvalue"], expected["pvalue"], atol=0.01)
 
 
-def test_what_cannot_be_tested_is_nan_with_a_reason(cohort):
-    cohort.X[:, 0] = 0
+def test_what_cannot_be_tested_is_nan_with_a_reason(simulate):
+    simulation = simulate(40, 200)
+    simulation.expression[..., 0] = 0
+    cohort = simulation.decompose()
     cohort.var.loc["g1", "prism_covered"] = False
     cohort.obsm["prism_fractions"].iloc[0] = np.nan
     cohort.obs.loc["s1", "group"] = np.nan
@@ -241,7 +244,8 @@ def test_mudata_and_copy(cohort):
 
 
 def test_too_few_samples_or_genes_are_refused(cohort):
-    with pytest.raises(ValueError, match=r"no residual degrees of freedom.*3 types"):
-        run(cohort[:4].copy())
+    cohort.obs["age"] = np.arange(40.0) ** 2
+    with pytest.raises(ValueError, match="too few residual degrees of freedom"):
+        run(cohort[:4].copy(), covariates="age")
     with pytest.raises(ValueError, match="Only 5 genes"):
         run(cohort[:, :5].copy())

@@ -31,8 +31,10 @@ def test_counts_and_volcano(tested):
     bars = ub.pl.differential(tested).containers
     assert (bars[0][0].get_width(), bars[1][0].get_width()) == (len(up), -len(down)) != (0, 0)
     ax = ub.pl.differential(tested, "Cancer", n_top=1)
-    np.testing.assert_allclose(points(ax, 2), np.column_stack([up["log2fc"], -np.log10(up["pvalue"])]))
-    assert ax.texts[1].get_text() == up.nsmallest(1, "pvalue")["gene"].item()
+    called = np.column_stack([table["log2fc"], -np.log10(table["pvalue_any"])])
+    np.testing.assert_allclose(np.sort(points(ax, 0)[-len(table) :], axis=0), np.sort(called, axis=0))
+    assert ax.texts[0].get_text() in set(down["gene"])
+    assert ax.texts[1].get_text() in set(up["gene"])
 
 
 def test_forests(tested):

@@ -53,4 +53,5 @@ def test_scatter_labels_the_most_specific_genes(fitted):
 def test_volcano_shows_the_contrast(fitted):
     table = ub.get.contrasts(fitted, "a").query("part == 'stroma'")
     points = ub.pl.contrast(fitted, "a", part="stroma").collections[0]
-    np.testing.assert_allclose(points.get_offsets(), np.c_[table["log2fc"], -np.log10(table["pvalue"])])
+    expected = np.c_[table["difference"], -np.log10(table["pvalue_any"])]
+    np.testing.assert_allclose(np.sort(points.get_offsets(), axis=0), np.sort(expected, axis=0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,6 @@ class Profiles:
     """Genes x groups x columns means; the last column is normal tissue if `has_normal`, and NaN for a group with none.
 
     `draws` adds an axis, `detected` is genes x groups, and `notes` holds arrays like `means` to report for each gene.
-    `ends` are those of TUMERIC's lines, if there are groups and draws to test them with.
     """
 
     groups: list[str]
@@ -39,7 +38,6 @@ class Profiles:
     detected: np.ndarray
     n_patients: np.ndarray
     notes: dict[str, np.ndarray] = field(default_factory=dict)
-    ends: dict[str, Any] | None = None
 
 
 def score_table(

@@ -7,48 +7,43 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from unbulk._stats.clustered import Estimates, regress
+from unbulk._stats.clustered import regress
 from unbulk._stats.fdr import adjust
-from unbulk._stats.ranks import centred_ranks, partial_rank_correlation
+from unbulk._stats.ranks import centred_ranks, partial_rank_correlations
 
 if TYPE_CHECKING:
-    from unbulk._stats.design import GroupDesign
+    from unbulk._stats.design import Design
 
 _PSEUDO_SHARE = 0.002  # about the smallest share that a decomposition can tell from zero
 
 
-def compare_shares(fractions: pd.DataFrame, design: GroupDesign, relative_to: str | None, level: float) -> pd.DataFrame:
-    """Test each part's log ratio, and its ranks, in each group against the reference."""
-    shares = fractions.to_numpy(np.float64)
-    rest = 1 - shares if relative_to is None else fractions[[relative_to]].to_numpy(np.float64)
+def compare_shares(
+    fractions: pd.DataFrame, design: Design, relative_to: pd.Series | None, level: float
+) -> pd.DataFrame:
+    """Test each part's log ratio, and its ranks, against each tested column."""
+    shares, n_tested = fractions.to_numpy(np.float64), len(design.labels)
+    rest = 1 - shares if relative_to is None else relative_to.to_numpy(np.float64)[:, None]
     ratios = np.log2((shares + _PSEUDO_SHARE) / (rest + _PSEUDO_SHARE))
-    columns = np.column_stack([design.indicators, design.covariates])
-    model = _regress_each(ratios, columns, design.patients)
-    # The paper's t-test takes the samples to be independent.
-    has_repeats = design.patients.max() + 1 < len(shares)
-    by_patient = _regress_each(centred_ranks(ratios), centred_ranks(columns), design.patients) if has_repeats else None
-    tables = []
-    for index, group in enumerate(design.groups[1:]):
-        correlation, rank_pvalue = partial_rank_correlation(ratios, columns[:, index], np.delete(columns, index, 1))
-        rank_pvalue = rank_pvalue if by_patient is None else by_patient.pvalue[index]
-        table = {
-            "group": group,
-            "cell_type": fractions.columns,
-            "mean_reference": shares[design.codes == 0].mean(axis=0),
-            "mean_group": shares[design.codes == index + 1].mean(axis=0),
-            "log2fc": model.effect[index],
-            "lower": (model.effect - model.margin(level))[index],
-            "upper": (model.effect + model.margin(level))[index],
-            "pvalue": model.pvalue[index],
-            "padj": adjust(model.pvalue[index]),
-            "rank_correlation": correlation,
-            "rank_pvalue": rank_pvalue,
-            "rank_padj": adjust(rank_pvalue),
-        }
-        tables.append(pd.DataFrame(table))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _regress_each(values: np.ndarray, columns: np.ndarray, patients: np.ndarray) -> Estimates:
-    """Regress each part's values; the estimates are columns x parts."""
-    return Estimates(*np.stack([regress(part, columns, patients) for part in values.T], axis=2))
+    columns = np.column_stack([design.tested, design.covariates])
+    model = regress(ratios, columns, design.patients, n_tested)
+    correlation, rank_pvalue = (table[:n_tested] for table in partial_rank_correlations(ratios, columns))
+    if design.patients.max() + 1 < len(shares):  # the paper's t-test takes the samples to be independent
+        rank_pvalue = regress(centred_ranks(ratios), centred_ranks(columns), design.patients, n_tested).pvalue
+    means, margin = np.full((2, *model.effect.shape), np.nan), model.margin(level)
+    if design.in_reference is not None:
+        means[0] = shares[design.in_reference].mean(axis=0)
+        means[1] = design.tested.T @ shares / design.tested.sum(axis=0)[:, None]
+    numbers = {
+        "mean_reference": means[0],
+        "mean_group": means[1],
+        "log2fc": model.effect,
+        "lower": model.effect - margin,
+        "upper": model.effect + margin,
+        "pvalue": model.pvalue,
+        "padj": np.apply_along_axis(adjust, 1, model.pvalue),
+        "rank_correlation": correlation,
+        "rank_pvalue": rank_pvalue,
+        "rank_padj": np.apply_along_axis(adjust, 1, rank_pvalue),
+    }
+    labels = {"group": np.repeat(design.labels, shares.shape[1]), "cell_type": np.tile(fractions.columns, n_tested)}
+    return pd.DataFrame(labels | {name: table.ravel() for name, table in numbers.items()})

@@ -12,7 +12,6 @@ from unbulk._core.blocks import map_items
 from unbulk._crosstalk.score import complex_expression
 from unbulk._spatial.graph import slide_rows
 from unbulk._spatial.null import SlideNull
-from unbulk._stats.ttest import critical_value, two_sided
 
 if TYPE_CHECKING:
     from typing import Self
@@ -121,16 +120,3 @@ def typical_change(counts: np.ndarray, reads: np.ndarray, decoys: np.ndarray) ->
     changes = region_changes(counts, reads, decoys[:, None])
     enough = np.isfinite(changes).sum(axis=1, keepdims=True) >= _LEAST_DECOYS
     return np.nanmedian(np.where(enough, changes, 0.0), axis=1, keepdims=True)
-
-
-def patient_test(changes: np.ndarray, level: float, least_patients: int) -> dict[str, np.ndarray]:
-    """Test the mean of patients x tests changes against zero, leaving out NaN."""
-    known = np.isfinite(changes)
-    n_patients = known.sum(axis=0)
-    size = np.where(n_patients >= least_patients, n_patients, np.nan)
-    mean = np.where(known, changes, 0).sum(axis=0) / size
-    error = np.sqrt((np.where(known, changes - mean, 0) ** 2).sum(axis=0) / (size * (size - 1)))
-    error[error == 0] = np.nan
-    margin = critical_value(level, size - 1) * error
-    pvalue = two_sided(mean / error, size - 1)
-    return {"log2fc": mean, "lower": mean - margin, "upper": mean + margin, "n_patients": n_patients, "pvalue": pvalue}

@@ -12,8 +12,6 @@ from unbulk._stats.ttest import critical_value, two_sided
 
 _MOST_BAGS = 500
 _FEWEST_DRAWS = 20
-# The whole cohort's variance also holds real differences, so it raises that of the groups by this factor at most.
-_MOST_RAISED = 4.0
 
 
 @dataclass(frozen=True)
@@ -86,43 +84,19 @@ def mean_and_draws(sums: np.ndarray, weights: np.ndarray, draws: Resampling) -> 
     return mean, np.where(np.isnan(drawn), mean[:, None].astype(np.float32), drawn)
 
 
-def compare(
-    estimates: np.ndarray,
-    sds: np.ndarray,
-    leverages: np.ndarray,
-    n_patients: np.ndarray,
-    *,
-    n_draws: int,
-    level: float,
-    extrapolated: bool,
-    bounded: bool = False,
-    cohort_unit: np.ndarray | None = None,
-) -> dict[str, np.ndarray]:
-    """Test the first group against the mean of the others, weighted by their sizes. Arrays are groups x items.
+def compare(scores: np.ndarray, sds: np.ndarray, n_patients: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """Test the first of groups x items `scores` against the mean of the others, weighted by their sizes.
 
-    A small group that happens to lack a skewed gene's high values has a low mean and a low SD, which fools a test on
-    the groups' own SDs. So the test is also made with the variance that all groups give if they are alike, scaled by
-    each one's leverage, and the larger p-value stands. `extrapolated` estimates are ends of a regression.
-    The draws of a `bounded` estimate hardly vary at a bound, so the groups' largest variance is the one that is pooled.
-    Weights that follow a group's own fit can leave every group with too small an SD, so `cohort_unit`, the variance
-    over the leverage in one fit of all samples, is a floor under the pooled one.
+    The draws of a score at 0 or 1 hardly vary, which fools Welch's test. So the test is also made as if all groups had
+    the largest of their variances, and the larger p-value stands.
     """
     n = np.asarray(n_patients, float)[:, None]
-    weights = np.vstack([[1.0], -n[1:] / n[1:].sum()])
-    df = np.maximum(n - 2, 1)
-    # A line's end hangs on the samples of extreme purity, so its variance is known as if from a third of them.
-    effective_df = np.maximum(df / 3, np.minimum(df, 4)) if extrapolated else df
-    effective_df = 1 / (1 / effective_df + 1 / n_draws)
-    difference, variances = (weights * estimates).sum(axis=0), sds**2 * n / df
+    weights, df = np.vstack([[1.0], -n[1:] / n[1:].sum()]), np.maximum(n - 2, 1)
+    difference, variances = (weights * scores).sum(axis=0), sds**2 * n / df
     with np.errstate(invalid="ignore", divide="ignore"):
         own = (weights**2 * variances).sum(axis=0)
-        own_df = np.where(own > 0, own**2 / ((weights**2 * variances) ** 2 / effective_df).sum(axis=0), df.sum())
-        unit = variances / leverages
-        unit = unit.max(axis=0) if bounded else (df * unit).sum(axis=0) / df.sum()
-        if cohort_unit is not None:
-            unit = np.maximum(unit, np.fmin(cohort_unit, _MOST_RAISED * unit))
-        pooled = unit * (weights**2 * leverages).sum(axis=0)
-        tests = [(np.sqrt(own), own_df), (np.sqrt(pooled), df.sum())]
+        own_df = np.where(own > 0, own**2 / ((weights**2 * variances) ** 2 / df).sum(axis=0), df.sum())
+        tests = [(np.sqrt(own), own_df), (np.sqrt((variances * n).max(axis=0) * (weights**2 / n).sum()), df.sum())]
         pvalue = np.maximum(*(two_sided(difference / sd, df) for sd, df in tests))
     reach = np.maximum(*(critical_value(level, df) * sd for sd, df in tests))
     return {"difference": difference, "lower": difference - reach, "upper": difference + reach, "pvalue": pvalue}

@@ -30,47 +30,48 @@ class Estimates(NamedTuple):
         return self.se * critical_value(level, self.df)
 
 
-def regress(values: np.ndarray, columns: np.ndarray, codes: np.ndarray) -> Estimates:
-    """Regress the values on an intercept and the columns, and return the columns' coefficients.
+def regress(values: np.ndarray, columns: np.ndarray, codes: np.ndarray, n_tested: int) -> Estimates:
+    """Regress each of samples x features on an intercept and the columns; return the first columns x features.
 
     The fit is generalised least squares with a random intercept for each patient. Its errors do not rely on that
     model: they are Bell and McCaffrey's bias-reduced sandwich (CR2), with Satterthwaite's degrees of freedom.
     """
-    if np.ptp(values) == 0:
-        return Estimates(np.zeros(columns.shape[1]), *np.full((2, columns.shape[1]), np.nan))
-    table = np.column_stack([np.ones(len(values)), columns, values])
-    patients = Patients(codes)
-    table = patients.whiten(table.T, _correlation(table, patients), np.ones(len(table), bool)).T
-    basis, triangle = np.linalg.qr(table[:, :-1])
-    weights = np.linalg.solve(triangle, basis.T)[1:].T
-    residuals = table[:, -1] - basis @ (basis.T @ table[:, -1])
+    patients, design = Patients(codes), np.column_stack([np.ones(len(values)), columns])
+    correlations = _correlations(values, design, patients)
+    results = np.empty((3, n_tested, values.shape[1]))
+    for correlation in np.unique(correlations):
+        alike = correlations == correlation
+        table = patients.whiten(np.vstack([design.T, values.T[alike]]), correlation, np.ones(len(values), bool)).T
+        basis, triangle = np.linalg.qr(table[:, : design.shape[1]])
+        weights, whitened = np.linalg.solve(triangle, basis.T)[1 : 1 + n_tested].T, table[:, design.shape[1] :]
+        residuals, adjusted = whitened - basis @ (basis.T @ whitened), _leverage_adjusted(weights, basis, codes)
+        results[0][:, alike] = weights.T @ whitened
+        for index, column in enumerate(adjusted.T):
+            own, fitted = patients.sums(column**2), patients.sums(column * basis.T)
+            overlap = (fitted**2).sum(axis=0)
+            squares = (own**2 - 2 * own * overlap).sum() + ((fitted @ fitted.T) ** 2).sum()
+            results[1, index, alike] = np.linalg.norm(patients.sums(column * residuals.T), axis=1)
+            results[2, index, alike] = (own - overlap).sum() ** 2 / squares
+    results[..., np.ptp(values, axis=0) == 0] = np.array([0, np.nan, np.nan])[:, None, None]
+    return Estimates(*results)
 
-    adjusted = _leverage_adjusted(weights, basis, codes)
-    variance = (patients.sums(adjusted.T * residuals) ** 2).sum(axis=1)
-    own = patients.sums(adjusted.T**2).T
-    fitted = patients.sums(adjusted.T[:, None] * basis.T).transpose(2, 0, 1)
-    overlap = (fitted**2).sum(axis=2)
-    squares = (own**2 - 2 * own * overlap).sum(axis=0) + (np.einsum("pci,pcj->cij", fitted, fitted) ** 2).sum(
-        axis=(1, 2)
-    )
-    return Estimates(table[:, -1] @ weights, np.sqrt(variance), (own - overlap).sum(axis=0) ** 2 / squares)
 
+def _correlations(values: np.ndarray, design: np.ndarray, patients: Patients) -> np.ndarray:
+    """For each feature, one less the ratio of the residual variance within patients to the whole."""
 
-def _correlation(table: np.ndarray, patients: Patients) -> float:
-    """One less the ratio of the residual variance within patients to the whole residual variance."""
+    def variances(table: np.ndarray, n_spent: int) -> np.ndarray:
+        columns, features = np.split(table, [design.shape[1]], axis=1)
+        coefficients, _, rank, _ = np.linalg.lstsq(columns, features)
+        df = len(table) - n_spent - rank
+        return ((features - columns @ coefficients) ** 2).sum(axis=0) / (df if df >= 1 else np.nan)
 
-    def squares_and_rank(table: np.ndarray) -> tuple[float, int]:
-        coefficients, _, rank, _ = np.linalg.lstsq(table[:, :-1], table[:, -1])
-        return ((table[:, -1] - table[:, :-1] @ coefficients) ** 2).sum(), int(rank)
-
-    whole, n_terms = squares_and_rank(table)
+    if not patients.have_repeats:
+        return np.zeros(values.shape[1])
+    table = np.column_stack([design, values])
     deviations = table - (patients.sums(table.T) / np.bincount(patients.codes)).T[patients.codes]
     deviations[np.abs(deviations) < 1e-12 * np.abs(table).max(axis=0)] = 0
-    within, n_within_terms = squares_and_rank(deviations)
-    df = len(table) - patients.n - n_within_terms
-    if df < 1 or whole == 0:
-        return 0.0
-    return float(np.clip(1 - within / df / (whole / (len(table) - n_terms)), 0, _HIGHEST_CORRELATION))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(1 - variances(deviations, patients.n) / variances(table, 0)).clip(0, _HIGHEST_CORRELATION)
 
 
 def _leverage_adjusted(weights: np.ndarray, basis: np.ndarray, patients: np.ndarray) -> np.ndarray:

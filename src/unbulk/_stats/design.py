@@ -3,37 +3,42 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from unbulk._core.arguments import as_names
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_known
-from unbulk._core.log import warn
+from unbulk._core.log import logger, warn
+from unbulk._core.obs import obs_table
+from unbulk._stats.formula import formula_terms, formula_variables, is_formula
+from unbulk._stats.samples import find_patients
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from unbulk._core.inputs import Data
 
+GROUPS, NUMBER, FORMULA = "groups", "number", "formula"
 _MOST_NUMERIC_LABELS = 15  # past this many, labels that read as numbers are a measurement stored as text
 
 
 @dataclass(frozen=True)
-class GroupDesign:
-    """A comparison of groups with a reference group. The arrays have a row for each sample in use."""
+class Design:
+    """The columns to test and those to adjust for. The arrays have a row for each sample in use."""
 
     used: np.ndarray  # which of the object's samples are in use
-    groups: list[str]  # the reference first
-    codes: np.ndarray  # each sample's position in `groups`
+    labels: list[str]  # of the tested columns: each group but the reference, a variable, or a formula's coefficients
+    tested: np.ndarray  # a coefficient is the change for a step of 1
     covariates: np.ndarray  # centred, with no intercept
-    patients: np.ndarray  # 0, 1, ...; every sample has its own where no patients are named
+    patients: np.ndarray  # 0, 1, ...
+    params: dict[str, Any]  # to be stored; they name every column that was read
 
     @property
-    def indicators(self) -> np.ndarray:
-        """A 0/1 column for each group but the reference."""
-        return np.eye(len(self.groups))[self.codes, 1:]
+    def in_reference(self) -> np.ndarray | None:
+        """Mark the reference group's samples, if groups are compared."""
+        return ~self.tested.any(axis=1) if self.params["design"] == GROUPS else None
 
 
 def complete_samples(data: Data, names: str | Sequence[str], *, mod: str | None = None) -> np.ndarray:
@@ -86,31 +91,83 @@ def design_matrix(terms: Mapping[str, np.ndarray], n_samples: int, *, spare: int
     return matrix
 
 
-def group_design(
+def read_design(
     data: Data,
     groupby: str,
+    shares: pd.DataFrame,
     *,
     reference: object,
-    covariates: str | Sequence[str] = (),
-    patient_key: str | None = None,
-    usable: np.ndarray | None = None,
-    mod: str | None = None,
-) -> GroupDesign:
-    """Set up the comparison of each group with `reference` (None: the first), among the `usable` samples."""
-    covariates = as_names(covariates)
-    if groupby in covariates:
-        raise ValueError(f"{groupby!r} is confounded with itself: it is both `groupby` and a covariate.")
-    covariates = [name for name in covariates if name != patient_key]
-    used = complete_samples(data, [groupby, *covariates, *([patient_key] if patient_key else [])], mod=mod)
-    used &= True if usable is None else usable
-    labels = obs_groups(data, groupby, mod=mod)
-    groups = _reference_first(labels, reference, used)
-    codes = pd.Index(groups).get_indexer(labels[used].astype(str))
-    patients = pd.factorize(obs_column(data, patient_key, mod=mod)[used])[0] if patient_key else np.arange(len(codes))
-    _require_replicates(groups, codes, patients, groupby, "patient" if patient_key else "sample")
-    indicators = np.eye(len(groups))[codes, 1:]
-    matrix = design_matrix({groupby: indicators} | covariate_terms(data, covariates, used, mod=mod), len(codes))
-    return GroupDesign(used, groups, codes, matrix[:, len(groups) - 1 :], patients)
+    covariates: str | Sequence[str],
+    patient_key: str | Literal[False] | None,
+    mod: str | None,
+) -> Design:
+    """Set up the test of a column of groups, a number, or a formula's last term, in the samples that have `shares`.
+
+    A name that is no `obs` column may be that of a part, and then stands for its share.
+    """
+    obs_names = list(obs_table(data, mod).columns)
+    parts = {name: shares[name].astype(float) for name in shares if name not in obs_names}
+    formula = is_formula(groupby, [*obs_names, *parts])
+    variables = formula_variables(groupby) if formula else [groupby]
+    covariates = [name for name in as_names(covariates) if name != patient_key]
+    if both := set(variables) & set(covariates):
+        raise ValueError(f"{preview(both)} is confounded with itself: it is both in `groupby` and a covariate.")
+    read = [name for name in (*variables, *covariates) if name not in parts]
+    used = complete_samples(data, [*read, *([patient_key] if patient_key else [])], mod=mod)
+    used &= shares.notna().all(axis=1).to_numpy()
+    patient_key, patients = find_patients(data, patient_key, mod=mod, taken=read)
+    patients = pd.factorize(patients[used])[0]
+    table = {
+        name: parts[name] if name in parts else obs_column(data, name, mod=mod) for name in (*variables, *covariates)
+    }
+    terms = {name: _columns(name, table[name][used]) for name in covariates}
+
+    if formula:
+        frame = pd.DataFrame({name: _typed(name, table[name][used]) for name in variables})
+        *others, (name, last) = formula_terms(groupby, frame, reference).items()
+        terms |= {term: columns.to_numpy() for term, columns in others}
+        kind, first, labels, tested = FORMULA, None, list(last.columns), last.to_numpy()
+    elif reference is None and _is_number(table[groupby]):
+        tested = _columns(groupby, table[groupby][used])
+        kind, first, name, labels, tested = NUMBER, None, groupby, [groupby], tested / (tested.std(ddof=1) or 1)
+    else:
+        groups = obs_groups(data, groupby, mod=mod)
+        ordered = _reference_first(groups, reference, used)
+        first, labels = ordered[0], ordered[1:]
+        codes = pd.Index(ordered).get_indexer(groups[used].astype(str))
+        require_replicates(ordered, codes, patients, groupby)
+        kind, name, tested = GROUPS, groupby, np.eye(1 + len(labels))[codes, 1:]
+    matrix = design_matrix({name: tested} | terms, len(tested))
+    if patients.max() + 1 < len(patients):
+        logger.info("Took the %d samples to be of %d patients.", len(patients), patients.max() + 1)
+    params: dict[str, Any] = {"design": kind, "groupby": groupby, "reference": first, "patient_key": patient_key}
+    params["covariates"] = [name for name in (*variables, *covariates) if name != groupby]
+    return Design(used, labels, tested, matrix[:, len(labels) :], patients, params)
+
+
+def require_replicates(groups: list[str], codes: np.ndarray, patients: np.ndarray, groupby: str) -> None:
+    """Refuse a group that has under two patients."""
+    n_patients = np.bincount(np.unique([codes, patients], axis=1)[0], minlength=len(groups))
+    if single := [group for group, n in zip(groups, n_patients, strict=True) if n < 2]:
+        has_repeats = len(np.unique(patients)) < len(patients)
+        raise ValueError(
+            f"A group of one cannot be tested: in obs[{groupby!r}], only one {'patient' if has_repeats else 'sample'} "
+            f"is in {preview(single)}. Merge such groups, or set their label to NaN to leave them out."
+            + " To take a patient's samples as independent, pass `patient_key=False`."
+            * has_repeats
+        )
+
+
+def _is_number(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def _typed(name: str, column: pd.Series) -> pd.Series:
+    """Give a formula numbers, or categories of text."""
+    _columns(name, column)
+    if _is_number(column):
+        return column.astype(float)
+    return column.astype("category").cat.remove_unused_categories().cat.rename_categories(str)
 
 
 def _columns(name: str, column: pd.Series) -> np.ndarray:
@@ -148,12 +205,3 @@ def _reference_first(labels: pd.Series, reference: object, used: np.ndarray) -> 
     first = next((label for label in (str(reference), f"{reference}.0") if label in groups), str(reference))
     require_known(first, groups, "reference group")
     return [first, *(label for label in groups if label != first)]
-
-
-def _require_replicates(groups: list[str], codes: np.ndarray, patients: np.ndarray, groupby: str, unit: str) -> None:
-    single = [group for code, group in enumerate(groups) if len(np.unique(patients[codes == code])) < 2]
-    if single:
-        raise ValueError(
-            f"A group of one cannot be tested: in obs[{groupby!r}], only one {unit} is in {preview(single)}. "
-            "Merge such groups, or set their label to NaN to leave them out. `groupby` takes labels, not measurements."
-        )

@@ -33,10 +33,14 @@ class Patients:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Sum each patient's samples."""
+        if not self.have_repeats:
+            return values
         return (self._membership @ values.reshape(-1, values.shape[-1]).T).T.reshape(*values.shape[:-1], self.n)
 
-    def whiten(self, values: np.ndarray, correlation: np.ndarray | float, seen: np.ndarray) -> np.ndarray:
+    def whiten(self, values: np.ndarray, correlation: float, seen: np.ndarray) -> np.ndarray:
         """Make errors independent that have this correlation within patients. Values not `seen` must be 0."""
         repeats = np.maximum(self.sums(seen.astype(values.dtype)), 1)
-        pull = (1 - np.sqrt((1 - correlation) / (1 - correlation + repeats * correlation))) / repeats
-        return (values - (self.sums(values) * pull).take(self.codes, axis=-1)) * (seen / np.sqrt(1 - correlation))
+        pull = (1 - ((1 - correlation) / (1 - correlation + repeats * correlation)) ** 0.5) / repeats
+        return (values - (self.sums(values) * pull).take(self.codes, axis=-1)) * (
+            seen / (1 - correlation) ** 0.5
+        ).astype(values.dtype)

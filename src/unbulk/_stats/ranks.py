@@ -67,12 +67,12 @@ def rank_anova(values: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, n
     return explained, anova.pvalue(explained)
 
 
-def partial_rank_correlation(values: np.ndarray, term: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's Spearman correlation with `term` given the `others`, and the p-value of its t-test."""
-    basis = linalg.orth(centred_ranks(others), rcond=1e-9)
-    ranks = centred_ranks(np.column_stack([term, values]))
-    ranks -= basis @ (basis.T @ ranks)
-    lengths = np.linalg.norm(ranks, axis=0)
+def partial_rank_correlations(values: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return columns x features: Spearman's correlations given the other columns, and their t-tests' p-values."""
+    terms, ranks = centred_ranks(columns), centred_ranks(values)
+    solver, df = np.linalg.pinv(terms, rcond=1e-9), len(terms) - 1 - np.linalg.matrix_rank(terms)
+    slopes = solver @ ranks
+    own = slopes / np.linalg.norm(solver, axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
-        correlation = (ranks[:, 0] @ ranks[:, 1:] / (lengths[0] * lengths[1:])).clip(-1, 1)
-    return correlation, stats.beta.sf(correlation**2, 0.5, (len(term) - 2 - basis.shape[1]) / 2)
+        correlation = own / np.sqrt(own**2 + ((ranks - terms @ slopes) ** 2).sum(axis=0))
+    return correlation, stats.beta.sf(correlation**2, 0.5, df / 2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from unbulk._core.inputs import modality, obs_column
 from unbulk._core.log import logger
 from unbulk._core.obs import obs_table, sample_codes
-from unbulk._io.columns import plain_name
+from unbulk._io.columns import find_columns, plain_name
 from unbulk._io.normals import normal_mask
 from unbulk._io.samples import is_tcga_normal
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
     from unbulk._core.inputs import Data
-
-_PATIENT_COLUMNS = ("patient", "patientid", "donor", "donorid", "subject", "subjectid", "caseid", "participant")
 
 
 def normal_samples(data: Data, normal: str | Sequence[bool] | None, *, mod: str | None) -> np.ndarray:
@@ -36,24 +34,31 @@ def normal_samples(data: Data, normal: str | Sequence[bool] | None, *, mod: str 
     return is_normal
 
 
-def repeated_samples(data: Data, patient_key: str | None, usable: np.ndarray, *, mod: str | None) -> np.ndarray:
-    """Mark the usable samples that follow their patient's first. TCGA barcodes are taken in their sorted order."""
+def find_patients(
+    data: Data, patient_key: str | Literal[False] | None, *, mod: str | None, taken: Collection[str] = ()
+) -> tuple[str | None, np.ndarray]:
+    """Return the patients' column, if any, and a code for each sample; one without a patient is its own.
+
+    Without a `patient_key` they are found by the usual column names, but those `taken`, or else by TCGA barcodes.
+    """
     names = modality(data, mod).obs_names
-    patient_key = patient_key or next(iter(_columns_named(data, _PATIENT_COLUMNS, mod)), None)
-    is_tcga = names.str.match(r"(?i)TCGA\W\w{2}\W\w{4}").all()
-    patients = (
-        names.str[:12].str.upper()
-        if is_tcga and not patient_key
-        else sample_codes(data, patient_key, mod, distinct=True)
-    )
-    order = np.argsort(names) if is_tcga else np.arange(len(names))
-    order = order[usable[order]]
-    repeated = np.zeros(len(names), bool)
-    repeated[order] = pd.Index(patients[order]).duplicated()
-    if repeated.any():
-        source = "their barcodes" if patient_key is None else f"obs[{patient_key!r}]"
-        logger.info("Kept each patient's first sample, by %s, and left out %d more.", source, repeated.sum())
-    return repeated
+    if patient_key is None:
+        obs = obs_table(data, mod)
+        # A column called "case" more often tells cases from controls.
+        found = [
+            name for name in find_columns(obs, "patient") if obs[name].nunique() > 2 * ("case" in str(name).lower())
+        ]
+        if any(name in taken for name in found):
+            return None, np.arange(len(names))
+        patient_key = next(iter(found), None)
+        if patient_key is None and are_barcodes(names):
+            return None, pd.factorize(names.str[:12].str.upper())[0]
+    return patient_key or None, sample_codes(data, patient_key or None, mod, distinct=True)
+
+
+def are_barcodes(names: pd.Index) -> bool:
+    """Tell whether all names are TCGA's, which begin with the patient."""
+    return bool(names.str.match(r"(?i)TCGA\W\w{2}\W\w{4}").all())
 
 
 def _columns_named(data: Data, names: Collection[str], mod: str | None) -> list[str]:

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
+from unbulk._core.arguments import require_share
+from unbulk._core.decomposition import Decomposition, read_decomposition
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import preview
-from unbulk._stats.bootstrap import compare
-from unbulk._stats.fdr import adjust
-from unbulk._tumeric.contrasts import compare_ends, compared_groups, line_ends
-from unbulk._tumeric.tumours import CONVERGED
-from unbulk.get._crosstalk import ROW, read_crosstalk
-from unbulk.get._tumeric import log_scale, long_table, read_tumeric
+from unbulk._core.inputs import modality, obs_groups, require_choice
+from unbulk._core.results import result_keys
+from unbulk._crosstalk.adapter.contrasts import contrast_scores
+from unbulk._differential.adapter.contrasts import compared_groups, contrast_genes
+from unbulk.get._crosstalk import read_crosstalk
+from unbulk.get._tumeric import long_table, read_tumeric
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
 
     from unbulk._core.inputs import Data
 
@@ -26,27 +27,28 @@ if TYPE_CHECKING:
 def contrasts(
     data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str | None = None, mod: str | None = None
 ) -> pd.DataFrame:
-    """Test which genes differ between groups, in the cancer cells and in the stroma.
+    """Test which genes differ between a fit's groups, in each part.
 
-    Each group has its own regression on purity, so groups of different purity compare fairly.
+    The test is that of :func:`unbulk.tl.differential`, which also takes covariates. It is made now, on the samples
+    that the object holds, and comes with the groups' mean profiles.
 
     Parameters
     ----------
     data
-        After :func:`unbulk.tl.tumeric` with `groupby`.
+        After :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.prism` with `groupby`.
     group
         The group of interest.
     reference
-        The group or groups to compare it with, or ``"rest"``. Several are averaged, weighted by their sizes.
+        The group or groups to compare it with, or ``"rest"``. Several are taken together.
     key
-        The fit's key; needed only if there are several TUMERIC fits.
+        The fit's key. Of several, the default is TUMERIC's.
     {mod}
 
     Returns
     -------
-    A row for each `gene` and `part`, most significant first: `mean`, `mean_reference`, `log2fc` (of the means plus 1),
-    `pvalue`, and Benjamini-Hochberg's `padj` within the part. The test is of `difference`, which has `lower` and
-    `upper` bounds: the gap between the lines' ends before they are held at zero, on the scale of the fit.
+    A row for each `gene` and `part`, most significant first. `mean`, `mean_reference` and `log2fc` (of the means
+    plus 1) are from the fit. `difference` is the test's estimate of the log2 fold change, with `lower` and `upper`
+    bounds. `pvalue`, `padj`, `probability` and the `_any` columns are those of :func:`unbulk.get.differential`.
 
     Examples
     --------
@@ -57,35 +59,34 @@ def contrasts(
     >>> bool(table.loc[("SFRP1", "cancer"), "log2fc"] > 1)
     True
     """
-    fit = read_tumeric(data, key, mod)
-    cohorts = fit.uns["cohorts"].iloc[1:].set_index("group")
-    groups = compared_groups(group, reference, fit.groups, fitted=cohorts.index[cohorts["status"] == CONVERGED])
-    if not fit.params["n_bootstraps"]:
-        raise ValueError("This fit has no bootstrap draws. Run `tl.tumeric` again without `n_bootstraps=0`.")
-    means, free, sd = (
-        np.array([fit.gene_table(name, label)[fit.parts].to_numpy() for label in [None, *fit.groups]])
-        for name in ("mean", "free", "free_sd")
-    )
-    positions, n = cohorts.index.get_indexer(groups), cohorts.loc[groups, "n_patients"].to_numpy()
-    mean = means[positions + 1].reshape(len(groups), -1)
-    others = np.average(mean[1:], axis=0, weights=n[1:])
-    columns = {"mean": mean[0], "mean_reference": others, "log2fc": log_scale(fit, mean[0]) - log_scale(fit, others)}
-    ends = line_ends(fit, means, free, sd)
-    test = compare_ends(ends, positions, n_draws=fit.params["n_bootstraps"], level=fit.params["level"])
-    table = long_table(fit, fit.parts, columns | test)
-    table["padj"] = table.groupby("part")["pvalue"].transform(lambda pvalues: adjust(pvalues.to_numpy()))
-    return table.sort_values("pvalue", kind="stable", ignore_index=True)
+    fit = read_grouped(data, key, mod)
+    means = {label: fit.gene_table("mean", label)[fit.parts].to_numpy() for label in fit.groups}
+    fitted = [label for label in fit.groups if np.isfinite(means[label]).any()]
+    groups = compared_groups(group, reference, fit.groups, fitted=fitted)
+    tests = contrast_genes(data, fit, groups, fit.params, mod)
+    sizes = obs_groups(data, fit.params["groupby"], mod=mod)[fit.fractions.notna().all(axis=1)].value_counts()
+    mean = means[groups[0]]
+    others = np.average([means[label] for label in groups[1:]], axis=0, weights=sizes.reindex(groups[1:], fill_value=0))
+    log2fc = mean - others if fit.signed else np.log2((mean + 1) / (others + 1))
+    columns = {"mean": mean, "mean_reference": others, "log2fc": log2fc, "difference": tests.pop("log2fc")}
+    return long_table(fit, fit.parts, columns | tests).sort_values("pvalue", kind="stable", ignore_index=True)
 
 
 @shared_parameters
 def crosstalk_contrasts(
-    data: Data, group: str, reference: str | Sequence[str] = "rest", *, key: str | None = None, mod: str | None = None
+    data: Data,
+    group: str,
+    reference: str | Sequence[str] = "rest",
+    *,
+    by: Literal["direction", "pair"] = "direction",
+    min_difference: float = 0.05,
+    key: str | None = None,
+    mod: str | None = None,
 ) -> pd.DataFrame:
     """Test which scores differ between groups.
 
-    On TUMERIC's profiles, a score counts as different only as far as one of the pair's genes does too.
-    On PRISM's profiles, a change in one cell type leaks into the others, so confirm the sender or the receiver with
-    :func:`unbulk.tl.differential`.
+    A score differs if it moved by `min_difference`, and the test of :func:`unbulk.tl.differential` finds that the
+    ligand in the sender, or the receptor in the receiver, moved the same way. Scores of sorted cells get a t-test.
 
     Parameters
     ----------
@@ -94,7 +95,11 @@ def crosstalk_contrasts(
     group
         The group of interest.
     reference
-        The group or groups to compare it with, or ``"rest"``. Several are averaged, weighted by their sizes.
+        The group or groups to compare it with, or ``"rest"``. Several are taken together.
+    by
+        ``"pair"`` gives one row for each pair: that of its most significant direction.
+    min_difference
+        The least difference between scores that counts. A smaller one gets p-values of 1.
     key
         The result's key, if there are several.
     {mod}
@@ -102,9 +107,9 @@ def crosstalk_contrasts(
     Returns
     -------
     A row for each pair and direction, most significant first: `rc`, `rc_reference`, their `difference` with `lower`
-    and `upper` bounds, `pvalue`, and Benjamini-Hochberg's `padj`. Only pairs that pass the expression filter in at
-    least one of the groups are tested. The row from ``normal`` to ``normal`` rises where the pair's whole signal in the
-    group's tumours falls.
+    and `upper` bounds from the bootstrap, `pvalue` and `padj`. `ligand_log2fc` and `receptor_log2fc` say which gene
+    moved, and `padj_any` whether either changed in any type. Left out are the normal term, pairs that pass the
+    expression filter in none of the groups, and directions that stay under `min_difference` in all.
 
     Examples
     --------
@@ -116,50 +121,13 @@ def crosstalk_contrasts(
     >>> bool(table["difference"].between(-1, 1).all())
     True
     """
-    result = read_crosstalk(data, key, mod)
-    sizes, scores = result["groups"].set_index("group"), result["scores"]
-    groups = compared_groups(group, reference, list(sizes.index), fitted=set(scores["group"].unique()))
-    if sizes.loc[groups, "normal_term"].nunique() > 1:
-        without = sizes.index[~sizes["normal_term"]].intersection(groups)
-        raise ValueError(
-            f"The scores of {preview(without)} have no normal term, and the others' do, so they do not compare. "
-            "Choose other groups, or run `tl.tumeric` without the normal samples."
-        )
-    scores = scores[scores["group"].isin(groups)]
-    if scores.groupby("group")["rc_sd"].count().min() == 0:
-        raise ValueError("These scores have no bootstrap draws. A test needs `n_bootstraps` and 3 samples in a group.")
-    scores = scores[scores.groupby(ROW[:2], sort=False)["expressed"].transform("any")]
-    wide = scores.pivot(index=ROW, columns="group", values=["rc", "rc_sd"])
-    rc, sd = (wide[name].reindex(columns=groups).to_numpy().T for name in ("rc", "rc_sd"))
-    n = sizes.loc[groups, "n_patients"].to_numpy()
-    params, extrapolated = result["params"], result["profiles_from"] == "tumeric"
-    test = compare(
-        rc,
-        sd,
-        1 / n[:, None],
-        n,
-        n_draws=params["n_bootstraps"],
-        level=params["level"],
-        extrapolated=extrapolated,
-        bounded=True,
-    )
-    if "ends" in result:
-        # Scores saturate at 0 and 1, which turns a chance tilt of one gene's lines into a gap of many SDs.
-        of_genes = _gene_pvalues(result, sizes.index.get_indexer(groups)).reindex(wide.index.droplevel(ROW[2:]))
-        test["pvalue"] = np.maximum(test["pvalue"], of_genes.to_numpy())
-    table = pd.DataFrame({"rc": rc[0], "rc_reference": rc[0] - test["difference"], **test}, wide.index)
-    table = table.assign(lower=table["lower"].clip(-1), upper=table["upper"].clip(upper=1), padj=adjust(test["pvalue"]))
-    notes = scores[scores["group"] == groups[0]].filter(regex="^(ligand|receptor|source|target|magnitude)$|reliability")
-    table = table.dropna(subset="difference").reset_index().merge(notes, how="left", on=ROW)
-    return table.sort_values("pvalue", kind="stable", ignore_index=True)
+    require_choice(by, ("direction", "pair"), "by")
+    require_share(min_difference, "min_difference")
+    table = contrast_scores(data, read_crosstalk(data, key, mod), group, reference, min_difference, mod)
+    return table if by == "direction" else table.drop_duplicates(["ligand", "receptor"], ignore_index=True)
 
 
-def _gene_pvalues(result: Mapping[str, Any], groups: np.ndarray) -> pd.Series:
-    """Test whether any gene of a pair differs in either part, with Bonferroni's correction."""
-    ends, params = result["ends"], result["params"]
-    pvalues = compare_ends(ends, groups, n_draws=params["n_bootstraps"], level=params["level"])["pvalue"]
-    genes = np.sort(ends["genes_of_pairs"], axis=1)
-    n_genes = 1 + np.count_nonzero(np.diff(genes, axis=1), axis=1)
-    least = np.nan_to_num(pvalues, nan=1).reshape(-1, 2)[genes].min(axis=(1, 2))
-    measured = pd.MultiIndex.from_frame(result["pairs"][ROW[:2]].iloc[: len(genes)])
-    return pd.Series(np.minimum(2 * n_genes * least, 1), measured)
+def read_grouped(data: Data, key: str | None, mod: str | None) -> Decomposition:
+    """Find the fit under `key`, or the only one; of several, TUMERIC's."""
+    several = key is None and len(result_keys(modality(data, mod), "decomposition")) > 1
+    return read_tumeric(data, key, mod) if several else read_decomposition(data, key, mod=mod)

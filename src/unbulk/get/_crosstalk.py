@@ -19,6 +19,8 @@ from unbulk._tumeric.tumours import WHOLE_COHORT
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from anndata import AnnData
+
     from unbulk._core.inputs import Data
     from unbulk._crosstalk.pairs import PairSource
 
@@ -34,7 +36,7 @@ def crosstalk(
     expressed: bool = False,
     pairs: PairSource = None,
     mod: str | None = None,
-) -> pd.DataFrame:
+) -> pd.DataFrame | AnnData:
     """Return the relative crosstalk scores as one flat table, which LIANA's plots accept as `liana_res`.
 
     Parameters
@@ -46,7 +48,7 @@ def crosstalk(
         The result's key, if there are several.
     by
         ``"group"`` gives each group's scores (the group is ``"all"`` if there are none). ``"median"`` gives their
-        median across groups. ``"sample"`` scores each sample's own profiles, and has a `sample` column for `group`.
+        median across groups. ``"sample"`` scores each sample's own profiles, and gives an AnnData.
     expressed
         Keep only the pairs that pass the expression filter: in their group, or for the median, across groups.
     pairs
@@ -60,6 +62,9 @@ def crosstalk(
     `receptor_means`. By group there are also `rc_sd`, `rc_lower`, `rc_upper`, `expressed` and `expressed_across`, and
     for ligand and receptor, PRISM's `reliability` or TUMERIC's `at_zero`. A pair that is not measured, or not expressed
     at all, has no score and no row: ``uns[key]["pairs"]`` lists it.
+
+    By sample, `X` holds `rc`, samples x pairs and directions, and ``layers["magnitude"]`` the magnitudes. `var` has
+    `ligand`, `receptor`, `source`, `target` and `reliability`: the lesser of the ligand's and the receptor's.
 
     Examples
     --------

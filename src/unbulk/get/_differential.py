@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from unbulk._core.arguments import require_level
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, require_known
+from unbulk._core.inputs import modality, require_choice, require_known
 from unbulk._core.results import read_result
 from unbulk._io.gene_tables import with_symbols
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from unbulk._core.inputs import Data
 
 CHANGED, OTHER_TYPE, UNCLEAR = "changed", "changed in another type", "changed, but the type cannot be told"
@@ -36,6 +35,7 @@ def differential(
     key: str | None = None,
     part: str | None = None,
     group: str | None = None,
+    kind: Literal["genes", "gene_sets"] = "genes",
     fdr: float = 0.05,
     mod: str | None = None,
 ) -> pd.DataFrame:
@@ -49,6 +49,8 @@ def differential(
         The test's `key_added`, if there are several.
     part, group
         Keep only this cell type, or only this group's comparison with the reference.
+    kind
+        The tests of genes, or of the `gene_sets` that the test was given.
     fdr
         The threshold behind `verdict`.
     {mod}
@@ -56,13 +58,19 @@ def differential(
     Returns
     -------
     A row for each `group`, `gene` (with its `symbol`) and `cell_type`, with NaN for a gene that could not be tested.
+    For a numeric column or a formula, `group` names the column or the coefficient.
 
-    - `log2fc`, `lower`, `upper`: the type's change, drawn towards 0 where the bulk says little about it.
+    - `log2fc`, `lower`, `upper`: the type's change, drawn towards 0 as far as another type may be the source.
     - `pvalue`, `padj`: a small value claims a change in this type. The FDR is that of one type in one comparison.
-    - `pvalue_any`, `padj_any`: a small value claims a change in some type.
-    - `share`: the type's part of the gene's reads. Little can be found where it is small.
+    - `probability`: that this type is the source, if the gene changed. `likeliest_type` has the highest.
+    - `log2fc_any`, `pvalue_any`, `padj_any`: the bulk's change beyond composition, whichever type's it is.
+    - `share`: the type's part of the gene's reads in the decomposition. Little can be found where it is small.
     - `verdict`: "changed", "changed in another type", "changed, but the type cannot be told",
       "no evidence of change", or why the gene was not tested.
+
+    Gene sets have a row for each `group`, `gene_set` and `cell_type`. `log2fc` is the mean change of the set's genes in
+    the type, with `lower`, `upper`, `pvalue` and `padj`. They are NaN unless the type makes the most of three of them:
+    that count is `n_genes`.
 
     Examples
     --------
@@ -75,18 +83,20 @@ def differential(
     """
     require_level(fdr, "fdr")
     adata = modality(data, mod)
-    table = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["table"]
-    table = table.astype(dict.fromkeys(["group", "gene", "cell_type"], str))
-    called = (table["padj"] < fdr).to_numpy()
-    n_types = table["cell_type"].nunique()
-    placed = called.reshape(-1, n_types).any(axis=1).repeat(n_types)  # a gene's rows follow each other
-    conditions = [table["padj"].isna(), called, placed, table["padj_any"] < fdr]
-    table["verdict"] = np.select(conditions, [UNTESTED, CHANGED, OTHER_TYPE, UNCLEAR], NO_EVIDENCE)
+    require_choice(kind, ("genes", "gene_sets"), "kind")
+    entry = read_result(adata, key, "differential", made_by="`tl.differential`")[1]
+    if kind == "gene_sets" and kind not in entry:
+        raise KeyError("This test has no gene sets. Run `tl.differential` again with `gene_sets=`.")
+    table = entry[kind] if kind == "gene_sets" else entry["table"]
+    table = table.astype(dict.fromkeys(table.select_dtypes("category"), str))
+    if kind == "genes":
+        table = table.assign(**_verdicts(table, fdr))
     for column, label, what in (("cell_type", part, "part"), ("group", group, "group")):
         if label is not None:
             require_known(str(label), list(table[column].unique()), what)
             table = table[table[column] == str(label)]
-    return with_symbols(table.reset_index(drop=True), adata.var)
+    table = table.reset_index(drop=True)
+    return with_symbols(table, adata.var) if kind == "genes" else table
 
 
 @shared_parameters
@@ -142,5 +152,16 @@ def rank_genes_groups(
         )
         for name, column in _SCANPY_COLUMNS.items()
     }
-    settings = {name: params[name] for name in ("groupby", "reference")}
+    settings = {"groupby": params["groupby"], "reference": params.get("reference") or "rest"}
     return entry | {"params": settings | {"method": "unbulk", "use_raw": False, "layer": None}}
+
+
+def _verdicts(table: pd.DataFrame, fdr: float) -> dict[str, Any]:
+    called, types = (table["padj"] < fdr).to_numpy(), table["cell_type"].unique()
+    placed = called.reshape(-1, len(types)).any(axis=1).repeat(len(types))  # a gene's rows follow each other
+    conditions = [table["padj"].isna(), called, placed, table["padj_any"] < fdr]
+    columns = {"verdict": np.select(conditions, [UNTESTED, CHANGED, OTHER_TYPE, UNCLEAR], NO_EVIDENCE)}
+    if "probability" in table:  # format 1 has none
+        likeliest = table["probability"].to_numpy().reshape(-1, len(types)).argmax(axis=1).repeat(len(types))
+        columns["likeliest_type"] = pd.Categorical.from_codes(np.where(conditions[0], -1, likeliest), types)
+    return columns

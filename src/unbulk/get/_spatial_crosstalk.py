@@ -79,9 +79,9 @@ def region_contrasts(
     """Compare each pair's signal between two regions, with patients as the unit.
 
     The signal is the ligand's CPM in the sender times the receptor's CPM in the receiver, so a change of composition
-    alone does not move it. Spots are pooled by region and compared within their slide; a patient's slides are averaged,
-    and the patients' changes get a t-test. Changes are relative to the median gene's. A gene's change shows in every
-    type that expresses it, so a type with under a tenth of the gene's counts is not tested.
+    alone does not move it. Spots are pooled by region within their slide, and each patient's two regions are a pair of
+    bulk samples in the test of :func:`unbulk.tl.differential`. A signal differs if its ligand in the sender, or its
+    receptor in the receiver, does. A type with under a tenth of a gene's counts is not tested.
 
     Parameters
     ----------
@@ -94,7 +94,7 @@ def region_contrasts(
     patient_key
         The `obs` column of patients.
     pairs
-        Compare only these pairs, and correct only for them.
+        Return only these pairs.
     level
         The level of the intervals.
     by_patient
@@ -105,9 +105,10 @@ def region_contrasts(
 
     Returns
     -------
-    A row for each pair and direction, most significant first: the signal's `log2fc` with `lower` and `upper` bounds,
-    `pvalue`, `padj` and `n_patients`, and the patients' mean `rc` and `rc_reference`. A direction with enough counts in
-    under three patients is NaN. By patient: `patient`, `log2fc`, and `rc` and `magnitude` in each region.
+    A row for each pair and direction, most significant first: the patients' mean `log2fc` with `lower` and `upper`; the
+    test's `pvalue`, `padj`, `ligand_log2fc`, `receptor_log2fc` and `padj_any`; `n_patients`, and their mean `rc` and
+    `rc_reference`. A direction with enough counts in under three patients is NaN. By patient: `patient`, the split
+    counts' `log2fc` relative to the median gene's, and `rc` and `magnitude` in each region.
 
     Examples
     --------

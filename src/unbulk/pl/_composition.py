@@ -53,9 +53,9 @@ def composition(
     quantity = f"the ratio to {literal(params.get('relative_to') or 'the rest')}"
     return forest(
         table,
-        group_colors(data, params["groupby"], mod),
+        group_colors(data, params.get("reference") and params["groupby"], mod),
         fdr,
         quantity,
-        f"Composition, {versus(table, params['reference'])}",
+        f"Composition, {versus(table, params)}",
         ax,
     )

@@ -9,14 +9,12 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from unbulk._core.arguments import require_level
-from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
 from unbulk._stats.signals import MIN_RELIABILITY
-from unbulk.get._contrasts import contrasts, crosstalk_contrasts
-from unbulk.get._tumeric import read_tumeric
+from unbulk.get._contrasts import contrasts, crosstalk_contrasts, read_grouped
 from unbulk.pl._crosstalk import UNRELIABLE, between, labelled
-from unbulk.pl._genes import stack_labels
+from unbulk.pl._differential import volcano
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, literal, part_colors
 
 if TYPE_CHECKING:
@@ -34,7 +32,7 @@ def contrast(
     reference: str | Sequence[str] = "rest",
     *,
     of: Literal["genes", "crosstalk"] = "genes",
-    part: str = "cancer",
+    part: str | None = None,
     source: str | Sequence[str] | None = None,
     target: str | Sequence[str] | None = None,
     n_top: int = 15,
@@ -50,7 +48,7 @@ def contrast(
     Parameters
     ----------
     data
-        After :func:`unbulk.tl.tumeric` with `groupby`, or for scores, :func:`unbulk.tl.crosstalk` with groups.
+        After a decomposition with `groupby`, or for scores, :func:`unbulk.tl.crosstalk` with groups.
     group
         The group of interest.
     reference
@@ -58,9 +56,9 @@ def contrast(
     of
         What to compare.
     part
-        For genes: ``"cancer"`` or ``"stroma"``.
+        For genes: the part; by default the cancer cells.
     source, target
-        For scores: the senders and the receivers to show; by default, all but normal tissue.
+        For scores: the senders and the receivers to show; by default, all.
     n_top
         How many of the most significant genes to label, or scores to show.
     fdr
@@ -87,19 +85,13 @@ def contrast(
     if of == "crosstalk":
         table = crosstalk_contrasts(data, group, reference, key=key, mod=mod)
         return _draw_differences(table, source, target, n_top, fdr, versus, ax)
-    fit = read_tumeric(data, key, mod)
+    fit = read_grouped(data, key, mod)
+    part = (fit.malignant or fit.parts[0]) if part is None else part
     require_known(part, fit.parts, "part")
     table = contrasts(data, group, reference, key=fit.key, mod=mod).dropna(subset="pvalue")
-    table = table[table["part"] == part].assign(height=lambda rows: -np.log10(rows["pvalue"].clip(1e-300)))
-    ax = axes(ax, width=5.5, height=4)
+    table = table[table["part"] == part].assign(log2fc=lambda rows: rows["difference"])
     colors = np.where(table["padj"] < fdr, part_colors(fit)[part], NEUTRAL_COLOR)
-    ax.scatter(table["log2fc"], table["height"], 7, colors, alpha=0.7, linewidths=0, rasterized=True)
-    top = table.head(n_top)
-    for is_down, own in top.groupby(top["log2fc"] < 0):
-        stack_labels(ax, list(own["symbol"]), own["log2fc"], own["height"], left=bool(is_down), top=True)
-    reach = 1.5 * np.max(table["log2fc"].abs().to_numpy(), initial=0.1)
-    ax.set(xlim=(-reach, reach), xlabel=f"log2 fold change in {part}", ylabel="-log10 p", title=versus)
-    return ax
+    return volcano(table, colors, fdr, (n_top + 1) // 2, part, versus, ax)
 
 
 def _draw_differences(
@@ -112,8 +104,6 @@ def _draw_differences(
     ax: Axes | None,
 ) -> Axes:
     """Draw the first rows of `get.crosstalk_contrasts` as a forest."""
-    if source is None and target is None:
-        table = table[table["source"] != NORMAL]
     table = labelled(between(table, source, target).head(n_top)).sort_values("difference")
     ax = axes(ax, width=7, height=1.4 + 0.24 * len(table))
     y, colors = np.arange(len(table)), np.where(table["padj"] < fdr, MALIGNANT_COLOR, NEUTRAL_COLOR)

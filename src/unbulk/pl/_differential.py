@@ -75,19 +75,24 @@ def differential(
     table = get.differential(data, key=key, part=part, group=group, fdr=fdr, mod=mod)
     adata = modality(data, mod)
     params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
-    comparison = versus(table, params["reference"])
+    comparison = versus(table, params)
     if gene is not None:
         (position,) = find_genes(read_decomposition(adata, params["key"]), str(gene)).values()
         rows = table[table["gene"] == adata.var_names[position]].dropna(subset="padj")
         if rows.empty:
             raise ValueError(f"{gene!r} was not tested: it is too rarely expressed, or the decomposition lacks it.")
-        colors = group_colors(data, params["groupby"], mod)
+        colors = group_colors(data, params.get("reference") and params["groupby"], mod)
         return forest(rows, colors, fdr, "expression in the type", f"{gene}, {comparison}", ax)
     if table["group"].nunique() > 1:
         raise ValueError(f"Say which comparison to draw: pass `group=` as one of {preview(table['group'].unique())}.")
     if part is None:
         return _counts(table, f"{comparison}, FDR < {fdr:g}", ax)
-    return _volcano(table.dropna(subset="padj"), f"{part}, {comparison}", n_top, ax)
+    table = table.dropna(subset="padj")
+    changed, unclear = table["verdict"] == CHANGED, table["verdict"] == UNCLEAR
+    fills = np.select([changed & (table["log2fc"] > 0), changed, unclear], [_UP, _DOWN, _UNCLEAR], _REST)
+    ax = volcano(table, fills, fdr, n_top, str(part), literal(f"{part}, {comparison}"), ax)
+    legend(ax, {"up": _UP, "down": _DOWN, "changed, but the\ntype cannot be told": _UNCLEAR, "other": _REST})
+    return ax
 
 
 def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
@@ -113,21 +118,21 @@ def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
     return ax
 
 
-def _volcano(table: pd.DataFrame, title: str, n_top: int, ax: Axes | None) -> Axes:
-    table = table.assign(height=-np.log10(table["pvalue"].clip(1e-300)))
-    changed, unclear, is_up = table["verdict"] == CHANGED, table["verdict"] == UNCLEAR, table["log2fc"] > 0
-    ax = axes(ax, width=7, height=4.2)
-    for rows, color in (
-        (~changed & ~unclear, _REST),
-        (unclear, _UNCLEAR),
-        (changed & is_up, _UP),
-        (changed & ~is_up, _DOWN),
-    ):
-        ax.scatter(table.loc[rows, "log2fc"], table.loc[rows, "height"], 9, color, linewidths=0, rasterized=True)
-    for side, left in ((changed & ~is_up, True), (changed & is_up, False)):
-        top = table[side].nlargest(n_top, "height")
-        stack_labels(ax, top["symbol"].tolist(), top["log2fc"], top["height"], left=left, top=True)
-    reach = 1.45 * max(table["log2fc"].abs().max(), 0.1)
-    ax.set(xlim=(-reach, reach), xlabel="log2 fold change in the type", ylabel="-log10 p", title=literal(title))
-    legend(ax, {"up": _UP, "down": _DOWN, "changed, but the\ntype cannot be told": _UNCLEAR, "other": _REST})
+def volcano(
+    table: pd.DataFrame, colors: np.ndarray, fdr: float, n_top: int, part: str, title: str, ax: Axes | None
+) -> Axes:
+    """Draw one part's `log2fc` against the evidence that the gene changed, and name the leading calls of each side.
+
+    The height is that of the test in the bulk: a part's own p-value stops where the doubt about the source begins.
+    """
+    ax, heights = axes(ax, width=7, height=4.2), -np.log10(table["pvalue_any"].clip(1e-300))
+    order = np.argsort(-table["padj"].to_numpy(), kind="stable")
+    ax.scatter(table["log2fc"].iloc[order], heights.iloc[order], 8, colors[order], linewidths=0, rasterized=True)
+    for sign in (-1, 1):
+        side = (table["padj"] < fdr) & (sign * table["log2fc"] > 0)
+        top = (heights * table["log2fc"].abs())[side].nlargest(n_top).index
+        stack_labels(ax, table["symbol"][top].tolist(), table["log2fc"][top], heights[top], left=sign < 0, top=True)
+    reach = 1.45 * np.max(table["log2fc"].abs().to_numpy(), initial=0.1)
+    ax.set(xlim=(-reach, reach), ylabel="-log10 p of a change in any type", title=title)
+    ax.set_xlabel(f"log2 fold change in {literal(part)}")
     return ax

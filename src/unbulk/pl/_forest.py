@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from unbulk._stats.design import NUMBER
 from unbulk.pl._style import axes, label_colors, legend, literal
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ def forest(
     return ax
 
 
-def versus(table: pd.DataFrame, reference: str) -> str:
+def versus(table: pd.DataFrame, params: Mapping[str, Any]) -> str:
     """Name the table's comparisons."""
     groups = table["group"].unique()
-    return f"{groups[0] if len(groups) == 1 else 'each group'} against {reference}"
+    if params.get("reference") is None:
+        return f"for each SD of {groups[0]}" if params["design"] == NUMBER else ", ".join(groups)
+    return f"{groups[0] if len(groups) == 1 else 'each group'} against {params['reference']}"

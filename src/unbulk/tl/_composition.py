@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from unbulk._core.arguments import as_names, require_level
+from unbulk._core.arguments import require_level
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_known, working_copy
 from unbulk._core.results import require_writable, write_result
 from unbulk._differential.composition import compare_shares
-from unbulk._stats.design import group_design
+from unbulk._stats.design import read_design
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,14 +26,14 @@ def composition(
     reference: object = None,
     key: str | None = None,
     covariates: str | Sequence[str] = (),
-    patient_key: str | None = None,
+    patient_key: str | Literal[False] | None = None,
     relative_to: str | None = None,
     level: float = 0.95,
     key_added: str = "composition",
     mod: str | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Test whether each part's share differs between groups, given covariates and patients.
+    """Test whether each part's share differs between groups or follows a variable, given covariates and patients.
 
     Two tests are made: a linear model of the log ratio of the part's share to the rest, and the PRISM paper's partial
     rank correlation. Shares sum to one, so when one part falls the others rise. To ask which of them rose against
@@ -44,15 +44,19 @@ def composition(
     data
         Samples with a decomposition.
     groupby
-        The `obs` column of the groups. Samples with no group, covariate or shares are left out.
+        What to test: an `obs` column of groups; a numeric column, or a part's share, for the change for each SD of it;
+        or a formula such as ``"~ site + phase * subtype"``, whose last term is tested. Samples that lack a value, or
+        shares, are left out.
     reference
-        The group that each other group is compared with. By default the first.
+        The group that each other group is compared with; by default the first. It makes a numeric column one of
+        groups. For a formula, a dict may give one for each column.
     key
         The decomposition, where there are several.
     covariates
         `obs` columns to adjust for: numbers or labels.
     patient_key
-        The `obs` column that marks paired or repeated samples.
+        The `obs` column that marks paired or repeated samples. By default a column such as `patient`, or TCGA barcodes.
+        False takes all samples to be independent.
     relative_to
         The part in the denominator of the ratio. By default all other parts together.
     level
@@ -78,28 +82,15 @@ def composition(
     require_level(level)
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
-    require_writable(decomposition.adata, key_added)
+    require_writable(decomposition.adata, key_added, "composition")
     if relative_to is not None:
         require_known(relative_to, decomposition.parts, "part")
     fractions = decomposition.fractions
-    design = group_design(
-        data,
-        groupby,
-        reference=reference,
-        covariates=covariates,
-        patient_key=patient_key,
-        usable=fractions.notna().all(axis=1).to_numpy(),
-        mod=mod,
+    design = read_design(
+        data, groupby, fractions, reference=reference, covariates=covariates, patient_key=patient_key, mod=mod
     )
-    params = {
-        "key": decomposition.key,
-        "groupby": groupby,
-        "reference": design.groups[0],
-        "covariates": as_names(covariates),
-        "patient_key": patient_key,
-        "relative_to": relative_to,
-        "level": level,
-    }
-    table = compare_shares(fractions[design.used], design, relative_to, level)
+    params = design.params | {"key": decomposition.key, "relative_to": relative_to, "level": level}
+    fractions = fractions[design.used]
+    table = compare_shares(fractions, design, None if relative_to is None else fractions[relative_to], level)
     write_result(decomposition.adata, key_added, "composition", {"table": table, "params": params})
     return data if copy else None

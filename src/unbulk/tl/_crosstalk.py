@@ -90,8 +90,6 @@ def crosstalk(
         Every pair asked for, with its `status`: scored, not expressed at all, or not measured (and what is `missing`).
     ``"groups"``, ``"normal_term"``
         Each group's size and whether its denominator has a normal term; whether that holds for all groups.
-    ``"ends"``
-        For TUMERIC's groups, the genes' estimates that :func:`unbulk.get.crosstalk_contrasts` tests.
 
     Examples
     --------

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from unbulk._core.arguments import require_level
 from unbulk._core.decomposition import read_decomposition
@@ -10,11 +10,14 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import working_copy
 from unbulk._core.results import require_writable, write_result
 from unbulk._differential.adapter.genes import compare_genes
+from unbulk._differential.adapter.source import read_source
+from unbulk._stats.design import read_design
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from unbulk._core.inputs import Data
+    from unbulk._io.gene_sets import GeneSets
 
 
 @shared_parameters
@@ -22,11 +25,12 @@ def differential(
     data: Data,
     groupby: str,
     *,
-    reference: object,
+    reference: object = None,
     key: str | None = None,
     covariates: str | Sequence[str] = (),
-    patient_key: str | None = None,
-    n_factors: int = 8,
+    patient_key: str | Literal[False] | None = None,
+    gene_sets: GeneSets | None = None,
+    n_factors: int = 15,
     level: float = 0.95,
     layer: str | None = None,
     key_added: str = "differential",
@@ -36,24 +40,30 @@ def differential(
 ) -> Data | None:
     """Test which genes differ between groups within each cell type, and not merely through the types' shares.
 
-    The test is of share-by-group terms in the observed bulk. It does not use the split profiles, in which a change
-    of one type shows in all, so it also works after ``profiles=False``. Run it on all genes: they correct each
-    other for depth, for error in the shares and for hidden factors.
+    It first asks whether a gene changed in the observed bulk beyond what composition explains, and then in which type.
+    It does not use the split profiles, so it also works after ``profiles=False``. Run it on all genes: they correct
+    each other for depth, for error in the shares and for hidden factors.
 
     Parameters
     ----------
     data
         Samples with a decomposition.
     groupby
-        The `obs` column of the groups. Samples with no group, covariate or shares are left out.
+        What to test: an `obs` column of groups; a numeric column, or a part's share, for the change for each SD of it;
+        or a formula such as ``"~ site + phase * subtype"``, whose last term is tested. Samples that lack a value, or
+        shares, are left out.
     reference
-        The group that each other group is compared with.
+        The group that each other group is compared with; by default the first. It makes a numeric column one of
+        groups. For a formula, a dict may give one for each column.
     key
         The decomposition, where there are several.
     covariates
-        `obs` columns to adjust for: numbers or labels. Each may act on a whole gene, or in its main types.
+        `obs` columns to adjust for: numbers or labels.
     patient_key
-        The `obs` column that marks paired or repeated samples.
+        The `obs` column that marks paired or repeated samples. By default a column such as `patient`, or TCGA barcodes.
+        False takes all samples to be independent.
+    gene_sets
+        Also test these pathways in each type: a GMT file, a dict of lists, or a table with `source` and `target`.
     n_factors
         The most hidden factors to adjust for, such as subtypes or unrecorded batches. A factor in which the groups
         differ by more than chance is never adjusted for.
@@ -68,8 +78,8 @@ def differential(
 
     Returns
     -------
-    None, or the copy. The table of :func:`unbulk.get.differential` is in ``uns[key_added]["table"]``, and each
-    comparison's numbers of samples, tested genes and factors are in ``uns[key_added]["comparisons"]``.
+    None, or the copy. ``uns[key_added]`` holds the tables of :func:`unbulk.get.differential` as ``"table"`` and
+    ``"gene_sets"``, and each comparison's numbers of samples, tested genes and factors as ``"comparisons"``.
 
     Examples
     --------
@@ -85,19 +95,12 @@ def differential(
         raise ValueError(f"`n_factors` must be 0 or more, not {n_factors}.")
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
-    require_writable(decomposition.adata, key_added)
-    entry = compare_genes(
-        data,
-        decomposition,
-        groupby,
-        reference=reference,
-        covariates=covariates,
-        patient_key=patient_key,
-        n_factors=n_factors,
-        level=level,
-        layer=layer,
-        mod=mod,
-        n_jobs=n_jobs,
+    require_writable(decomposition.adata, key_added, "differential")
+    source = read_source(data, decomposition, layer=layer, mod=mod, n_jobs=n_jobs)
+    design = read_design(
+        data, groupby, source.shares, reference=reference, covariates=covariates, patient_key=patient_key, mod=mod
     )
+    entry = compare_genes(source, design, gene_sets, n_factors=n_factors, level=level, n_jobs=n_jobs)
+    entry["params"] = design.params | {"key": decomposition.key, "n_factors": n_factors, "level": level, "layer": layer}
     write_result(decomposition.adata, key_added, "differential", entry)
     return data if copy else None

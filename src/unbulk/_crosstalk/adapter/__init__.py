@@ -89,8 +89,6 @@ def write_scores(
             "n_bootstraps": profiles.draws.shape[-1],
         },
     }
-    if profiles.ends is not None:
-        uns["ends"] = profiles.ends | {"genes_of_pairs": np.hstack([pairs.ligands, pairs.receptors])}
     write_result(adata, key, KIND, uns)
 
 

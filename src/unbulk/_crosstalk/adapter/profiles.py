@@ -19,7 +19,6 @@ from unbulk._io.expression import expression
 from unbulk._io.units import LOG_RATIO
 from unbulk._stats.bootstrap import Resampling, mean_and_draws
 from unbulk._tumeric.adapter import draw_again
-from unbulk._tumeric.contrasts import line_ends
 from unbulk._tumeric.regression import sample_scales
 from unbulk._tumeric.tumours import CONVERGED, WHOLE_COHORT
 
@@ -82,15 +81,12 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
         bulk *= fit.column("obs", "scale").to_numpy()[:, None]
         detected = np.column_stack([request.detected(bulk, members.get(group, np.arange(0))) for group in groups])
     draws, n_patients = np.empty((*means.shape, 0), np.float32), fit.uns["cohorts"]["n_patients"].to_numpy()[kept]
-    ends = None
     if request.n_bootstraps:
         settings: dict[str, Any] = {"patient_key": request.patient_key, "n_bootstraps": request.n_bootstraps}
         settings["seed"] = request.rng.integers(2**62)
         refit = draw_again(request.data, fit, genes, settings, mod=request.mod, n_jobs=request.n_jobs)
         if refit and np.allclose(refit[0][:, kept], means, rtol=1e-4, atol=1e-6, equal_nan=True):
             draws, n_patients = refit[1][:, kept], refit[4][kept]
-            if fit.groups:
-                ends = line_ends(fit, *(refit[index].swapaxes(0, 1) for index in (0, 2, 3)))
         else:
             warn(
                 "The samples or their values have changed since `tl.tumeric`. These scores are those of that fit, "
@@ -99,7 +95,7 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
     columns = list(fit.gene_table("mean").columns)
     notes = {"at_zero": _stored(fit, "at_zero", genes, fit.groups)}
     means, draws = linear_means(fit, means), linear_means(fit, draws)
-    return Profiles(groups, columns, len(columns) == 3, means, draws, detected, n_patients, notes, ends)
+    return Profiles(groups, columns, len(columns) == 3, means, draws, detected, n_patients, notes)
 
 
 def from_prism(fit: Decomposition, genes: np.ndarray, request: Request) -> Profiles:

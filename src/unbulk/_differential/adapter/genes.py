@@ -1,4 +1,4 @@
-"""Compare each group's genes with the reference group's."""
+"""Test each of a design's columns against every gene and gene set."""
 
 from __future__ import annotations
 
@@ -7,134 +7,79 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from unbulk._core.arguments import as_names
 from unbulk._core.log import logger
-from unbulk._differential.comparison import compare
-from unbulk._differential.inputs import Genes, Samples
-from unbulk._stats.design import group_design
-from unbulk._stats.observed import linear_bulk, linear_profiles, on_all_genes
-from unbulk._stats.signals import find_signals
-from unbulk._stats.ttest import critical_value
+from unbulk._differential.engine import compare
+from unbulk._differential.pathways import FEWEST_MEMBERS, compare_sets
+from unbulk._gene_sets.locate import locate_sets
+from unbulk._stats.observed import read_shares
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
-    from unbulk._core.decomposition import Decomposition
-    from unbulk._core.inputs import Data
-    from unbulk._differential.comparison import Comparison
-    from unbulk._stats.design import GroupDesign
+    from unbulk._differential.adapter.source import Source
+    from unbulk._differential.effects import Bulk
+    from unbulk._io.gene_sets import GeneSets
+    from unbulk._stats.design import Design
 
-_FEWEST_GENES = 20
 _REPORTED_FDR = 0.05
+_EFFECTS = ("log2fc", "lower", "upper", "log2fc_any")
 
 
 def compare_genes(
-    data: Data,
-    decomposition: Decomposition,
-    groupby: str,
-    *,
-    reference: object,
-    covariates: str | Sequence[str],
-    patient_key: str | None,
-    n_factors: int,
-    level: float,
-    layer: str | None,
-    mod: str | None,
-    n_jobs: int | None,
+    source: Source, design: Design, gene_sets: GeneSets | None, *, n_factors: int, level: float, n_jobs: int | None
 ) -> dict[str, Any]:
-    """Return the entry that `tl.differential` stores."""
-    signals = find_signals(data, decomposition.key, layer=layer, mod=mod)
-    values, shares = linear_bulk(signals, n_jobs), decomposition.fractions.to_numpy(np.float64)
-    design = group_design(
-        data,
-        groupby,
-        reference=reference,
-        covariates=covariates,
-        patient_key=patient_key,
-        usable=np.isfinite(shares).all(axis=1) & np.isfinite(values).any(axis=1),
-        mod=mod,
+    """Return the tables that `tl.differential` stores."""
+    fit, shares = source.fit, read_shares(source.fit).to_numpy()
+    located = (
+        None if gene_sets is None else locate_sets(gene_sets, fit.adata.var[fit.covered], min_genes=FEWEST_MEMBERS)
     )
-    profiles, tables, summaries = linear_profiles(decomposition), [], []
-    share_sd = decomposition.sample_table("fraction_sd") if decomposition.has("obsm", "fraction_sd") else None
-    for code, group in enumerate(design.groups[1:], start=1):
-        rows, cohort = _cohort(design, code, shares)
-        tested = _testable(values[rows], cohort)
-        genes = Genes.of(values[np.ix_(rows, tested)], profiles[tested], cohort)
-        own_sd = None if share_sd is None else share_sd.to_numpy()[rows]
-        result = compare(genes, cohort, share_sd=own_sd, most_factors=n_factors, n_jobs=n_jobs)
-        tables.append(_table(result, group, signals.genes[tested], decomposition, level))
-        summaries.append((group, len(rows), len(tested), len(result.cohort.factors)))
-        _report(result, group, design.groups[0])
-    params = {
-        "key": decomposition.key,
-        "groupby": groupby,
-        "reference": design.groups[0],
-        "covariates": as_names(covariates),
-        "patient_key": patient_key,
-        "n_factors": n_factors,
-        "level": level,
-        "layer": signals.layer,
-    }
-    return {
-        "table": pd.concat(tables, ignore_index=True).astype(dict.fromkeys(["group", "gene", "cell_type"], "category")),
+    genes, sets, summaries = [], [], []
+    for index, label in enumerate(design.labels):
+        bulk, span = _comparison(source, design, index)
+        result = compare(bulk, level=level, most_factors=n_factors, n_jobs=n_jobs)
+        genes.append(_per_unit(source.on_all_genes(result.columns), span) | {"share": shares})
+        if located is not None:
+            sets.append(_per_unit(compare_sets(bulk, located.positions, level=level, n_jobs=n_jobs), span))
+        summaries.append((label, len(bulk.samples.term), result.n_genes, result.n_factors))
+        n_changed, n_placed = (
+            (result.columns[name] < _REPORTED_FDR).any(axis=1).sum() for name in ("padj_any", "padj")
+        )
+        message = "%r: %d of %d tested genes changed at an FDR of %g; the type can be told for %d."
+        logger.info(message, label, n_changed, result.n_genes, _REPORTED_FDR, n_placed)
+    entry = {
+        "table": _long(genes, {"group": design.labels, "gene": fit.adata.var_names, "cell_type": fit.parts}),
         "comparisons": pd.DataFrame(summaries, columns=["group", "n_samples", "n_genes", "n_factors"]),
-        "params": params,
     }
+    if located is not None:
+        entry["gene_sets"] = _long(sets, {"group": design.labels, "gene_set": located.names, "cell_type": fit.parts})
+    return entry
 
 
-def _cohort(design: GroupDesign, code: int, shares: np.ndarray) -> tuple[np.ndarray, Samples]:
-    """Take the samples of one group and of the reference."""
-    taken = np.isin(design.codes, [0, code])
-    rows = np.flatnonzero(design.used)[taken]
-    cohort = Samples.of(shares[rows], design.codes[taken] == code, design.covariates[taken], design.patients[taken])
-    n_types, n_covariates = shares.shape[1], len(cohort.covariates)
-    if len(rows) < n_types + n_covariates + 2:
+def _comparison(source: Source, design: Design, index: int) -> tuple[Bulk, float]:
+    """Set up the test of one column, and return the span of it that the engine takes for the gap between groups."""
+    column = design.tested[:, index]
+    if design.in_reference is None:
+        taken = np.ones(len(column), bool)
+        covariates = np.column_stack([design.covariates, np.delete(design.tested, index, axis=1)])
+    else:
+        taken = design.in_reference | (column == 1)
+        covariates = design.covariates[taken]
+    column = column[taken]
+    span = np.ptp(column) if len(np.unique(column)) == 2 else 2 * column.std()
+    n_columns = np.count_nonzero(np.ptp(covariates, axis=0))
+    if len(column) < n_columns + 4:
         raise ValueError(
-            f"The design leaves no residual degrees of freedom: {design.groups[code]!r} and {design.groups[0]!r} have "
-            f"{len(rows)} samples, for the levels of {n_types} types, {n_covariates} covariate columns and the group. "
-            "Use more samples or fewer covariates, or decompose into fewer types (see `pp.merge_types`)."
+            f"The design leaves too few residual degrees of freedom: {design.labels[index]!r} is tested in "
+            f"{len(column)} samples, with {n_columns} covariate columns. Use more samples or fewer covariates."
         )
-    return rows, cohort
+    return source.bulk(np.flatnonzero(design.used)[taken], column / span, design.patients[taken], covariates), span
 
 
-def _testable(values: np.ndarray, cohort: Samples) -> np.ndarray:
-    """List the genes that vary, are measured in both groups, and are expressed in enough samples."""
-    in_group, seen = cohort.contrast > 0, np.isfinite(values)
-    n_expressed = max(min(in_group.sum(), (~in_group).sum()) / 2, 3)
-    enough = ((values > 0).sum(axis=0) >= n_expressed) & (seen.sum(axis=0) >= len(cohort.shares) + 2)
-    enough &= (seen[in_group].sum(axis=0) >= 2) & (seen[~in_group].sum(axis=0) >= 2)
-    tested = np.flatnonzero(enough & (np.fmax.reduce(values) > np.fmin.reduce(values)))
-    if len(tested) < _FEWEST_GENES:
-        raise ValueError(
-            f"Only {len(tested)} genes can be tested, and {_FEWEST_GENES} are needed to put the samples on one scale. "
-            "Test all genes, and filter the result."
-        )
-    return tested
+def _per_unit(columns: Mapping[str, np.ndarray], span: float) -> dict[str, np.ndarray]:
+    return {name: table / span if name in _EFFECTS else table for name, table in columns.items()}
 
 
-def _table(
-    result: Comparison, group: str, genes: np.ndarray, decomposition: Decomposition, level: float
-) -> pd.DataFrame:
-    adata, parts, types = decomposition.adata, decomposition.parts, result.types
-    log2fc = result.cohort.log2_fold(types.effect)
-    margin = types.se * critical_value(level, np.maximum(types.df, 1))
-    columns = {
-        "log2fc": log2fc,
-        "lower": result.cohort.log2_fold(types.effect - margin),
-        "upper": result.cohort.log2_fold(types.effect + margin),
-        "pvalue": types.pvalue,
-        "padj": result.padj,
-        "pvalue_any": np.broadcast_to(result.pvalue_any[:, None], log2fc.shape),
-        "padj_any": np.broadcast_to(result.padj_any[:, None], log2fc.shape),
-        "share": result.part,
-    }
-    labels = {"group": group, "gene": adata.var_names.repeat(len(parts)), "cell_type": np.tile(parts, adata.n_vars)}
-    numbers = {name: on_all_genes(column, genes, adata.n_vars).ravel() for name, column in columns.items()}
-    return pd.DataFrame(labels | numbers)
-
-
-def _report(result: Comparison, group: str, reference: str) -> None:
-    n_changed = (result.padj_any < _REPORTED_FDR).sum()
-    n_placed = (result.padj < _REPORTED_FDR).any(axis=1).sum()
-    message = "%r against %r: %d of %d tested genes changed at an FDR of %g; the type can be told for %d."
-    logger.info(message, group, reference, n_changed, len(result.padj), _REPORTED_FDR, n_placed)
+def _long(tables: list[dict[str, np.ndarray]], axes: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    positions = np.indices([len(labels) for labels in axes.values()]).reshape(len(axes), -1)
+    labels = {name: pd.Categorical(axes[name]).take(rows) for name, rows in zip(axes, positions, strict=True)}
+    return pd.DataFrame(labels | {name: np.ravel([table[name] for table in tables]) for name in tables[0]})

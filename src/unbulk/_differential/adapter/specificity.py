@@ -10,11 +10,11 @@ import pandas as pd
 from unbulk._core.arguments import as_names
 from unbulk._core.inputs import preview
 from unbulk._core.log import warn
-from unbulk._differential.comparison import fitted_parts
-from unbulk._differential.inputs import Genes, Samples
+from unbulk._differential.adapter.source import Source
+from unbulk._differential.effects import fitted_parts
 from unbulk._differential.specificity import comparable_genes, exceeds, tau
 from unbulk._io.genes import locate_genes
-from unbulk._stats.observed import linear_bulk, linear_profiles, on_all_genes, profile_values, read_shares
+from unbulk._stats.observed import linear_profiles, on_all_genes, profile_values, read_shares
 from unbulk._stats.signals import BULK, MIN_FRACTION
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def score_specificity(
     scores = tau(profiles)
     top = np.where(np.isnan(scores), -1, np.nan_to_num(profiles).argmax(axis=1))
     levels = np.where(np.isnan(scores), np.nan, profiles @ decomposition.fractions.mean().to_numpy())
-    in_bulk = on_all_genes(_bulk_shares(signals, decomposition, covered, n_jobs), signals.genes, adata.n_vars)
+    in_bulk = on_all_genes(_bulk_shares(signals, decomposition, n_jobs), signals.genes, adata.n_vars)
     steady = _locate(decomposition, _HOUSEKEEPING.split() if housekeeping is None else housekeeping, scores)
     if housekeeping is not None:
         _require_found(steady, "housekeeping")
@@ -69,18 +69,15 @@ def score_specificity(
     return entry, var
 
 
-def _bulk_shares(
-    signals: Signals, decomposition: Decomposition, profiles: np.ndarray, n_jobs: int | None
-) -> np.ndarray:
-    values, shares = linear_bulk(signals, n_jobs), decomposition.fractions.to_numpy(np.float64)
-    used = np.isfinite(shares).all(axis=1) & np.isfinite(values).any(axis=1)
-    values, n_samples = values[used], used.sum()
-    genes = np.flatnonzero((values > 0).any(axis=0))
-    if not len(genes):
+def _bulk_shares(signals: Signals, decomposition: Decomposition, n_jobs: int | None) -> np.ndarray:
+    """Return each type's part of each covered gene, by a regression of the bulk on the shares."""
+    source = Source.of(signals, decomposition, n_jobs)
+    rows = np.flatnonzero(source.shares.notna().all(axis=1))
+    if not len(rows):
         raise ValueError(f"The fit under {decomposition.key!r} has no sample with shares and reads.")
-    cohort = Samples.of(shares[used], np.zeros(n_samples), np.empty((n_samples, 0)), np.arange(n_samples))
-    parts = fitted_parts(Genes.of(values[:, genes], profiles[genes], cohort), cohort, n_jobs=n_jobs)
-    return on_all_genes(parts, genes, len(profiles))
+    bulk = source.bulk(rows, np.zeros(len(rows)), np.arange(len(rows)))
+    genes = np.flatnonzero((bulk.values > 0).any(axis=1))
+    return on_all_genes(fitted_parts(bulk.of_genes(genes), n_jobs=n_jobs), genes, len(bulk.values))
 
 
 def _locate(decomposition: Decomposition, names: Sequence[str], scores: np.ndarray) -> pd.Series:

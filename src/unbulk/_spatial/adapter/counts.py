@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from unbulk._core.blocks import sum_blocks
+from unbulk._core.indicator import indicator
 from unbulk._core.subsets import spread_subset
 from unbulk._spatial.local import PartCounts
 
@@ -54,7 +55,23 @@ def pair_counts(
     return part_counts(decomposition, genes, n_jobs=n_jobs), ligands, receptors, decoys
 
 
-def _columns(genes: np.ndarray, block: Block) -> tuple[Any, Any]:
+def pooled_reads(decomposition: Decomposition, pools: sparse.csr_matrix) -> np.ndarray:
+    """Add up the spots of each pool, which do not overlap: pools x parts x covered genes."""
+    codes = (pools.T @ (1 + np.arange(pools.shape[0]))).astype(int) - 1
+    add_up, layers = partial(_pool_sums, pools.shape[0]), map(decomposition.contribution, decomposition.parts)
+    sums = [sum_blocks(add_up, layer, codes, rows=_BLOCK_ROWS)[0][:, decomposition.covered] for layer in layers]
+    return np.stack(sums, axis=1)
+
+
+def _pool_sums(n_pools: int, block: Block, codes: np.ndarray) -> tuple[np.ndarray]:
+    return ((indicator(codes, n_pools) @ _known(block)).toarray(),)
+
+
+def _known(block: Block) -> sparse.csr_matrix:
     block = sparse.csr_matrix(block, dtype=np.float32)
-    known = sparse.csr_matrix((np.fmax(block.data, 0), block.indices, block.indptr), block.shape)
+    return sparse.csr_matrix((np.fmax(block.data, 0), block.indices, block.indptr), block.shape)
+
+
+def _columns(genes: np.ndarray, block: Block) -> tuple[Any, Any]:
+    known = _known(block)
     return [known[:, genes]], [known @ np.ones(block.shape[1])]

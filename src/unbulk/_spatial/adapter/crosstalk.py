@@ -13,12 +13,16 @@ from unbulk._core.inputs import modality, obs_groups, preview, require_known
 from unbulk._core.results import read_result
 from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
 from unbulk._crosstalk.score import complex_expression, directions, relative_crosstalk
-from unbulk._spatial.adapter.counts import pair_counts
+from unbulk._differential.adapter.source import Source
+from unbulk._differential.engine import compare
+from unbulk._differential.pairs import compare_signals
+from unbulk._spatial.adapter.counts import pair_counts, pooled_reads
 from unbulk._spatial.adapter.tissue import fitted_tissue, read_slides
 from unbulk._spatial.graph import neighbourhoods
-from unbulk._spatial.local import mean_products, patient_test, region_changes, slide_statistics, typical_change
+from unbulk._spatial.local import mean_products, region_changes, slide_statistics, typical_change
 from unbulk._spatial.null import combine_slides
 from unbulk._stats.fdr import adjust
+from unbulk._stats.ttest import critical_value
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -126,11 +130,13 @@ def compare_regions(
             for patient in values["log2fc"].index
         ]
         return pd.concat(tables, ignore_index=True)[[*PAIR, "source", "target", "patient", *values]]
-    test = patient_test(values["log2fc"].to_numpy(), level, _LEAST_PATIENTS)
+    changes, n_patients = values["log2fc"], values["log2fc"].count().to_numpy()
+    log2fc, margin = changes.mean().to_numpy(), changes.sem().to_numpy() * critical_value(level, n_patients - 1)
+    tests = {"log2fc": log2fc, "lower": log2fc - margin, "upper": log2fc + margin}
+    tests |= _test_pools(decomposition, found, units, pools, log2fc)
+    tests = {name: np.where(n_patients >= _LEAST_PATIENTS, table.ravel(), np.nan) for name, table in tests.items()}
     means = {name: values[name].mean().to_numpy() for name in ("rc", "rc_reference")}
-    table = (
-        filled(test | {"padj": adjust(test["pvalue"])} | means).fillna({"n_patients": 0}).astype({"n_patients": int})
-    )
+    table = filled(tests | {"n_patients": n_patients} | means).fillna({"n_patients": 0}).astype({"n_patients": int})
     return table.sort_values("pvalue", kind="stable", ignore_index=True)
 
 
@@ -188,3 +194,23 @@ def _patient_values(
     return {
         name: pd.DataFrame(v.reshape(len(v), -1)).groupby(patients, sort=False).mean() for name, v in values.items()
     }
+
+
+def _test_pools(
+    fit: Decomposition, pairs: Pairs, patients: pd.Series, pools: sparse.csr_matrix, changes: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Test each patient's two regions as paired bulk samples: tables of pairs x senders x receivers."""
+    reads = pooled_reads(fit, pools)
+    totals = reads.sum(axis=2)
+    codes = 2 * pd.factorize(patients)[0].repeat(2) + np.arange(len(reads)) % 2
+    # A slide weighs the same in both of its regions, so that slides' differences cancel.
+    depths = totals.sum(axis=1).clip(1)
+    average = indicator(codes, codes.max() + 1).multiply(np.minimum(depths[::2], depths[1::2]).repeat(2) / depths)
+    shares = pd.DataFrame(average @ totals)
+    values, sizes = average @ reads.sum(axis=1), shares.sum(axis=1).to_numpy()[:, None]
+    rows = np.flatnonzero(sizes > 0)
+    source = Source(fit, values / sizes.clip(1), shares / sizes.clip(1), np.zeros(shares.shape))
+    genes = source.on_all_genes(compare(source.bulk(rows, 1.0 - rows % 2, rows // 2)).columns)
+    profiles = fit.gene_table("mean")[fit.parts].to_numpy()
+    changes = changes.reshape(-1, len(fit.parts), len(fit.parts))
+    return compare_signals(genes, profiles, pairs.genes[pairs.ligands], pairs.genes[pairs.receptors], changes)

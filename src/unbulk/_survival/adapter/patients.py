@@ -10,7 +10,7 @@ import pandas as pd
 from unbulk._core.inputs import modality, obs_column
 from unbulk._core.log import logger
 from unbulk._stats.design import complete_samples, covariate_terms, design_matrix
-from unbulk._stats.samples import normal_samples, repeated_samples
+from unbulk._stats.samples import are_barcodes, find_patients, normal_samples
 from unbulk._survival.outcomes import read_events, read_times
 from unbulk._survival.tests import FEWEST_EVENTS, FollowUp
 
@@ -43,7 +43,9 @@ def read_follow_up(
         "not decomposed": np.zeros(adata.n_obs, bool) if fractions is None else fractions.isna().any(axis=1).to_numpy(),
     }
     usable = ~np.any(list(left_out.values()), axis=0)
-    left_out["patient's later sample"] = repeated_samples(data, patient_key, usable, mod=mod)
+    left_out["patient's later sample"] = _later_samples(
+        adata.obs_names, find_patients(data, patient_key, mod=mod)[1], usable
+    )
     status = np.select(list(left_out.values()), list(left_out), "converged")
     used = status == "converged"
     _require_events(event[used], status, FEWEST_EVENTS)
@@ -63,3 +65,14 @@ def _require_events(event: np.ndarray, status: np.ndarray, fewest: int) -> None:
             f"Too few events: {event.sum():.0f} among {len(event)} patients, and this model needs {fewest}.{reasons} "
             "Check the event column, or use fewer covariates or more patients."
         )
+
+
+def _later_samples(names: pd.Index, patients: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Mark the usable samples that follow their patient's first. TCGA barcodes are taken in their sorted order."""
+    order = np.argsort(names) if are_barcodes(names) else np.arange(len(names))
+    order = order[usable[order]]
+    later = np.zeros(len(names), bool)
+    later[order] = pd.Index(patients[order]).duplicated()
+    if later.any():
+        logger.info("Kept each patient's first sample, and left out %d more.", later.sum())
+    return later

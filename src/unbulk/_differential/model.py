@@ -1,0 +1,207 @@
+"""Regress each gene's log level in the bulk on the composition, the covariates and one term of interest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from unbulk._differential.constants import HUBER, LEVEL_FLOOR, PSEUDO_LEVEL
+
+if TYPE_CHECKING:
+    from unbulk._stats.patients import Patients
+
+_DAMPING = 1e-5  # outweighs the rounding of single precision in collinear columns
+_TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What all genes share. The last axis is that of the samples, and arrays are of single precision."""
+
+    shares: np.ndarray  # types x samples
+    term: np.ndarray  # centred
+    covariates: np.ndarray  # the intercept, the known covariates, then the hidden factors
+    ridge: np.ndarray  # the prior precision of each covariate's effect, over that of a residual
+    patients: Patients
+    sizes: np.ndarray
+    weights: np.ndarray  # one over each sample's relative SD
+    programme: np.ndarray  # whitened: a gene's residuals times this are the t that hidden factors predict for it
+    correlation: float = 0.0  # between the residuals of one patient
+
+    @classmethod
+    def of(cls, shares: np.ndarray, term: np.ndarray, covariates: np.ndarray, patients: Patients) -> Samples:
+        """Start from arrays with a row for each sample."""
+        varying = covariates[:, np.ptp(covariates, axis=0) > 0]
+        ones = np.ones(len(term), np.float32)
+        columns = np.vstack([ones, ((varying - varying.mean(axis=0)) / varying.std(axis=0)).T]).astype(np.float32)
+        by_type, centred = np.ascontiguousarray(shares.T.clip(1e-5), np.float32), (term - term.mean()).astype("f4")
+        return cls(by_type, centred, columns, np.full(len(columns), _DAMPING), patients, ones, ones, 0 * ones)
+
+    @cached_property
+    def mean_shares(self) -> np.ndarray:
+        """Each type's share of the mean sample."""
+        return self.shares.mean(axis=1)
+
+
+class Strata(NamedTuple):
+    """Genes x (between patients, within patients): the residuals' two error strata."""
+
+    squares: np.ndarray
+    df: np.ndarray
+    weights: np.ndarray  # the part of the term's information that lies in each
+
+
+class Regression:
+    """A block of genes, each fitted by Gauss-Newton steps with a normal prior on its types' levels.
+
+    `values` are genes x samples, NaN where not measured, and `profiles` genes x types.
+    """
+
+    def __init__(self, values: np.ndarray, profiles: np.ndarray, samples: Samples, n_steps: int) -> None:
+        self.samples, seen = samples, np.isfinite(values)
+        # Without gaps all genes have one design, which is then solved once.
+        self.seen = seen[:1] if seen.all() else seen
+        self.n_seen = self.seen.sum(axis=1)
+        scaled = np.where(seen, values, 0) / samples.sizes
+        scaled *= (self.n_seen / scaled.sum(axis=1)).astype(np.float32)[:, None]
+        self.observed = self._response = np.log(scaled + PSEUDO_LEVEL)
+        self.mean_log = (self.observed * seen).sum(axis=1) / self.n_seen
+        self.variance = self.observed.var(axis=1, where=seen) / 2 + _TINY
+        self.levels = self._prior = profiles / (profiles @ samples.mean_shares)[:, None]
+
+        self._covariates = self._whiten(samples.covariates * self.seen[:, None])
+        self._inverse = np.linalg.inv(_gram(self._covariates, self._covariates) + np.diag(samples.ridge))
+        self._solver = (self._inverse @ self._covariates).astype(np.float32).swapaxes(1, 2)
+        for _ in range(n_steps):
+            self._step()
+
+    @property
+    def parts(self) -> np.ndarray:
+        """Each type's part of each gene in the mean sample."""
+        parts = self.levels * self.samples.mean_shares
+        return parts / parts.sum(axis=1, keepdims=True)
+
+    def _step(self) -> None:
+        samples, (n_genes, n_types) = self.samples, self.levels.shape
+        expected = self.levels @ samples.shares + PSEUDO_LEVEL
+        slope = 1 / expected
+        target = self._response - np.log(expected) - ((self._prior - self.levels) @ samples.shares) * slope
+        columns = np.empty((n_genes, n_types + 2, len(samples.term)), np.float32)
+        np.multiply(samples.shares, slope[:, None], out=columns[:, :n_types])
+        columns[:, -2], columns[:, -1] = samples.term, target
+        self._columns, self._slopes = self._adjust(columns)
+        moments = self._moments(self._columns, self._slopes)
+
+        information, penalty = moments[:, :-1, :-1], np.full((n_genes, n_types + 1), _TINY)
+        penalty[:, :-1] = self.variance[:, None] / (self._prior + LEVEL_FLOOR) ** 2
+        penalty[:, :-1] += _DAMPING * _diagonal(information)[:, :-1]
+        self._covariance = np.linalg.inv(information + penalty[..., None] * np.eye(n_types + 1))
+        solution = (self._covariance @ moments[:, :-1, -1:])[..., 0].astype(np.float32)
+        self.effect, self.unscaled = solution[:, -1], self._covariance[:, -1, -1]
+        self.levels = np.maximum(self._prior + solution[:, :-1], self.levels / 4)
+
+        self._to_residual = np.append(-solution, np.ones((n_genes, 1), np.float32), axis=1)[:, None]
+        self.whitened = (self._to_residual @ self._columns)[:, 0]
+        n_fitted = (1 - _diagonal(self._covariance) * penalty).sum(axis=1)
+        n_fitted += (1 - _diagonal(self._inverse) * samples.ridge).sum(axis=1)
+        self.df = np.maximum(self.n_seen - n_fitted, 0.5)
+        self.variance = np.vecdot(self.whitened, self.whitened) / self.df + _TINY
+
+        fit = (solution[:, :-1] @ samples.shares) * slope + self.effect[:, None] * samples.term
+        fit += (self._to_residual @ self._slopes)[:, 0] @ samples.covariates
+        self.residuals = (target - fit) * self.seen
+        self._winsorise(self._response - self.residuals)
+
+    def _winsorise(self, fitted: np.ndarray) -> None:
+        """Make Huber's pseudo-observations, whose least squares give the robust estimate and its variance."""
+        weights, residuals = self.samples.weights, self.observed - fitted
+        sd = np.sqrt(self.residuals**2 @ weights**2 / self.df).astype(np.float32)
+        limit = HUBER * sd[:, None] / weights
+        clipped = residuals.clip(-limit, limit)
+        inside = 1 - np.count_nonzero((clipped != residuals) & self.seen, axis=1) / self.n_seen
+        self._response = fitted + clipped / inside.clip(0.5).astype(np.float32)[:, None]
+
+    def leverages(self) -> np.ndarray:
+        """Return each sample's leverage, averaged over some of the genes."""
+        rows = slice(None, None, 10)
+        columns = self._columns[rows, :-1]
+        own = ((self._covariance[rows].astype(np.float32) @ columns) * columns).sum(axis=1)
+        return own.mean(axis=0) + (self._solver.swapaxes(1, 2) * self._covariates)[rows].sum(axis=1).mean(axis=0)
+
+    def strata(self) -> Strata:
+        """Split the residuals, their degrees of freedom and the term's information between and within patients."""
+        patients, squares = self.samples.patients, self.variance * self.df
+        if not patients.have_repeats:
+            return Strata(squares[:, None], self.df[:, None], np.ones((len(squares), 1)))
+        repeats = patients.sums(self.seen.astype(np.float32))
+        columns, covariates = (
+            patients.sums(values) / np.sqrt(repeats.clip(1))[:, None] for values in (self._columns, self._covariates)
+        )
+        between = ((self._to_residual @ columns) ** 2).sum(axis=(1, 2))
+        df = (repeats > 0).sum(axis=1) - (self._inverse * _gram(covariates, covariates)).sum(axis=(1, 2))
+        df = df - (self._covariance * _gram(columns[:, :-1], columns[:, :-1])).sum(axis=(1, 2))
+        contrast = self._covariance[:, -1:].astype(np.float32)
+        part, whole = (((contrast @ values[:, :-1]) ** 2).sum(axis=(1, 2)) for values in (columns, self._columns))
+        weight = (part / (whole + 1e-30)).clip(0, 1)
+        return Strata(
+            np.column_stack([between, squares - between]).clip(_TINY),
+            np.column_stack([df, self.df - df]).clip(0.5),
+            np.column_stack([weight, 1 - weight]),
+        )
+
+    def pattern_gains(self, rows: np.ndarray) -> np.ndarray:
+        """Return rows x types: the fall in half the residual squares if the whole change is that type's.
+
+        A change of one type is larger in the samples that hold more of it. It is taken as a gain by the higher group.
+        """
+        samples, parts = self.samples, self.parts[rows]
+        relative = samples.shares / samples.mean_shares[:, None]
+        effect = self.effect[rows, None, None].clip(-8, 8)
+        gained = np.minimum(parts[..., None], -np.expm1(-np.abs(effect)) / 2)
+        lower = ((parts @ relative)[:, None] - gained * relative).clip(0) / (1 - gained) + PSEUDO_LEVEL
+        patterns = np.log(1 + np.expm1(np.abs(effect)) * relative / lower) * (np.sign(effect) * samples.term)
+        patterns, slopes = self._adjust(patterns, rows)
+        cross = _gram(patterns, self._columns[rows]) + _gram(slopes * samples.ridge, self._slopes[rows])
+        explained = cross[..., :-1] @ self._covariance[rows]
+        information = _diagonal(self._moments(patterns, slopes)) - (explained * cross[..., :-1]).sum(axis=2)
+        gains = (cross * self._to_residual[rows]).sum(axis=2) - information / 2
+
+        # A few outlying samples of extreme composition must not decide: the sandwich variance says if they would.
+        weights = (patterns - explained.astype(np.float32) @ self._columns[rows, :-1]) ** 2
+        squares = self.whitened[rows] ** 2 + _TINY
+        sandwich = (weights @ squares[..., None])[..., 0] / (weights.sum(axis=2) + _TINY)
+        return gains / np.maximum(sandwich.max(axis=1) / squares.mean(axis=1), 1)[:, None]
+
+    def _whiten(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Make the errors independent and alike, overwriting `columns`."""
+        samples, seen = self.samples, _of_genes(self.seen, rows)[:, None]
+        columns *= samples.weights * seen
+        if samples.patients.have_repeats:
+            return samples.patients.whiten(columns, samples.correlation, seen)
+        return columns
+
+    def _adjust(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Whiten genes x columns x samples and regress the covariates out; return the rest and the slopes."""
+        columns, solver = self._whiten(columns, rows), _of_genes(self._solver, rows)
+        stacked = columns.reshape(len(solver), -1, columns.shape[2])
+        slopes = stacked @ solver
+        stacked -= slopes @ _of_genes(self._covariates, rows)
+        return stacked.reshape(columns.shape), slopes.reshape(*columns.shape[:2], -1)
+
+    def _moments(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return _gram(columns, columns) + _gram(slopes * self.samples.ridge.astype(np.float32), slopes)
+
+
+def _of_genes(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    return values if len(values) == 1 else values[rows]
+
+
+def _gram(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left @ right.swapaxes(1, 2)).astype(np.float64, copy=False)
+
+
+def _diagonal(matrices: np.ndarray) -> np.ndarray:
+    return np.einsum("gii->gi", matrices)
