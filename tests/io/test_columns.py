@@ -40,7 +40,7 @@ def test_annotations_go_to_var(table, write):
 
 
 @pytest.mark.parametrize(
-    "names", [["P1_norm", "P1_tum", "P2_norm"], ["SD_01", "FC2", "B"], ["P1_start", "P1_end", "Pvalb"]]
+    "names", [["P1_norm", "P_adj1", "P2_norm"], ["SD_01", "FC2", "B"], ["P1_start", "P1_end", "Pvalb"]]
 )
 def test_samples_with_suggestive_names_stay(names, table):
     assert_reads_as(table.set_axis(names, axis="columns"), table.set_axis(names, axis="columns"))

@@ -186,6 +186,7 @@ def test_orientation_of_unknown_names_can_be_stated():
         ("sample,gene,count\nA,TP53,1\nA,CD4,2\nB,TP53,3\nB,CD4,4\n", "Pivot it"),
         ("gene,baseMean,log2FoldChange,padj\nTP53,100.5,1.5,0.01\n", "a test's results"),
         ("gene,A_TPM,B_FPKM\nTP53,100.5,1.5\n", "ambiguous: its unit"),
+        ('gene\tnote\tA\nTP53\t"open\t1\nCD4\tx\t2\nKRT8\t5"\t3\nFAP\tx\t4\n', "stray quotation mark"),
         ("A,B\n1.5,200\n0,400\n", "no gene names"),
         ("gene,A\nTP53,1\n".encode("utf-16"), "not UTF-8"),
     ],

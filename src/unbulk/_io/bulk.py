@@ -44,7 +44,7 @@ class Bulk:
 def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
     """Read a table. The one sample of a quantifier's file has the name ""."""
     if not sheet.names or not len(sheet.labels):
-        hint = " GEO keeps RNA-seq values in supplementary files." if _geo_rows(sheet) else ""
+        hint = " GEO keeps RNA-seq values in supplementary files." if "!Sample_" in "".join(sheet.preamble) else ""
         raise ValueError(f"{sheet.where} holds no rows of numbers under a header.{hint}")
     if "" in sheet.names:
         raise ValueError(f"{sheet.where} has a column of numbers without a name. Give each column a header.")
@@ -188,8 +188,7 @@ def _genes_in(sheet: Sheet) -> str:
     if len(find_columns(sheet.names[:_MOST_QUANTIFIER_COLUMNS], *QUANTITIES)) > 1:
         return "rows"
     row_names = _names(sheet)[0]
-    lead = _gene_likeness(sheet.names) - _gene_likeness(row_names.dropna().tolist())
-    if abs(lead) > 0.3:
+    if abs(lead := _gene_likeness(sheet.names) - _gene_likeness(row_names.dropna().tolist())) > 0.3:
         return "columns" if lead > 0 else "rows"
     if holds(row_names.name, "gene_corner"):
         return "rows"
@@ -217,14 +216,10 @@ def _move_sample_facts(bulk: Bulk) -> Bulk:
     return bulk
 
 
-def _geo_rows(sheet: Sheet) -> list[list[str]]:
-    return list(split_rows((line for line in sheet.preamble if line.startswith("!Sample_")), sheet.separator))
-
-
 def _geo_facts(sheet: Sheet) -> dict[str, list[str | None]]:
     """Read the samples' titles and their "name: value" characteristics, which need not line up."""
     facts: dict[str, list[str | None]] = {}
-    for label, *cells in _geo_rows(sheet):
+    for label, *cells in split_rows((line for line in sheet.preamble if line.startswith("!Sample_")), sheet.separator):
         for position, cell in enumerate(cells[: len(sheet.names)]):
             name, colon, value = cell.partition(":")
             if label in ("!Sample_title", "!Sample_source_name_ch1"):

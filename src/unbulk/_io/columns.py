@@ -30,10 +30,9 @@ NAMES = {
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
     r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
     "coverage total sum rank significant",
-    "statistic": r"\w*dispersion\w* "
-    r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) fpkmconf\w+ stdev variance",
+    "statistic": r"(mean|average|avg|median|fpkmconf)\w* \w+(mean|average|avg|median) \w*dispersion\w* stdev variance",
     "short_statistic": "lfc(se)? fc (test)?stat sd se sem",
-    "test": r"\w*(pval(?!b)|padj|fdr|qval|foldchange|log2?fc|basemean)\w*",
+    "test": r"\w*(pval(?!b)|padj(?!\d|acent)|fdr|qval|foldchange|log2?fc|basemean)\w*",
     "limma": "aveexpr adjpval logcpm",
     "counts": "(raw|read|expected|est)?counts? numreads reads raw unstranded stranded(first|second)",
     "tpm": "tpm(unstranded)? scaledestimate",

@@ -1,11 +1,9 @@
 """Find and parse the columns that tables of variants, segments and probes share."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,6 @@ from unbulk._core.inputs import preview
 from unbulk._core.text import as_text
 from unbulk._io.columns import find_columns, plain_name
 from unbulk._io.tables import existing_file
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
 
 type Source = str | Path | Sequence[str | Path] | pd.DataFrame
 

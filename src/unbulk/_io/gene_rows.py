@@ -20,6 +20,7 @@ from unbulk._io.tables import distinct_names, read_table
 type TranscriptMap = str | PathLike[str] | pd.DataFrame | pd.Series | Mapping[str, str]
 
 _TRANSCRIPT = r"ENS[A-Z]*T\d{6}.*|[NX][MR]_\d+.*"
+_VERSIONED = r"^((ENS|[NX][MR]_)\w+)(\.\d+)?(\|.*)?$"
 _MONTHS = {"mar": 3, "mrz": 3, "mär": 3, "mrt": 3, "sep": 9, "oct": 10, "okt": 10, "dec": 12, "dez": 12, "déc": 12}
 _MONTHS |= {"feb": 2, "apr": 4, "nov": 11}
 # The genes that Excel reads as a date, by month and number.
@@ -79,8 +80,7 @@ def transcript_genes(var: pd.DataFrame, transcript_map: TranscriptMap | None, *,
             f"The rows are transcripts ({preview(names[:3])}), and there is no map to sum them to genes. "
             "Pass `transcript_map=`: a table whose first two columns are transcript and gene, as for tximport."
         )
-    lost = names[genes.isna()]
-    if len(lost) > len(names) / 2:
+    if len(lost := names[genes.isna()]) > len(names) / 2:
         raise ValueError(f"`transcript_map` lacks {len(lost)} of {len(names)} transcripts: {preview(lost, 4)}.")
     if len(lost):
         warn(f"{len(lost)} transcripts are not in the map and keep their names: {preview(lost, 5)}.")
@@ -130,11 +130,8 @@ def _mapped(names: pd.Index, transcript_map: TranscriptMap) -> pd.Index:
     if table.shape[1] < 2:
         raise ValueError("`transcript_map` needs two columns: transcript and gene.")
 
-    def unversioned(ids: pd.Index) -> pd.Index:
-        return ids.str.replace(r"^((ENS|[NX][MR]_)\w+)(\.\d+)?(\|.*)?$", r"\1", regex=True)
-
-    asked = unversioned(names)
     columns = [pd.Index(as_text(table.iloc[:, i])) for i in range(2)]
-    transcripts, genes = sorted(columns, key=lambda ids: -unversioned(ids).isin(asked).sum())
-    lookup = pd.Series(genes, index=unversioned(transcripts))
+    asked, *plain = (ids.str.replace(_VERSIONED, r"\1", regex=True) for ids in (names, *columns))
+    side = int(plain[1].isin(asked).sum() > plain[0].isin(asked).sum())  # of the transcripts
+    lookup = pd.Series(columns[1 - side], index=plain[side])
     return pd.Index(lookup[~lookup.index.duplicated()].reindex(asked))

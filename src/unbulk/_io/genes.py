@@ -39,10 +39,7 @@ class GeneMatch:
     def merged(self, query_names: pd.Index) -> dict[str, list[str]]:
         """List the query's rows that share a gene, and are therefore summed."""
         shared = np.flatnonzero((self.query >= 0) & pd.Index(self.query).duplicated(keep=False))
-        groups: dict[str, list[str]] = {}
-        for gene, name in zip(self.names[self.query[shared]], query_names[shared], strict=True):
-            groups.setdefault(gene, []).append(name)
-        return groups
+        return {gene: list(rows) for gene, rows in query_names[shared].groupby(self.names[self.query[shared]]).items()}
 
 
 @dataclass(frozen=True)
@@ -107,10 +104,9 @@ def match_genes(query_var: pd.DataFrame, target_var: pd.DataFrame) -> GeneMatch:
     """
     query, target = _labels(query_var), _labels(target_var)
     if query.are_probes != target.are_probes:
-        numbers = (query_var if query.are_probes else target_var).index[:4]
         raise ValueError(
-            f"The genes are named by numbers ({preview(numbers)}), too few of which are Entrez ids: they count probes "
-            "or rows. Give var a column `symbol`, or pass each probe's gene to `pp.read_bulk` as `transcript_map=`."
+            "The genes of one side are named by numbers, too few of which are Entrez ids: they count probes or rows. "
+            "Give var a column `symbol`, or pass each probe's gene to `pp.read_bulk` as `transcript_map=`."
         )
     query_keys, target_keys = _shared_labels(query, target), _shared_labels(target, query)
     names = pc.unique(target_keys.filter(pc.is_in(target_keys, query_keys, skip_nulls=True)))

@@ -44,9 +44,10 @@ def find_layout(path: Path, text: str, is_data: IsData | None = None) -> Layout:
         raise ValueError(f"{path} is empty: it holds no table.")
     require_within_limits(path, 1, max(lines[content[-1]].count(separator) for separator in "\t;,"))
     separator = max(_SEPARATORS, key=lambda separator: _regularity([lines[i] for i in content], separator))
-    rows = _numbered_rows(lines, content[0], separator)
-    widths = Counter(len(cells) for _, cells in reversed(rows))
-    width = widths.most_common(1)[0][0]
+    reader = split_rows(lines[content[0] :], separator)
+    rows = [(content[0] + reader.line_num, cells) for cells in reader]  # type: ignore[attr-defined]
+    rows = [(end, cells) for end, cells in rows if any(map(str.strip, cells)) and not re.match("#.|!", cells[0])]
+    width = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
     ends, table = [end for end, _ in rows], [cells for _, cells in rows]
 
     def has_no_header(i: int) -> bool:
@@ -101,13 +102,6 @@ def _regularity(lines: list[str], separator: str) -> tuple[bool, float]:
     if separator == " ":
         return False, share * (share > 0.6)
     return share > 0, float(share > 0) if separator == "\t" else share
-
-
-def _numbered_rows(lines: list[str], start: int, separator: str) -> list[tuple[int, list[str]]]:
-    """Return the rows that hold something, each with the number of lines up to its end."""
-    reader = split_rows(lines[start:], separator)
-    rows = [(start + reader.line_num, cells) for cells in reader]  # type: ignore[attr-defined]
-    return [(end, cells) for end, cells in rows if any(map(str.strip, cells)) and not re.match("#.|!", cells[0])]
 
 
 def _is_header(rows: list[list[str]], width: int) -> bool:

@@ -113,11 +113,10 @@ def _align(part: Bulk, first: Bulk) -> None:
     if mine.equals(theirs):
         return
     if len(mine) != len(theirs) or not (mine.sort_values() == theirs.sort_values()).all():
-        shorter, n_genes = min((path, len(mine)), (first_path, len(theirs)), key=lambda pair: pair[1])
         raise ValueError(
             f"{path} ({len(mine)} genes) and {first_path} ({len(theirs)}) differ in "
-            f"{preview(mine.symmetric_difference(theirs), 4)}. Either {shorter} is truncated at about line "
-            f"{n_genes}, or the files were made with different annotations: pass a list of each cohort's folder."
+            f"{preview(mine.symmetric_difference(theirs), 4)}. {path if len(mine) < len(theirs) else first_path} "
+            "is truncated, or they were made with different annotations: then pass a list of each cohort's folder."
         )
     order = np.empty(len(mine), int)
     order[theirs.argsort(kind="stable")] = mine.argsort(kind="stable")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,27 +53,27 @@ def match_samples(
         if barcode := _barcode(other):
             by_patient[barcode.patient].append((position, barcode))
 
-    positions = np.full(len(names), -1)
-    clashes = []
+    positions, where, remedy = np.full(len(names), -1), f"A sample id in {what}", "Keep one, or make the ids equal."
     for index, name in enumerate(names):
         found = exact.get(name) or spelled.get(_spelling(name))
         if not found and (barcode := _barcode(name)):
             found = _closest(barcode, by_patient.get(barcode.patient, ()), per_patient)
         if found and len(found) > 1:
-            clashes.append((repr(name), [others[position] for position in found]))
-        elif found:
-            positions[index] = found[0]
-    clashes += _contested(names, others, positions, per_patient)
-    if clashes:
-        raise ambiguous(f"A sample id in {what}", *clashes[0], "Keep one of each, or make the ids equal.")
+            raise ambiguous(where, repr(name), [others[position] for position in found], remedy)
+        positions[index] = found[0] if found else -1
+    # Several names may share a row only as barcodes of one sample, or of one patient where the row is a patient's.
+    for position, takers in pd.Index(names).groupby(positions).items():
+        barcodes = [barcode for name in takers if (barcode := _barcode(name))] if len(takers) > 1 else []
+        is_mixed = len({barcode.fields[0] for barcode in barcodes if barcode.fields}) > 1 and not per_patient
+        if position >= 0 and (is_mixed or (not barcodes and len(set(takers)) > 1)):
+            raise ambiguous(where, repr(others[position]), takers, remedy)
     return positions
 
 
 def join_samples(names: pd.Index, others: pd.Index, *, what: str) -> np.ndarray:
     """Match like `match_samples`, report who was found, and refuse a join that finds nobody."""
     matches = match_samples(names, others, what=what)
-    absent = names[matches < 0]
-    if len(absent) == len(names):
+    if len(absent := names[matches < 0]) == len(names):
         raise ValueError(
             f"None of the samples, named like {preview(names[:3])}, is among those of {what}: {preview(others, 3)}. "
             "Rename them so that the ids are equal."
@@ -85,14 +85,12 @@ def join_samples(names: pd.Index, others: pd.Index, *, what: str) -> np.ndarray:
 
 def is_tcga_normal(names: Iterable[object]) -> np.ndarray:
     """Tell which names are TCGA barcodes of normal or control samples."""
-    barcodes = (_barcode(str(name)) for name in names)
-    return np.array([barcode is not None and barcode.is_normal for barcode in barcodes], bool)
+    return np.array([bool(code and code.is_normal) for code in map(_barcode, map(str, names))], bool)
 
 
 def is_tcga_tumour(names: Iterable[object]) -> np.ndarray:
     """Tell which names are TCGA barcodes whose sample type is a tumour's."""
-    barcodes = (_barcode(str(name)) for name in names)
-    return np.array([bool(barcode and barcode.fields and not barcode.is_normal) for barcode in barcodes], bool)
+    return np.array([bool(c and c.fields and not c.is_normal) for c in map(_barcode, map(str, names))], bool)
 
 
 def alignment_name(name: str) -> str:
@@ -114,26 +112,6 @@ def _closest(barcode: _Barcode, candidates: Iterable[tuple[int, _Barcode]], per_
     scores = {}
     for position, other in candidates:
         agrees = [mine == theirs for mine, theirs in zip(barcode.fields, other.fields, strict=False)]
-        if agrees and not agrees[0]:
-            continue
-        if other.is_normal != barcode.is_normal and not (per_patient and not other.fields):
-            continue
-        scores[position] = ([*agrees, False].index(False), all(agrees))
+        if all(agrees[:1]) and (other.is_normal == barcode.is_normal or (per_patient and not other.fields)):
+            scores[position] = ([*agrees, False].index(False), all(agrees))
     return [position for position, score in scores.items() if score == max(scores.values())]
-
-
-def _contested(
-    names: Sequence[str], others: Sequence[str], positions: np.ndarray, per_patient: bool
-) -> list[tuple[str, list[str]]]:
-    """Describe the rows that different samples claim, when only one of them can be right."""
-    takers = defaultdict(list)
-    for name, position in zip(names, positions, strict=True):
-        if position >= 0:
-            takers[others[position]].append(name)
-    clashes = []
-    for other, claimants in takers.items():
-        barcodes = [barcode for name in claimants if (barcode := _barcode(name))]
-        sample_types = {barcode.fields[0] for barcode in barcodes if barcode.fields}
-        if (len(sample_types) > 1 and not per_patient) or (not barcodes and len(set(claimants)) > 1):
-            clashes.append((repr(other), claimants))
-    return clashes

@@ -1,9 +1,8 @@
 """Read copy-number segments, or make them from per-SNP values."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,8 @@ from scipy.special import expit
 from unbulk._core.blocks import map_items
 from unbulk._core.log import logger
 from unbulk._io.columns import ambiguous, plain_name
-from unbulk._io.dna_columns import Columns, read_files
+from unbulk._io.dna_columns import Columns, Source, read_files
 from unbulk._io.tables import TextTable, read_table
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from pathlib import Path
-
-    from unbulk._io.dna_columns import Source
 
 type Segmenter = Callable[[pd.DataFrame], pd.DataFrame]
 

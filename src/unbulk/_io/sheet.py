@@ -20,7 +20,6 @@ from unbulk._io.text import file_type
 
 _ANNOTATIONS = ("symbol", "gene_id", "entrez", "length", "chromosome", "annotation")  # they may hold numbers
 _NAMES = ("identifier", "row_number", "sample", "patient")  # of a first column whose numbers are names
-_SCAN = 20_000_000  # cells handled at a time
 
 
 @dataclass
@@ -75,13 +74,11 @@ def read_sheet(path: Path) -> Sheet:
     labels = []
     for text, n_before in table.texts(n_subheader):
         parsed = table.plain_numbers(text, others, numeric)
-        if parsed and (are_points_decimal or not _may_hide_thousands(text, *parsed)):
-            some_labels, blocks = parsed
-        else:
+        if not parsed or (not are_points_decimal and _may_hide_thousands(text, *parsed)):
             cells = table.cells(text, n_before, range(len(header)))
-            some_labels, blocks = cells.select(others), [_numbers(cells.select(numeric), cells[name_column], sheet)]
-        labels.append(some_labels)
-        for rows in blocks:
+            parsed = cells.select(others), [_numbers(cells.select(numeric), cells[name_column], sheet)]
+        labels.append(table.checked(parsed[0]))
+        for rows in parsed[1]:
             sheet.append(rows, table.n_lines_expected)
         ends_in_value = rows.size and numeric[-1] == len(header) - 1 and not np.isnan(rows[-1]).all()
         if ends_in_value and not text.endswith("\n"):
@@ -123,17 +120,15 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
         cells = pa.table(_texts(values), sheet.names)
         sheet.append(_numbers(cells, pa.array(sheet.labels.iloc[:, 0], from_pandas=True), sheet))
     else:
-        step = max(1, _SCAN // max(len(numeric), 1))
-        for start in range(0, len(values), step):
-            sheet.append(values.iloc[start : start + step].to_numpy(np.float64, na_value=np.nan), len(values))
+        for start in range(0, len(values), 2000):
+            sheet.append(values.iloc[start : start + 2000].to_numpy(np.float64, na_value=np.nan), len(values))
     return sheet
 
 
 def _may_hide_thousands(text: str, labels: pa.Table, blocks: list[np.ndarray]) -> bool:
     """Tell whether the numbers are all small, and some were written with a point."""
-    if any((rows >= 1000).any() for rows in blocks):
-        return False
-    return text.count(".") > sum(pc.sum(pc.count_substring(column, "."), min_count=0).as_py() for column in labels)
+    in_labels = (pc.sum(pc.count_substring(column, "."), min_count=0).as_py() for column in labels)
+    return not any((rows >= 1000).any() for rows in blocks) and text.count(".") > sum(in_labels)
 
 
 def _fits_float32(rows: np.ndarray) -> bool:
@@ -152,9 +147,8 @@ def _is_data(cells: list[str], below: list[str], text: str) -> bool:
     if not values or (holds(first, "corner", "row_number") and not is_number(first)):
         return False
     are_counts = all(is_number(cell) and not re.match(r"0\d", cell) for cell in values)
-    if len(values) == 1:
-        return are_counts or (" " not in first and "\n__no_feature" in text)
-    return are_counts and bool(re.search(r"\d", first))
+    is_htseq = " " not in first and "\n__no_feature" in text
+    return are_counts or is_htseq if len(values) == 1 else are_counts and bool(re.search(r"\d", first))
 
 
 def _is_subheader(rows: list[list[str]]) -> bool:
@@ -181,8 +175,6 @@ def _unannotated(names: Sequence[str]) -> list[int]:
 
 
 def _holds_values(name: str, cells: Sequence[str]) -> bool:
-    if cells and is_number(cells[0]):
-        return True
     known = [cell for cell in map(str.strip, cells) if cell not in MISSING]
     return is_number(known[0]) or 2 * sum(map(is_number, known)) >= len(known) if known else bool(name)
 
@@ -196,7 +188,7 @@ def _label_frame(labels: Iterable[pa.Array], names: Sequence[str]) -> pd.DataFra
 
 
 def _numbers(block: pa.Table, row_names: pa.Array, sheet: Sheet) -> np.ndarray:
-    if not block.num_rows or not block.num_columns:
+    if 0 in block.shape:
         return np.empty(block.shape)
     cells = pa.concat_arrays([chunk for column in block.columns for chunk in column.chunks])
     numbers, failure = parse_numbers(cells, sheet.separator, sheet.where)

@@ -35,7 +35,7 @@ class TextTable:
             text, self._share = text + more[0], more[1]
         self.layout = find_layout(path, text, is_data)
         self._first = text[self.layout.start :]
-        self.n_lines_expected = 0.0
+        self.n_lines_expected, self._has_quotes = 0.0, False
         # numpy is twice as quick as pyarrow on long rows of whole numbers, and eight times on wide tables.
         width = len(self.layout.header)
         self._row_types: list[type] = [np.int32] * (width >= _NARROW) + [np.float64] * (width >= _WIDE)
@@ -47,7 +47,7 @@ class TextTable:
         self._first = ""
         for text, share in remaining:
             n_before, n_lines = n_lines, n_lines + text.count("\n")
-            self.n_lines_expected = n_lines / share
+            self.n_lines_expected, self._has_quotes = n_lines / share, '"' in text
             require_within_limits(self.path, self.n_lines_expected, len(self.layout.header), n_read=n_before)
             yield text, n_before
         if any(line.startswith(_GEO_BEGIN) for line in self.layout.preamble) and _GEO_END not in text[-100_000:]:
@@ -55,7 +55,15 @@ class TextTable:
 
     def cells(self, text: str, n_before: int, columns: Sequence[int]) -> pa.Table:
         """Parse some columns of a piece as text."""
-        return self._parse(text, columns, ()) or self._parse_with_care(text, columns, n_before)
+        return self.checked(self._parse(text, columns, ()) or self._parse_with_care(text, columns, n_before))
+
+    def checked(self, cells: pa.Table) -> pa.Table:
+        """Refuse a cell that holds whole rows, which two stray quotation marks have swallowed."""
+        for column in cells.columns if self._has_quotes else ():
+            for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
+                if cell.count(self.layout.separator) >= max(2, len(self.layout.header) - 1):
+                    raise ValueError(f"{self.path} has a stray quotation mark before {cell[:40]!r}. Remove it.")
+        return cells
 
     def plain_numbers(self, text: str, labels: list[int], numeric: list[int]) -> Parsed | None:
         """Parse a clean piece into its labels and its numbers; None if anything in it needs a closer look."""
@@ -143,8 +151,7 @@ def read_table(
 
     `columns` picks columns by name. Columns of numbers are typed unless `as_text`; ids such as 007 and NA stay text.
     """
-    path = existing_file(path)
-    if file_type(path) in PARQUET:
+    if file_type(path := existing_file(path)) in PARQUET:
         frame = read_parquet(path)
         frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
         return frame[[name for name in frame if columns is None or columns(str(name))]]
@@ -156,20 +163,19 @@ def read_table(
     is_filled = pc.is_valid(pc.coalesce(*(pc.if_else(pc.equal(text, ""), None, text) for text in texts)))
     kept = {i: text.filter(is_filled) for i, text in zip(chosen, texts, strict=False)}
     kept = {i: text for i, text in kept.items() if names[i] or pc.any(pc.not_equal(text, "")).as_py()}
-    typed = {
-        i: text_column(text) if as_text else typed_column(text, table.layout.separator, f"{path}, column {names[i]!r}")
-        for i, text in kept.items()
-    }
-    frame = pd.DataFrame(typed).set_axis(distinct_names([names[i] for i in typed]), axis="columns")
-    frame.attrs["separator"] = table.layout.separator
+    separator = table.layout.separator
+    typed = (typed_column(text, separator, f"{path}, column {names[i]!r}") for i, text in kept.items())
+    values = map(text_column, kept.values()) if as_text else typed
+    frame = pd.DataFrame(dict(zip(distinct_names([names[i] for i in kept]), values, strict=True)))
+    frame.attrs["separator"] = separator
     return frame
 
 
 def typed_column(cells: pa.Array, separator: str, where: str) -> pd.Series:
     """Return a column of numbers as integers or floats, and any other as text."""
     known = blank_missing(cells)
-    first = known.drop_null()[:20].to_pylist()
-    if not all(map(is_number, first)) or pc.any(pc.match_substring_regex(known, r"^0\d|^\d{16,}$")).as_py():
+    are_ids = pc.any(pc.match_substring_regex(known, r"^0\d|^\d{16,}$")).as_py()
+    if are_ids or not all(map(is_number, known.drop_null()[:20].to_pylist())):
         return text_column(cells)
     numbers, failure = parse_numbers(cells, separator, where)
     if failure is not None:

@@ -8,6 +8,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -49,11 +50,11 @@ def unpacked(path: Path) -> Path | io.BytesIO:
     """Return a binary file, unpacking it in memory if it is compressed."""
     if path.suffix.lower() not in COMPRESSED:
         return path
-    with COMPRESSED[path.suffix.lower()](path) as stream:
-        content = io.BytesIO(stream.read(MAX_WORKBOOK))
-        if stream.read(1):
+    with _SlowFile(path) as raw, COMPRESSED[path.suffix.lower()](raw) as stream:
+        parts = [stream.read(_PIECE)]
+        if len(parts[0]) * path.stat().st_size > MAX_WORKBOOK * raw.tell():
             raise ValueError(f"{path} expands past {MAX_WORKBOOK:,} bytes. Unpack it first.")
-    return content
+        return io.BytesIO(b"".join([*parts, *islice(iter(lambda: stream.read(_PIECE), b""), MAX_WORKBOOK // _PIECE)]))
 
 
 def require_within_limits(path: object, n_rows: float, n_columns: int, n_read: int = 0) -> None:
@@ -117,20 +118,16 @@ def _sheet_as_text(path: Path) -> str:
         with zipfile.ZipFile(source) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK:
                 raise ValueError(f"{path} is too large: it expands past the limit of {MAX_WORKBOOK:,} bytes. Use CSV.")
-    if isinstance(source, io.BytesIO):
-        source.seek(0)
     try:
-        workbook = CalamineWorkbook.from_object(source)
+        workbook = CalamineWorkbook.from_object(unpacked(path))
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names]
     except CalamineError as error:
         raise ValueError(f"{path} is truncated or is no workbook ({error}).") from error
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     large = [other.name for other in sheets if 2 * other.height * other.width > sheet.height * sheet.width]
     if len(large) > 1:
-        remedy = "Pass one, as `pd.read_excel(path, sheet_name=..., engine='calamine')`."
-        raise ambiguous(path, "the sheet to read", large, remedy)
-    if len(sheets) > 1:
-        logger.info("Reading the largest sheet of %s, %r.", path.name, sheet.name)
+        raise ambiguous(path, "its sheet", large, "Pass one as `pd.read_excel(path, sheet, engine='calamine')`.")
+    logger.info("Reading the sheet %r of %s.", sheet.name, path.name)
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_as_typed, row) for row in sheet.to_python())
     return normalize("NFC", text.getvalue())
@@ -138,7 +135,5 @@ def _sheet_as_text(path: Path) -> str:
 
 def _as_typed(cell: object) -> object:
     """Write whole numbers without a point, and 1.234 with a zero that shows its point to be a decimal one."""
-    if not isinstance(cell, float):
-        return cell
     text = str(cell).removesuffix(".0")
-    return f"{text}0" if text[-4:-3] == "." else text
+    return text + "0" * (text[-4:-3] == ".") if isinstance(cell, float) else cell

@@ -198,12 +198,11 @@ def _proven_logarithm(evidence: Evidence) -> Unit | None:
     usual = (1.0,) if evidence.lowest == 0 else (1.0, 0.5, 0.0)
     units = _floored_logarithms(evidence) + [Unit(UNKNOWN, log, added) for added in usual for log in _BASES]
     undone = {unit: unit.to_linear(rows) for unit in units if unit.floor < evidence.lowest + 0.005}
-    for unit, linear in undone.items():
-        if _are_counts(linear, rows):
-            return replace(unit, quantity="counts")
-    for unit, linear in undone.items():
-        if evidence.highest > 2 and _same_totals(linear, 1e-3 if _is_coarse(rows) else 2e-4):
-            return unit
+    if counted := next((unit for unit, linear in undone.items() if _are_counts(linear, rows)), None):
+        return replace(counted, quantity="counts")
+    tolerance = 1e-3 if _is_coarse(rows) else 2e-4
+    if evidence.highest > 2 and (level := [unit for unit in undone if _same_totals(undone[unit], tolerance)]):
+        return level[0]
     floored = [unit for unit in undone if abs(unit.floor - evidence.lowest) < 0.005]
     stepped = [unit for unit in [Unit(UNKNOWN), *floored] if _in_steps(rows, unit, throughout=True)]
     return stepped[0] if len(stepped) == 1 and stepped[0].log else None

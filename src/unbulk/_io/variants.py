@@ -1,22 +1,15 @@
 """Read somatic variants from MAF and other tables, and from VCF."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._io.columns import find_columns
-from unbulk._io.dna_columns import Columns, read_files
+from unbulk._io.dna_columns import Columns, Source, read_files
 from unbulk._io.tables import read_table
 from unbulk._io.vcf import read_vcf
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from unbulk._io.dna_columns import Source
 
 _USED = (
     *("sample", "tumour", "patient", "id", "chromosome", "position", "start", "symbol", "ref", "alt", "variant_type"),

@@ -1,10 +1,8 @@
 """Read a VCF as a table with a MAF's meaning. Each caller has its own fields for read counts and for germline calls."""
 
-from __future__ import annotations
-
 import re
 from contextlib import closing
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,6 @@ import pandas as pd
 from unbulk._core.inputs import require_known
 from unbulk._io.columns import ambiguous
 from unbulk._io.samples import is_tcga_normal
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 _COLUMNS = ["sample", "chrom", "pos", "ref", "alt", "alt_count", "depth", "n_alt_count", "n_ref_count"]
 _NORMAL, _TUMOUR = r"(?i)(.*[._-])?(normal|blood|germline)([._-].*)?", r"(?i)(dna_)?tumou?r|primary"

@@ -19,7 +19,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
 from unbulk._core.log import logger, warn
 from unbulk._io.bulk import Bulk, require_samples, table_bulk
-from unbulk._io.clinical import saveable, storable
+from unbulk._io.clinical import join_clinical, saveable, storable
 from unbulk._io.cohorts import join_cohorts
 from unbulk._io.expression import (
     UNIT_KEY,
@@ -33,7 +33,6 @@ from unbulk._io.expression import (
     unclear_quantity,
 )
 from unbulk._io.gene_rows import restore_dates, sum_rows, transcript_genes
-from unbulk._io.joins import join_clinical
 from unbulk._io.quantifiers import files_in, read_files, sample_names
 from unbulk._io.sheet import frame_sheet
 from unbulk._io.tables import distinct_names, existing_file
@@ -165,7 +164,8 @@ def _cohorts(source: Any, options: _Options) -> Iterator[tuple[str, AnnData]]:
     elif getattr(source, "ndim", 1) == 2 or not (_is_path(source) or np.iterable(source)):
         raise TypeError("Bare numbers have no gene or sample names. Pass a DataFrame, an AnnData or a path.")
     else:
-        yield from _listed_cohorts([source] if _is_path(source) else list(source), options)
+        entries: Any = [source] if _is_path(source) else source
+        yield from _listed_cohorts(list(entries), options)
 
 
 def _listed_cohorts(entries: list[Any], options: _Options) -> Iterator[tuple[str, AnnData]]:
