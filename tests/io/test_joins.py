@@ -39,6 +39,12 @@ def test_a_column_named_for_samples_wins_and_equals_are_ambiguous():
     assert list(joined("TN", table)["purity"]) == [0.7, 0]
 
 
+def test_aliquots_of_one_sample_keep_their_own_rows():
+    aliquots = ["TCGA-AA-0001-01A-01R", "TCGA-AA-0001-01A-02R"]
+    table = pd.DataFrame({"sample": "TCGA-AA-0001-01", "reads": [1, 2]}, aliquots)
+    pd.testing.assert_frame_equal(joined(aliquots, table[::-1]), table)
+
+
 def test_a_normal_does_not_take_the_row_of_its_tumour():
     table = pd.DataFrame({"patient": ["TCGA-AA-0001"], "sample": ["TCGA-AA-0001-01"], "purity": [0.7]})
     with pytest.warns(UserWarning, match="No clinical row for 'TCGA-AA-0001-11A'"):

@@ -57,8 +57,9 @@ def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.Da
             names = distinct_names(list(_ids(joined[sample_column]).where(found, obs.index.to_numpy())))
             obs, joined = obs.set_axis(names), joined.set_axis(names)
         logger.info("Joined %d of %d samples to %s by %r.", found.sum(), len(obs), _WHAT, column)
-        if (key == "patient" and column in obs) or (as_text(joined[column]) == obs.index)[found].all():
-            del joined[column]
+        for name in joined.columns.intersection([column, _INDEX, "column_1"]):  # obs has these ids already
+            if (key == "patient" and name == column in obs) or (as_text(joined[name]) == obs.index)[found].all():
+                del joined[name]
         obs, lacking = _merged(obs, saveable(joined)), lacking | ~found
     if lacking.any():
         warn(f"No clinical row for {preview(obs.index[lacking])}.")
@@ -140,15 +141,16 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
         )
 
     def rank(match: _Match) -> tuple[bool, bool, int, int]:
-        return match.column in samples, not match.repeats, len(set(match.rows) - {-1}), int((match.rows >= 0).sum())
+        return not match.repeats, match.column in samples, len(set(match.rows) - {-1}), int((match.rows >= 0).sum())
+
+    def disagrees(match: _Match) -> bool:
+        ids, both = _ids(table[match.column]).to_numpy(), (match.rows >= 0) & (best.rows >= 0)
+        return bool((ids[match.rows] != ids[best.rows])[both].any())
 
     matches = [match for match in matches if 2 * (match.rows >= 0).sum() >= most]
     best = max(matches, key=rank)
-    peers = (match for match in matches if rank(match)[:2] == rank(best)[:2])
-    rivals = [
-        match.column for match in peers if ((match.rows != best.rows) & (match.rows >= 0) & (best.rows >= 0)).any()
-    ]
-    if rivals and (best.column != table.columns[0] or obs.index.str.isdecimal().all()):
+    rivals = [m.column for m in matches if (m.column in samples or rank(m)[:2] == rank(best)[:2]) and disagrees(m)]
+    if rivals and (best.column != table.columns[0] or obs.index.str.isdecimal().all() or {*rivals} & {*samples}):
         remedy = "They give a sample different rows. Call the right one `sample`, and rename the others."
         raise ambiguous(_WHAT.capitalize(), "its column of ids", [best.column, *rivals], remedy)
     if best.repeats and (samples or not (holds(best.column, "patient") and find_columns(table.columns, "treatment"))):
