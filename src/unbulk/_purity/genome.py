@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 _CHROMOSOME_SPAN = 1e10  # longer than any chromosome, so that one number orders all positions
+_FEWEST_SNPS = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Segments(_Columns):
     def centred_ratio(self) -> np.ndarray:
         """Each log ratio less that of the genome's median base."""
         return self.log2_ratio - self.median(self.log2_ratio)
+
+    @property
+    def imbalance(self) -> np.ndarray:
+        """Each B-allele frequency's distance from a half; NaN where it rests on too few SNPs."""
+        return np.where(self.n_het < _FEWEST_SNPS, np.nan, np.abs(self.baf - 0.5))
 
     def median(self, values: np.ndarray) -> float:
         """Return the median over bases of a value for each segment."""

@@ -1,4 +1,4 @@
-"""A posterior over purity and ploidy from depth ratios and variants' read counts together, with subclones."""
+"""A posterior over purity and ploidy from depth ratios, allelic imbalance and variants' read counts together."""
 
 from __future__ import annotations
 
@@ -19,9 +19,11 @@ from unbulk._purity.joint_priors import (
     PURITY_PRIOR,
     RESPONSES,
     VAFS,
+    imbalance_densities,
     level_densities,
     mean_level_index,
     mixed_copies,
+    nearest_copies,
     single_copy,
     vaf_index,
     vaf_priors,
@@ -34,6 +36,7 @@ SURFACE_STEP = 0.05
 _ALT_READ_YIELD = 0.9  # capture and alignment favour the reference allele
 _READ_CONCENTRATION = 200
 _MOST_VARIANTS = 400
+_ALLELE_WEIGHT = 3
 _MIN_DEPTH, _ASSUMED_DEPTH = 10, 60
 _MIN_VARIANTS = 3
 _MODEL_SD = 0.04  # error that the posterior does not know of
@@ -89,11 +92,16 @@ def _with_ratios(
         table = members @ np.log(reads @ priors.reshape(len(VAFS), -1))
         variant_tables[doubled] = table.reshape(len(members), *priors.shape[1:])
 
+    allele_levels, imbalances, allele_weights = _pool_alleles(segments, ratios)
+    allele_tables = {
+        doubled: allele_weights[:, None, None, None] * imbalance_densities(imbalances, doubled)
+        for doubled in (False, True)
+    }
     terms = []
     for gamma, prior in responses.items():
         centre = _mean_level(ratios / gamma, segments.length)
-        steps, variant_steps = (
-            np.rint((x / gamma - centre) / LEVEL_STEP).astype(np.int64) for x in (levels, variant_levels)
+        steps, variant_steps, allele_steps = (
+            np.rint((x / gamma - centre) / LEVEL_STEP).astype(np.int64) for x in (levels, variant_levels, allele_levels)
         )
         for karyotype in KARYOTYPES:
             ploidy_prior = prior * karyotype.ploidy_prior
@@ -104,6 +112,9 @@ def _with_ratios(
                 + _log_mean(_sum_variants(variant_tables[karyotype.doubled], *single_copy(), origins, variant_steps))
                 - weights.sum() * np.log(gamma)
             )
+            if len(imbalances):
+                sums = _sum_alleles(allele_tables[karyotype.doubled], nearest_copies(), origins, allele_steps)
+                log_likelihood[:, ploidy_prior > 0] += _log_mean(sums)
             terms.append((log_likelihood, ploidy_prior))
     return terms
 
@@ -111,15 +122,20 @@ def _with_ratios(
 def _without_ratios(segments: Segments, variants: Variants) -> list[tuple[np.ndarray, np.ndarray]]:
     """Do the same from variants alone, whose copy numbers are whole-number calls or else unknown."""
     variants = variants[_thin(np.arange(len(variants)))]
-    called = np.append(segments.copy_number, np.nan)[segments.locate(variants.chromosome, variants.position)]
-    copies = COPIES[1:]
+    home, copies = segments.locate(variants.chromosome, variants.position), COPIES[1:]
+    called, minor = (np.append(values, np.nan)[home] for values in (segments.copy_number, segments.minor_copy_number))
     single = PURITIES[:, None] / mixed_copies(PURITIES[:, None], copies)
     reads, columns = _read_likelihoods(variants), np.rint(vaf_index(single)).astype(int)
+    # A variant lies on one allele, so on at most the major one's copies. Two or more of those came from a gain.
+    major, has_alleles = np.rint(called - minor).clip(1, MAX_MULTIPLICITY), np.isfinite(called - minor).any()
     terms = []
     for karyotype in KARYOTYPES:
-        priors = vaf_priors(karyotype.doubled)[:, np.minimum(copies, MAX_MULTIPLICITY) - 1, columns]
+        priors = vaf_priors(karyotype.doubled or bool(has_alleles))
         chance = np.where(np.isnan(called)[:, None], karyotype.copies[1:], called.clip(1, 8).round()[:, None] == copies)
-        likelihood = np.einsum("kc,kpco->kpo", chance, np.tensordot(reads, priors, 1))
+        likelihood = np.empty((len(variants), len(PURITIES), priors.shape[-1]))
+        for most in np.unique(limits := np.nan_to_num(major, nan=MAX_MULTIPLICITY).astype(int)):
+            table, own = priors[:, np.minimum(copies, most) - 1, columns], limits == most
+            likelihood[own] = np.einsum("kc,kpco->kpo", chance[own], np.tensordot(reads[own], table, 1))
         log_likelihood = _log_mean(_variant_weight(len(variants)) * np.log(likelihood).sum(axis=0))
         terms.append((log_likelihood[:, None], karyotype.ploidy_prior))
     return terms
@@ -155,6 +171,20 @@ def _pool(values: np.ndarray, weights: np.ndarray, width: float) -> tuple[np.nda
     return bins, np.bincount(bins, weights * values) / totals, totals
 
 
+def _pool_alleles(segments: Segments, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the level, the imbalance and the weight of each kind of segment that has a B-allele frequency."""
+    known = np.isfinite(segments.imbalance)
+    ratios, imbalances, shares = (
+        ratios[known],
+        segments.imbalance[known],
+        segments.length[known] / segments.length.sum(),
+    )
+    bins, _, totals = _pool(np.rint(ratios / 0.05) + 1000 * np.rint(imbalances / 0.015), shares, 1)
+    common = totals >= 0.002
+    levels, imbalances = ((np.bincount(bins, shares * values) / totals)[common] for values in (ratios, imbalances))
+    return levels, imbalances, (_ALLELE_WEIGHT * totals[common] ** 0.6).astype(np.float32)
+
+
 def _log_mean(log_values: np.ndarray) -> np.ndarray:
     top = log_values.max(axis=-1)
     return top + np.log(np.exp(log_values - top[..., None]).mean(axis=-1))
@@ -181,6 +211,19 @@ def _sum_levels(densities: np.ndarray, origins: np.ndarray, steps: np.ndarray, w
                 level = min(max(origins[purity, ploidy] + steps[index], 0), densities.shape[1] - 1)
                 for setting in range(densities.shape[2]):
                     sums[purity, ploidy, setting] += weights[index] * densities[purity, level, setting]
+    return sums
+
+
+@kernel
+def _sum_alleles(tables: np.ndarray, copies: np.ndarray, origins: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Add up the log densities of the imbalances, each given its level's copies, by purity, ploidy and setting."""
+    sums = np.zeros((origins.shape[0], origins.shape[1], tables.shape[3]), np.float32)
+    for purity in range(origins.shape[0]):
+        for ploidy in range(origins.shape[1]):
+            for index in range(len(steps)):
+                level = min(max(origins[purity, ploidy] + steps[index], 0), copies.shape[1] - 1)
+                for setting in range(tables.shape[3]):
+                    sums[purity, ploidy, setting] += tables[index, purity, copies[purity, level], setting]
     return sums
 
 

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import ndtr
 
 PURITIES = np.arange(6, 101, 2) / 100
 PLOIDIES = 1.1 * 1.012 ** np.arange(146)
-LEVEL_STEP, _VAF_STEP = 0.005, 0.05
+LEVEL_STEP, IMBALANCE_STEP, _VAF_STEP = 0.005, 0.0025, 0.05
 _LEVELS = np.arange(-4, 4, LEVEL_STEP)
 VAFS = 2 ** (_VAF_STEP * np.arange(-115, 1))
 COPIES = np.arange(9)
@@ -26,6 +28,16 @@ _SUBCLONAL_GENOME = (0.1, 0.4)
 _SUBCLONAL_VARIANTS = (0.2, 0.55, 0.85)
 _BEFORE_DOUBLING = (0.08, 0.35, 0.7)
 _STRAY_VARIANTS = 0.005
+# Most callers fold each SNP's noisy frequency, so that a balanced segment reads below a half by one of these.
+_FOLDING_BIASES = (0.0, 0.015, 0.03, 0.045, 0.06)
+_ALLELE_NOISES = (0.008, 0.02)
+_SUBCLONAL_ALLELES, _STRAY_ALLELES = 0.2, 0.01
+# A locus's copies, its minor allele's, and their chance given the first: without and with a doubling.
+_ALLELES = np.array([(copies, minor) for copies in COPIES for minor in range(copies // 2 + 1)])
+_MINOR_CHANCES = {
+    False: {2: (0.08, 0.92), 3: (0.1, 0.9), 4: (0.1, 0.5, 0.4)},
+    True: {2: (0.55, 0.45), 3: (0.15, 0.85), 4: (0.07, 0.18, 0.75)},
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +92,38 @@ def single_copy() -> tuple[np.ndarray, np.ndarray]:
     """For each purity and level, return one mutated copy's place in `VAFS`, and the highest multiplicity less one."""
     most = np.clip(np.rint(_copies_at_levels()), 1, MAX_MULTIPLICITY).astype(np.int64) - 1
     return vaf_index(PURITIES[:, None] / (2 * 2**_LEVELS)), most
+
+
+@cache
+def nearest_copies() -> np.ndarray:
+    """Return the whole copy number nearest to each purity and level."""
+    return np.clip(np.rint(_copies_at_levels()), 0, COPIES[-1]).astype(np.int64)
+
+
+def imbalance_densities(imbalances: np.ndarray, doubled: bool) -> np.ndarray:
+    """Return the log density of each distance of a B-allele frequency from a half: by it, purity, copies and setting."""
+    return _imbalance_table(doubled)[np.rint(imbalances / IMBALANCE_STEP).astype(int)]
+
+
+@cache
+def _imbalance_table(doubled: bool) -> np.ndarray:
+    copies, minor = _ALLELES.T
+    chances = [_MINOR_CHANCES[doubled].get(c, [1 / (c // 2 + 1)] * 5)[m] for c, m in _ALLELES]
+    by_copies = (copies[:, None] == COPIES) * np.array(chances)[:, None]
+    purity, seen = PURITIES[:, None], np.arange(0, 0.501, IMBALANCE_STEP)[:, None, None]
+    clonal = purity * (copies / 2 - minor) / np.maximum(mixed_copies(purity, copies), 1e-9)
+    # A subclone may give any imbalance up to that of a lost allele, of which one copy more may be left.
+    most = purity * (COPIES + 0.5) / 2 / mixed_copies(purity, COPIES + 0.5)
+    tables = []
+    for bias, noise in product(_FOLDING_BIASES, _ALLELE_NOISES):
+        centre, top = ((true**3 + bias**3) ** (1 / 3) for true in (clonal, most))
+        sd = noise + 0.04 * clonal
+        peaks = sum(np.exp(-0.5 * ((seen - side * centre) / sd) ** 2) for side in (1, -1)) / (sd * np.sqrt(2 * np.pi))
+        between = ndtr((top + noise - seen) / noise) / (top + noise)
+        tables.append(
+            np.log((1 - _SUBCLONAL_ALLELES) * peaks @ by_copies + _SUBCLONAL_ALLELES * between + _STRAY_ALLELES)
+        )
+    return np.stack(tables, axis=-1, dtype=np.float32)
 
 
 @cache
