@@ -14,11 +14,14 @@ TABLE = DATA / "tables" / "purity_skandlab_consensus.tsv.gz"
 CALLERS = ["AbsCNseq", "ASCAT", "PurBayes", "ESTIMATE"]
 
 
-def correlations(table: pd.DataFrame, estimates: list[str], consensus: str) -> pd.Series:
-    """Return each cancer type's correlation with ABSOLUTE."""
-    tumours = ad.AnnData(obs=table)
+def scores(table: pd.DataFrame, estimates: list[str], consensus: str) -> pd.DataFrame:
+    """Return each cancer type's correlation with ABSOLUTE, and how often a 90% interval holds ABSOLUTE's value."""
+    tumours = ad.AnnData(obs=table.copy())
     ub.tl.purity(tumours, estimates=estimates, groupby="cancer_type", consensus=consensus)
-    return tumours.obs.groupby("cancer_type").apply(lambda obs: obs["purity"].corr(obs["ABSOLUTE"]))
+    obs = tumours.obs.dropna(subset=["purity", "ABSOLUTE"])
+    held = (obs["purity"] - obs["ABSOLUTE"]).abs() < 1.64 * obs["purity_sd"]
+    r = obs.groupby("cancer_type").apply(lambda own: own["purity"].corr(own["ABSOLUTE"]))
+    return pd.DataFrame({"r": r, "held": held.groupby(obs["cancer_type"]).mean()})
 
 
 if __name__ == "__main__":
@@ -32,6 +35,9 @@ if __name__ == "__main__":
         "callers' names hidden": (published.rename(columns=nameless), list("abcd")),
     }
     for name, case in cases.items():
-        paper, weighted = (correlations(*case, consensus) for consensus in ("paper", "weighted"))
-        wins = f"{(weighted > paper).sum()} of {len(paper)}"
-        print(f"{name}: mean r {paper.mean():.3f} (paper), {weighted.mean():.3f} (weighted), which wins in {wins}")
+        paper, weighted = (scores(*case, consensus) for consensus in ("paper", "weighted"))
+        wins = f"{(weighted.r > paper.r).sum()} of {len(paper)}"
+        print(f"{name}: mean r {paper.r.mean():.3f} (paper), {weighted.r.mean():.3f} (weighted), which wins in {wins}")
+        print(
+            f"  within 1.64 sd: {weighted.held.mean():.0%}; lowest in {weighted.held.nsmallest(3).round(2).to_dict()}"
+        )

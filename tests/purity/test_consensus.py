@@ -36,7 +36,20 @@ def test_weighing_beats_the_papers_consensus_and_knows_its_error(callers):
     errors = [obs["purity"] - obs["truth"] for obs in (weighted, paper)]
     assert errors[0].abs().mean() < 0.9 * errors[1].abs().mean()
     assert abs(errors[0].mean()) < 0.01
-    assert 0.8 < (errors[0].abs() < 1.64 * weighted["purity_sd"]).mean() < 0.99
+    assert 0.8 < (errors[0].abs() < 1.64 * read_purity(join(callers), "purity").sd).mean() < 0.99
+
+
+def test_intervals_hold_absolutes_purity_though_callers_err_alike(shared_data):
+    table = pd.read_csv(shared_data / "tables" / "purity_skandlab_consensus.tsv.gz", sep="\t")[::5]
+    obs = join(table[["AbsCNseq", "ASCAT", "PurBayes", "ESTIMATE"]].assign(truth=table["ABSOLUTE"])).obs.dropna()
+    assert 0.86 < ((obs["purity"] - obs["truth"]).abs() < 1.64 * obs["purity_sd"]).mean() < 0.95
+
+
+@pytest.mark.filterwarnings("ignore:The consensus has nothing from")
+@pytest.mark.parametrize("high", [0.6, 0.95, 1.0])
+def test_one_caller_does_not_outvote_two_that_saw_no_tumour(high):
+    assert join({"ascat": [high], "b": [0.04], "c": [0.02]}).obs["purity"].item() < 0.15
+    assert join({"ascat": [0.03], "b": [0.6], "c": [0.6]}).obs["purity"].item() == pytest.approx(0.6)
 
 
 @pytest.mark.parametrize("consensus", ["weighted", "paper"])
@@ -63,7 +76,7 @@ def test_one_method_comes_back_as_it_is(consensus, n_samples):
 
 def test_disagreement_widens_the_error():
     sd = join({"a": [0.5, 0.2], "b": [0.5, 0.8]}).obs["purity_sd"]
-    assert sd.iloc[1] > 2 * sd.iloc[0]
+    assert sd.iloc[1] > 1.5 * sd.iloc[0]
 
 
 @pytest.mark.parametrize("column", [[45, 100, None], ["45%", "100 %", "n/a"], ["0,45", "1", ""], [0.45, 1.02, None]])

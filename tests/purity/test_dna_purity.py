@@ -66,6 +66,65 @@ def test_dna_without_a_tumour_gives_no_purity(genomes):
     assert "no sign of a tumour" in normal.obs["purity_status"].iloc[0]
 
 
+def measured(purity, seed=0, *, alleles=((1, 1), (1, 1), (2, 1), (1, 0), (2, 0), (2, 2), (1, 1)), folding=0.0):
+    """Segments of 44 arms, whose balanced ones read below a half by `folding`."""
+    rng, mixed = np.random.default_rng(seed), purity * np.resize(alleles, (44, 2)) + 1 - purity
+    total, arm = mixed.sum(axis=1), np.arange(44)
+    imbalance = np.maximum(0.5 - mixed[:, 1] / total, folding) + np.abs(rng.normal(0, 0.008, 44))
+    place = {"sample": "T", "chrom": arm // 2 + 1, "start": 1 + arm % 2 * 2e7, "end": (1 + arm % 2) * 2e7}
+    return pd.DataFrame(
+        place | {"logr": np.log2(total / total.mean()) + rng.normal(0, 0.02, 44), "baf": 0.5 - imbalance}
+    )
+
+
+ONE = pd.DataFrame(index=["T"])
+
+
+@pytest.mark.parametrize("folding", [0, 0.04])
+@pytest.mark.parametrize("purity", [0.25, 0.6, 0.85])
+def test_joint_reads_allelic_imbalance(purity, folding):
+    found = run(ONE, segments=measured(purity, folding=folding), methods="joint").obs["purity"].item()
+    assert found == pytest.approx(purity, abs=0.05)
+
+
+def test_copy_neutral_loss_of_an_allele_shows_a_tumour():
+    segments = measured(0.5, alleles=[(1, 1), (1, 1), (1, 1), (2, 0)])
+    assert run(ONE, segments=segments, methods="joint").obs["purity"].item() == pytest.approx(0.5, abs=0.08)
+
+
+def test_called_alleles_say_how_many_copies_a_variant_can_have():
+    # Every variant came before its allele was doubled, so it lies at the purity and not at half of it.
+    snvs = pd.DataFrame({"sample": "T", "chrom": 1, "position": np.arange(1, 61), "depth": 200})
+    snvs["alt_count"] = np.random.default_rng(0).binomial(200, np.resize([0.4, 0.4, 0.2], 60))
+    segments = pd.DataFrame({"sample": ["T"], "chrom": 1, "start": 1, "end": 99, "nMajor": 2, "nMinor": 0})
+    found = run(ONE, segments=segments, snvs=snvs, methods="joint").obs["purity"].item()
+    assert found == pytest.approx(0.4, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_almost_no_tumour_is_never_a_pure_one(seed):
+    with pytest.warns(UserWarning, match="no sign of a tumour|nothing from"):
+        alone, doubted = (
+            run(ONE.assign(a=given), segments=measured(0.03, seed), estimates="a").obs.iloc[0] for given in (1.0, 0.5)
+        )
+    assert np.isnan(alone["purity"])
+    assert (doubted["purity"], doubted["purity_sd"]) == (0.5, 0.2)
+    assert "no sign of a tumour" in doubted["purity_status"]
+
+
+def test_the_fraction_of_the_genome_altered(called):
+    # At a purity of 0.9, 9 of the 22 chromosomes have another number of copies than 2.
+    np.testing.assert_allclose(called.obs.loc[["T2", "absent"], "purity_genome_altered"], [9 / 22, np.nan])
+
+
+def test_the_papers_consensus_has_only_the_papers_methods(genomes, simulated):
+    obs, segments, snvs = genomes
+    paper = run(obs[:3], segments=segments, snvs=snvs, consensus="paper")
+    assert list(paper.obsm["purity_weights"]) == ["abscnseq", "purbayes", "ascat"]
+    with pytest.raises(ValueError, match="none of them can run"):
+        ub.tl.purity(simulated[0], consensus="paper", copy=True)
+
+
 def test_bic_splits_populations_that_the_original_merges():
     depth = np.full(300, 60.0)
     alt = np.random.default_rng(1).binomial(60, np.tile([0.32, 0.18], 150)).astype(float)

@@ -30,7 +30,7 @@ class Purity:
     Where the purity came from the object's own expression, a gene with ``gene_folds == f`` must be regressed on
     ``fold_values[:, f]``, which was computed without it. Genes of fold -1 had no part in `values`. `calibrated`
     values are conditional means, which a regression does not attenuate. `share` says of what: "cells" or "rna".
-    `suspect` samples have a purity from RNA alone, and look like normal tissue or unlike any tumour.
+    `suspect` samples have a purity, but their RNA or DNA looks like normal tissue or unlike any tumour.
     """
 
     values: np.ndarray
@@ -56,7 +56,9 @@ def read_purity(data: Data, purity_key: str, *, mod: str | None = None, strict: 
     ours = _same(values, record["purity"])
     if not (ours & ~np.isnan(values)).any():
         return Purity(values)
-    sd = np.where(ours, record["sd"], record["sd"].median())
+    # What the methods' errors have in common shifts a whole cohort, and does not flatten a regression on it.
+    scatter = record.get("scatter", record["sd"])
+    sd = np.where(ours, scatter, scatter.median())
     # Each of these columns holds the part of a sample's consensus that came from such methods.
     from_rna, calibrated, of_rna = (record[name][ours].mean() for name in ("from_rna", "calibrated", "rna_share"))
     suspect = ours & record["suspect"].to_numpy(bool)

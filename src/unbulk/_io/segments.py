@@ -59,15 +59,12 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     table["baf"] = np.minimum(baf, 1 - baf).mask(table["n_het"] == 0)
     table = table.drop_duplicates()
     ordered = table.sort_values(["sample", "chromosome", "start"])
-    reached = ordered["end"].groupby([ordered["sample"], ordered["chromosome"]]).cummax()
-    before = reached.groupby([ordered["sample"], ordered["chromosome"]]).shift()
-    if (np.minimum(before, ordered["end"]) - ordered["start"]).clip(lower=0).sum() > _MOST_OVERLAP * _bases(
-        table
-    ).sum():
-        raise ValueError(
-            f"The segments in {columns.origin} overlap, as those of several samples or solutions do. Name the column "
-            "of samples `sample`, or keep one solution."
-        )
+    places = [ordered["sample"], ordered["chromosome"]]
+    overlaps = (
+        np.minimum(ordered["end"].groupby(places).cummax().groupby(places).shift(), ordered["end"]) - ordered["start"]
+    )
+    if not columns.has("sample", "tumour") and overlaps.clip(lower=0).sum() > _MOST_OVERLAP * _bases(table).sum():
+        raise ValueError(f"{columns.origin} has segments that overlap, as several samples' do. Add a column `sample`.")
     return table
 
 

@@ -79,12 +79,17 @@ def weighted_consensus(estimates: Estimates) -> Consensus:
     values = _informative(estimates)
     # The published callers land on their bounds when they fail, but an extreme value beats none.
     moderate = np.where(estimates.knows_its_error | (estimates.scale > Scale.DNA), values, _without_extremes(values))
+    # Low values are taken for failures only where more methods did see a tumour.
+    is_low = values < _LOWEST
+    n_low, n_above = (is_low & ~estimates.repeats).sum(axis=1), ((moderate >= _LOWEST) & ~estimates.repeats).sum(axis=1)
+    moderate = np.where(is_low & (n_low >= n_above)[:, None], values, moderate)
     values = np.where(np.isnan(moderate).all(axis=1, keepdims=True), values, moderate)
     discount = np.where(estimates.repeats, _REPEAT_DISCOUNT, 1.0)
     aligned, variance = _align(values, np.where(np.isnan(values), np.inf, discount * estimates.sd**2), estimates.scale)
     if (np.isfinite(variance).sum(axis=1) > 1).sum() >= _MIN_COHORT:
         variance = _learn_errors(aligned, variance, ~estimates.knows_its_error & ~estimates.repeats.any(axis=0))
     weights = 1 / variance
+    weights[(n_low > n_above)[:, None] & ~is_low] = 0  # the iteration then starts among those that saw none
     for _ in range(10):
         weights = 1 / (_TAIL * variance + np.nan_to_num(aligned - _mean(aligned, weights)[:, None]) ** 2)
     return _summarise(aligned, weights, variance, estimates.repeats)
@@ -140,8 +145,11 @@ def _summarise(
     spread = (np.nan_to_num(aligned - purity[:, None]) ** 2 / variance * np.where(repeats, _REPEAT_DISCOUNT, 1)).sum(
         axis=1
     )
+    factor, repeats = (_TAIL + spread) / (_TAIL + observed.sum(axis=1) - 1), observed & repeats
     with np.errstate(divide="ignore", invalid="ignore"):
-        sd = np.sqrt((_TAIL + spread) / (_TAIL + observed.sum(axis=1) - 1) / (1 / variance).sum(axis=1))
+        # A second reading of the same data can raise a doubt, but never lower one.
+        precision = np.where(repeats & (observed & ~repeats).any(axis=1, keepdims=True), 0, 1 / variance).sum(axis=1)
+        sd = np.sqrt(np.where(np.any(repeats, axis=1), np.maximum(factor, 1), factor) / precision)
         shares = np.nan_to_num(weights / weights.sum(axis=1, keepdims=True))
     called = ~np.isnan(purity)
     return Consensus(purity.clip(0, 1), np.where(called, sd, np.nan), aligned, shares, ~observed & called[:, None])

@@ -12,7 +12,7 @@ from unbulk._purity.abscnseq import call_abscnseq
 from unbulk._purity.ascat import call_ascat, is_balanced
 from unbulk._purity.genome import Call
 from unbulk._purity.joint import call_joint
-from unbulk._purity.methods import OTHER_SD, TYPICAL_SD, Method
+from unbulk._purity.methods import OTHER_SD, SHARED_SD, TYPICAL_SD, Method
 from unbulk._purity.purbayes import call_purbayes
 
 if TYPE_CHECKING:
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     from unbulk._purity.purbayes import Criterion
 
 DNA_METHODS = ("abscnseq", "purbayes", "ascat", "joint")
+NO_TUMOUR = "no sign of a tumour in the DNA: a flat genome and almost no variants"
 VAF_STATES = ("loss", "neutral", "gain", "unknown")
 VAF_EDGES = np.linspace(0, 1, 41)
-_WITHIN_JOINT = ("abscnseq", "purbayes")  # callers that read nothing that `joint` does not
+_WITHIN_JOINT = ("abscnseq", "purbayes", "ascat")  # callers that read nothing that `joint` does not
 _NEUTRAL_WITHIN = 0.1  # log2 ratio from the genome's median
-_FLAT_WITHIN, _FLAT_SHARE, _FEW_VARIANTS = 0.05, 0.995, 3
+_FEW_VARIANTS = 3
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,15 @@ class DnaCallers:
         calls = {}
         if "ascat" in self.methods:
             calls["ascat"] = call_ascat(segments, gamma=self.gamma or 1.0)
+            if segments.is_flat:
+                calls["ascat"] = replace(calls["ascat"], sd=np.inf, note="a flat genome, so the purity is arbitrary")
         if "purbayes" in self.methods:
             neutral = variants[_in_neutral_regions(segments, variants) & (variants.depth > 0)]
             calls["purbayes"] = call_purbayes(
                 neutral.alt_count, neutral.depth, het_vaf=self.het_vaf, criterion=self.criterion
             )
-        if len(variants) < _FEW_VARIANTS and _is_flat(segments):
-            blank = Call(note="no sign of a tumour: a flat genome and almost no variants")
-            return {method: calls.get(method, blank) for method in self.methods}
+        if shows_no_tumour(segments, variants):
+            return {method: replace(calls.get(method, Call()), sd=np.inf, note=NO_TUMOUR) for method in self.methods}
         if "abscnseq" in self.methods:
             linear = replace(segments, log2_ratio=segments.log2_ratio / (self.gamma or 1.0))
             likely_ploidy = np.nan_to_num(calls.get("ascat", Call()).ploidy, nan=2.0)
@@ -61,6 +63,11 @@ class DnaCallers:
         if "joint" in self.methods:
             calls["joint"] = call_joint(segments, variants, gamma=self.gamma)
         return calls
+
+
+def shows_no_tumour(segments: Segments, variants: Variants) -> bool:
+    """Tell whether the DNA looks like that of normal tissue."""
+    return len(variants) < _FEW_VARIANTS and segments.is_flat
 
 
 def run_dna(genomes: Sequence[tuple[Segments, Variants]], callers: DnaCallers, n_jobs: int | None) -> list[Method]:
@@ -72,6 +79,7 @@ def run_dna(genomes: Sequence[tuple[Segments, Variants]], callers: DnaCallers, n
         purity, sd, ploidy, fit = np.array([(call.purity, call.sd, call.ploidy, call.fit) for call in calls]).T
         sd[np.isnan(sd)] = TYPICAL_SD.get(name, OTHER_SD)
         method = Method(name, purity, sd, [call.note for call in calls], ploidy, fit, is_posterior_mean=name == "joint")
+        method.shared_sd = 0 if name == "joint" else SHARED_SD
         if surfaces := {row: call.surface for row, call in enumerate(calls) if call.surface is not None}:
             blank = np.full_like(next(iter(surfaces.values())), 255)
             method.surfaces = np.array([surfaces.get(row, blank) for row in range(len(calls))])
@@ -99,10 +107,3 @@ def _in_neutral_regions(segments: Segments, variants: Variants) -> np.ndarray:
         at_median = np.abs(segments.centred_ratio) <= _NEUTRAL_WITHIN
         neutral = at_median & (np.isnan(segments.baf) | is_balanced(segments.baf))
     return np.append(neutral, False)[segments.locate(variants.chromosome, variants.position)]
-
-
-def _is_flat(segments: Segments) -> bool:
-    measured = segments[np.isfinite(segments.log2_ratio)]
-    if not len(measured):
-        return False
-    return np.average(np.abs(measured.centred_ratio) <= _FLAT_WITHIN, weights=measured.length) > _FLAT_SHARE

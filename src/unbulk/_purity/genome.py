@@ -9,6 +9,9 @@ import numpy as np
 
 _CHROMOSOME_SPAN = 1e10  # longer than any chromosome, so that one number orders all positions
 _FEWEST_SNPS = 5
+_ALTERED = 0.2  # log2 ratio; cBioPortal's threshold for the fraction of the genome altered
+# A flat genome's typical log ratio is what 6% of cancer cells could give, and hardly any of it stands out.
+_FLAT_SPREAD, _CLEAR_RATIO, _CLEAR_IMBALANCE, _CLEAR_SHARE = 0.045, 0.15, 0.05, 0.01
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,27 @@ class Segments(_Columns):
     def imbalance(self) -> np.ndarray:
         """Each B-allele frequency's distance from a half; NaN where it rests on too few SNPs."""
         return np.where(self.n_het < _FEWEST_SNPS, np.nan, np.abs(self.baf - 0.5))
+
+    @property
+    def altered_share(self) -> float:
+        """The share of the measured bases whose log ratio, or else whole copy number, is not the genome's median."""
+        has_ratios = np.isfinite(self.log2_ratio).any()
+        levels = self.log2_ratio if has_ratios else np.rint(self.copy_number)
+        if not (known := np.isfinite(levels)).any():
+            return np.nan
+        return float(np.average(np.abs(levels[known] - self.median(levels)) > _ALTERED, weights=self.length[known]))
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether there are log ratios, and neither they nor the B-allele frequencies show more than noise."""
+        measured = self[np.isfinite(self.log2_ratio)]
+        if not len(measured):
+            return False
+        levels, imbalance = np.abs(measured.centred_ratio), measured.imbalance
+        balanced = np.nanquantile(imbalance, 0.25) if np.isfinite(imbalance).any() else 0
+        is_clear = (levels > _CLEAR_RATIO) | (imbalance > min(balanced, _CLEAR_IMBALANCE) + _CLEAR_IMBALANCE)
+        spread = np.sqrt(np.average(np.minimum(levels, _CLEAR_RATIO) ** 2, weights=measured.length))
+        return bool(spread < _FLAT_SPREAD and np.average(is_clear, weights=measured.length) < _CLEAR_SHARE)
 
     def median(self, values: np.ndarray) -> float:
         """Return the median over bases of a value for each segment."""

@@ -36,10 +36,12 @@ SURFACE_STEP = 0.05
 _ALT_READ_YIELD = 0.9  # capture and alignment favour the reference allele
 _READ_CONCENTRATION = 200
 _MOST_VARIANTS = 400
-_ALLELE_WEIGHT = 3
+_LEVEL_WEIGHT, _ALLELE_WEIGHT = 5, 3  # the observations that a whole genome at one level, or one imbalance, counts as
 _MIN_DEPTH, _ASSUMED_DEPTH = 10, 60
 _MIN_VARIANTS = 3
-_MODEL_SD = 0.04  # error that the posterior does not know of
+# The error is the root sum of squares of these times `error_sources`. scripts/fit_purity_error.py fits them.
+ERROR_TERMS = {"posterior": 0.926, "variants": 0.062, "quiet": 0.042, "floor": 0.03}
+_QUIET_GENOME = 0.1  # the altered share of a genome at which its segments begin to check the variants
 
 
 def call_joint(segments: Segments, variants: Variants, *, gamma: float | None = None) -> Call:
@@ -53,8 +55,20 @@ def call_joint(segments: Segments, variants: Variants, *, gamma: float | None = 
     near = np.abs(PURITIES - purity) <= 0.1
     # Rival solutions differ by a doubling, so the ploidy's mean could lie where no solution does.
     ploidy = PLOIDIES[np.argmax(grid.sum(axis=0))] if has_ratios else np.nan
-    sd = float(np.sqrt(by_purity @ (PURITIES - purity) ** 2 + _MODEL_SD**2))
+    sd = float(np.linalg.norm(error_sources(by_purity, segments, variants) * list(ERROR_TERMS.values())))
     return Call(purity, ploidy, by_purity[near].sum(), sd, surface=_compact(grid))
+
+
+def error_sources(by_purity: np.ndarray, segments: Segments, variants: Variants) -> np.ndarray:
+    """Return the posterior's sd, and what it does not know of.
+
+    Variants narrow the posterior more than they narrow the error, as a subclone or a doubling can pass for the clone.
+    That happens most where the genome has few changes to check them against.
+    """
+    has_variants = len(_deep(variants)) > 0
+    quiet = np.exp(-np.nan_to_num(segments.altered_share) / _QUIET_GENOME)
+    spread = np.sqrt(by_purity @ (PURITIES - by_purity @ PURITIES) ** 2)
+    return np.array([spread, has_variants, has_variants * quiet, 1])
 
 
 def posterior(segments: Segments, variants: Variants, *, gamma: float | None = None) -> np.ndarray:
@@ -79,7 +93,7 @@ def _with_ratios(
     _, levels, shares = _pool(ratios, segments.length / segments.length.sum(), 0.03)
     common = shares >= min(0.002, shares.max())
     # Segments at one level err together, so a level's weight grows more slowly than its share of the genome.
-    levels, weights = levels[common], (5 * shares[common] ** 0.6).astype(np.float32)
+    levels, weights = levels[common], (_LEVEL_WEIGHT * shares[common] ** 0.6).astype(np.float32)
 
     home = segments.locate(variants.chromosome, variants.position)
     kept = _thin(np.flatnonzero(home >= 0))

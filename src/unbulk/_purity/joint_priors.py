@@ -101,7 +101,7 @@ def nearest_copies() -> np.ndarray:
 
 
 def imbalance_densities(imbalances: np.ndarray, doubled: bool) -> np.ndarray:
-    """Return the log density of each distance of a B-allele frequency from a half: by it, purity, copies and setting."""
+    """Return the log density of B-allele frequencies' distances from a half, by purity, copies and setting."""
     return _imbalance_table(doubled)[np.rint(imbalances / IMBALANCE_STEP).astype(int)]
 
 

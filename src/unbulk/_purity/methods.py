@@ -19,6 +19,8 @@ NOT_GIVEN = "no value given"
 # Typical errors against ABSOLUTE, which a cohort's own disagreements then correct.
 TYPICAL_SD = {"absolute": 0.08, "ascat": 0.1, "purbayes": 0.14, "abscnseq": 0.16, "estimate": 0.14, "rna": 0.14}
 OTHER_SD = 0.12
+# Published callers err alike, so averaging them does not remove this part: see benchmarks/purity_consensus.py.
+SHARED_SD = 0.11
 CONSENSUSES = {"weighted": weighted_consensus, "paper": paper_consensus}
 
 
@@ -33,6 +35,7 @@ class Method:
     ploidy: np.ndarray | float = np.nan
     fit: np.ndarray | float = np.nan
     scale: Scale = Scale.DNA
+    shared_sd: float = 0.0  # an error besides `sd`, which it has in common with other methods
     is_posterior_mean: bool = False
     is_rna_share: bool = False
     repeats: np.ndarray | bool = False  # in which samples a better method has read the same data

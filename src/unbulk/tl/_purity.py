@@ -73,7 +73,7 @@ def purity(
         Which methods to run; ``[]`` joins `estimates` alone. By default, all that can run.
     consensus
         "weighted" averages by each method's error and discounts outliers. "paper" is TUMERIC's: mask extremes, impute,
-        quantile-normalise to the DNA methods, average.
+        quantile-normalise to the DNA methods, average. It runs `joint` and `rna` only if `methods` names them.
     gamma
         The slope of the measured log ratio on the true one: 1 for sequencing, 0.55 for raw SNP arrays. By default
         `joint` allows for 0.85 to 1, and the others take 1.
@@ -94,7 +94,9 @@ def purity(
     None, or the copy, with these slots. :func:`unbulk.get.purity` joins them into one table.
 
     ``obs["purity"]``, ``obs["purity_sd"]``, ``obs["purity_status"]``
-        The consensus; its error, from the methods' errors and their spread; "converged", or what is wrong.
+        The consensus; its error, of which 1.64 each way make a 90% interval; "converged", or what is wrong.
+    ``obs["purity_genome_altered"]``
+        With `segments`, the fraction of the genome altered: the autosomal bases over 0.2 from the median log2 ratio.
     ``obs["purity_atypical"]``
         Where `rna` ran, whether the sample is unlike the tumours that it learned from, such as normal tissue.
     ``obsm["purity_estimates"]``
@@ -131,7 +133,7 @@ def purity(
         data, snvs=snvs, segments=segments, estimates=estimates, groupby=groupby, normal=normal, layer=layer, mod=mod
     )
     callers = DnaCallers(DNA_METHODS, gamma, het_vaf, criterion)
-    results = run_methods(inputs, methods, callers, estimate_genes, n_jobs)
+    results = run_methods(inputs, methods, callers, estimate_genes, published_only=consensus == "paper", n_jobs=n_jobs)
     params = {"groupby": groupby, "consensus": consensus, "gamma": gamma, "het_vaf": het_vaf, "criterion": criterion}
     write_purity(adata, key_added, inputs, results, params | {"layer": layer, "estimates": as_names(estimates)})
     return data if copy else None

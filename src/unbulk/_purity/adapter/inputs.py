@@ -30,7 +30,7 @@ from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, ru
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import run_dna
 from unbulk._purity.genomes import read_genomes
-from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, TYPICAL_SD, Method
+from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, SHARED_SD, TYPICAL_SD, Method
 from unbulk._purity.rna import MIN_GENES
 
 if TYPE_CHECKING:
@@ -98,20 +98,29 @@ def run_methods(
     methods: str | Sequence[str] | None,
     callers: DnaCallers,
     estimate_genes: Mapping[str, Iterable[str]] | None,
+    *,
+    published_only: bool,
     n_jobs: int | None,
 ) -> list[Method]:
-    """Run the chosen methods, or all that can run, and add the given estimates."""
+    """Run the chosen methods, or all that can run (perhaps without our own), and add the given estimates."""
     rna_genes = np.array([]) if inputs.matrix is None else locate_rna_genes(inputs.var)
     possible = _possible_with_dna(inputs.genomes) | {
         "estimate": inputs.matrix is not None and estimate_genes is not None,
         "rna": int((rna_genes >= 0).sum()) >= MIN_GENES,
     }
+    if published_only and methods is None:
+        methods = [name for name, can_run in possible.items() if can_run and name not in ("joint", "rna")]
+        if not methods and not inputs.given:
+            raise ValueError(
+                "The paper's consensus joins AbsCN-seq, PurBayes, ASCAT and ESTIMATE, and none of them can run. Pass "
+                "`snvs=`, `segments=`, `estimate_genes=` or `estimates=`, or name our own in `methods=`."
+            )
     chosen = _choose(methods, possible, has_others=bool(inputs.given))
     ran = []
     if dna_methods := [name for name in callers.methods if name in chosen]:
         ran += run_dna(inputs.genomes, replace(callers, methods=dna_methods), n_jobs)
     if "estimate" in chosen and estimate_genes is not None:
-        ran.append(run_estimate(inputs.matrix, inputs.var, estimate_genes, n_jobs))
+        ran.append(replace(run_estimate(inputs.matrix, inputs.var, estimate_genes, n_jobs), shared_sd=SHARED_SD))
     if "rna" in chosen:
         ran.append(run_rna(inputs.matrix, rna_genes, inputs.is_tumour, n_jobs))
     return ran + inputs.given
@@ -129,13 +138,14 @@ def _read_given(data: Data, name: str, mod: str | None) -> Method:
             logger.info("Taking obs[%r] for ESTIMATE's purity: its order counts, but not its level.", name)
         scale = Scale.RELATIVE if caller == "estimate" else Scale.DNA
         notes = np.where(np.isnan(values), NOT_GIVEN, "")
-        return Method(name, values, TYPICAL_SD.get(caller, OTHER_SD), notes, scale=scale)
+        shared = 0 if caller == "absolute" else SHARED_SD  # the errors are measured against ABSOLUTE
+        return Method(name, values, TYPICAL_SD.get(caller, OTHER_SD), notes, scale=scale, shared_sd=shared)
     fit = read_decomposition(adata, name)
     if fit.method != "prism" or fit.malignant is None:
         raise ValueError(f"{name!r} has no malignant share. Run `tl.prism` with a reference made with `malignant=`.")
     values = fit.fractions[fit.malignant].to_numpy(float)
     notes = np.where(np.isnan(values), "PRISM could not fit this sample", "")
-    return Method(name, values, OTHER_SD, notes, scale=Scale.RELATIVE, is_rna_share=True)
+    return Method(name, values, OTHER_SD, notes, scale=Scale.RELATIVE, shared_sd=SHARED_SD, is_rna_share=True)
 
 
 def _possible_with_dna(genomes: Sequence[tuple[Segments, Variants]]) -> dict[str, bool]:

@@ -15,7 +15,7 @@ from unbulk._core.log import logger, warn
 from unbulk._core.results import require_writable, safe_names, slot_name, write_result
 from unbulk._io.purity import edited_columns
 from unbulk._purity.consensus import Scale
-from unbulk._purity.dna import vaf_histogram
+from unbulk._purity.dna import NO_TUMOUR, shows_no_tumour, vaf_histogram
 from unbulk._purity.methods import NOT_GIVEN, by_method, join, join_without_folds
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from unbulk._purity.methods import Method
 
 _NORMAL = "a normal sample"
+_FAILED_FIT, _DOUBTED_SD = 0.9, 0.2
 
 
 def require_room(adata: AnnData, key: str) -> None:
@@ -59,17 +60,22 @@ def _slots(adata: AnnData, methods: list[Method], inputs: PurityInputs, consensu
     groups, is_normal = inputs.groups, inputs.is_normal
     raw = by_method(methods, "purity")
     values = np.where(is_normal[:, None], np.nan, raw)
+    # Where the DNA shows no tumour, a value near 1 is a failed fit, and any other is in doubt.
+    no_tumour = np.array([shows_no_tumour(*genome) for genome in inputs.genomes] or [False] * adata.n_obs)
+    values[no_tumour[:, None] & (values > _FAILED_FIT)] = np.nan
     result = join(methods, values, groups, consensus)
     reads_rna = np.array([method.fold_purities is not None or method.is_rna_share for method in methods])
     atypical = next((method.atypical for method in methods if method.atypical is not None), None)
     record = {
         "purity": result.purity,
-        "sd": result.sd,
+        "sd": np.maximum(np.hypot(result.sd, result.weights @ [m.shared_sd for m in methods]), _DOUBTED_SD * no_tumour),
+        "scatter": result.sd,
         "from_rna": result.weights @ reads_rna,
         "calibrated": result.weights @ [method.is_posterior_mean for method in methods],
         "rna_share": result.weights @ [method.is_rna_share for method in methods],
         "suspect": (atypical is not None and atypical) & (result.weights @ ~reads_rna == 0) & ~np.isnan(result.purity),
     }
+    record["suspect"] |= no_tumour & ~np.isnan(result.purity)
     var = {}
     if gene_folds := {gene: fold for method in methods for gene, fold in method.gene_folds.items()}:
         var["gene_fold"] = pd.Series(gene_folds).reindex(range(adata.n_vars), fill_value=-1).to_numpy(np.int8)
@@ -85,18 +91,25 @@ def _slots(adata: AnnData, methods: list[Method], inputs: PurityInputs, consensu
     for method in methods:
         if method.surfaces is not None:
             obsm["surface"] = method.surfaces
-    status = _status(result.purity, notes, is_normal, record["suspect"])
+    status = _status(result.purity, notes, is_normal, record["suspect"], no_tumour)
     _report(methods, status, result.weights)
-    obs = {"": result.purity, "sd": result.sd, "status": status} | ({} if atypical is None else {"atypical": atypical})
+    obs = {"": result.purity, "sd": record["sd"], "status": status} | (
+        {} if atypical is None else {"atypical": atypical}
+    )
+    if any(len(segments) for segments, _ in inputs.genomes):
+        obs["genome_altered"] = np.array([segments.altered_share for segments, _ in inputs.genomes])
     return {"obs": obs, "obsm": obsm, "var": var}
 
 
-def _status(purity: np.ndarray, notes: np.ndarray, is_normal: np.ndarray, suspect: np.ndarray) -> pd.Categorical:
+def _status(
+    purity: np.ndarray, notes: np.ndarray, is_normal: np.ndarray, suspect: np.ndarray, no_tumour: np.ndarray
+) -> pd.Categorical:
     status = np.full(len(purity), "converged", object)
     for row in np.flatnonzero(np.isnan(purity) | suspect):
         # A suspect sample has a purity, so the gap in a given column is not what is wrong with it.
         reasons = [note for note in notes[row] if note and not (suspect[row] and note == NOT_GIVEN)]
         status[row] = "; ".join(dict.fromkeys(reasons)) or "every estimate is extreme"
+    status[no_tumour] = NO_TUMOUR
     status[is_normal] = _NORMAL
     return pd.Categorical(status)
 
