@@ -76,3 +76,15 @@ def test_unequal_numbers_of_samples_a_patient_keep_pvalues_uniform():
     draws = rng.normal(size=(400, 14))[:, patients] + 0.5 * rng.normal(size=(400, len(patients)))
     pvalues = regress(draws.T, group, patients, 1).pvalue[0]
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize(("groupby", "term"), [("age", "age"), ("~ site + group * age", "group[T.treated]:age")])
+def test_numbers_and_formulas_agree_with_statsmodels(cohort, groupby, term):
+    rng = np.random.default_rng(0)
+    cohort.obs = cohort.obs.assign(age=stats.zscore(rng.normal(size=40), ddof=1), site=rng.choice(["x", "y", "z"], 40))
+    ub.tl.composition(cohort, groupby)
+    row = ub.get.composition(cohort).set_index("cell_type").loc["Cancer"]
+    table = cohort.obs.assign(ratio=log_ratios(cohort)["Cancer"])
+    fit = sm.OLS.from_formula(f"ratio ~ {groupby.lstrip('~')}", table).fit()
+    assert (row["group"], row["log2fc"]) == (term.replace("T.", ""), pytest.approx(fit.params[term]))
+    assert ub.pl.composition(cohort).has_data()

@@ -48,3 +48,33 @@ def test_groups_may_be_numbers_or_truth_values(cohort, labels, reference):
     cohort.obs["group"] = np.resize(labels, 40)
     ub.tl.composition(cohort, "group", reference=reference)
     pd.testing.assert_series_equal(ub.get.composition(cohort)["log2fc"], expected["log2fc"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "reference", "message"),
+    [
+        ("~ group * nothing", None, "Unknown obs column 'nothing'"),
+        ("y ~ group", None, "no left side"),
+        ("~ 0 + group", None, "needs an intercept"),
+        ("~ group +* (", None, "Cannot read the formula"),
+        ("~ np.log(dose)", None, "not finite"),
+        ("~ group * dose", "placebo", "0 of the formula's columns"),
+        ("~ group * dose", {"group": "placebo"}, "Unknown reference 'placebo'"),
+    ],
+)
+def test_a_bad_formula_names_its_cause(cohort, formula, reference, message):
+    cohort.obs["dose"] = np.arange(40.0)
+    with pytest.raises((ValueError, KeyError), match=message):
+        ub.tl.composition(cohort, formula, reference=reference)
+
+
+@pytest.mark.parametrize("column", ["Patient ID", "donor", None])
+def test_patients_are_found_by_their_column_or_their_barcodes(cohort, column):
+    patients = np.arange(40) // 4 * 2 + np.arange(40) % 2
+    cohort.obs = cohort.obs.drop(columns="patient").assign(who=patients, case=np.arange(40) < 20)
+    expected = ub.get.composition(ub.tl.composition(cohort, "group", patient_key="who", copy=True))
+    if column:
+        cohort.obs[column] = patients
+    else:
+        cohort.obs_names = [f"TCGA-AA-{patient:04d}-{sample:02d}" for sample, patient in enumerate(patients)]
+    pd.testing.assert_frame_equal(ub.get.composition(ub.tl.composition(cohort, "group", copy=True)), expected)

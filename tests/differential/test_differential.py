@@ -249,3 +249,77 @@ def test_too_few_samples_or_genes_are_refused(cohort):
         run(cohort[:4].copy(), covariates="age")
     with pytest.raises(ValueError, match="Only 5 genes"):
         run(cohort[:, :5].copy())
+
+
+def test_a_number_gives_the_change_for_each_sd(simulate):
+    simulation = simulate()
+    simulation.obs["age"] = age = simulation.rng.normal(60, 10, 80)
+    genes = simulation.plant("Fibroblast", fold=1).index
+    slopes = pd.Series(np.resize([0.7, -0.7], len(genes)), genes)
+    simulation.expression[:, 1, genes.str[1:].astype(int)] *= 2 ** np.outer(stats.zscore(age), slopes)
+    bulk = ub.tl.differential(simulation.decompose(), "age", copy=True)
+    right, wrong = right_and_wrong(ub.get.differential(bulk), "Fibroblast", slopes)
+    assert right >= 36 and wrong <= 2
+    own = ub.get.differential(bulk, part="Fibroblast", group="age").set_index("gene")["log2fc"]
+    assert (own[genes] / slopes).median() == pytest.approx(1, abs=0.15)
+    assert ub.pl.differential(bulk, "Fibroblast").get_title() == "Fibroblast, for each SD of age"
+
+
+def test_another_types_share_finds_a_response_but_not_that_types_own_genes(simulate):
+    simulation = simulate(120)
+    genes = simulation.plant("Cancer", fold=1).index
+    response = np.outer(stats.zscore(simulation.shares[:, 2]), np.resize([0.8, -0.8], len(genes)))
+    simulation.expression[:, 0, genes.str[1:].astype(int)] *= np.exp(response)
+    table = ub.get.differential(ub.tl.differential(simulation.decompose(), T_CELL, copy=True))
+    right, wrong = right_and_wrong(table, "Cancer", pd.Series(0, genes))
+    assert right >= 22 and wrong <= 2
+
+
+def test_an_interaction_finds_only_what_differs_in_one_subtype(simulate):
+    simulation = simulate(120)
+    simulation.obs["tumour type"] = subtype = np.repeat(["luminal", "basal"], 60)
+    simulation.plant("Cancer", skip=40)
+    planted = simulation.plant("Cancer", fold=4, samples=simulation.treated & (subtype == "basal"))
+    bulk = ub.tl.differential(simulation.decompose(), "~ group * `tumour type`", reference="luminal", copy=True)
+    table = ub.get.differential(bulk, group="group[treated]:tumour type[basal]")
+    right, wrong = right_and_wrong(table, "Cancer", planted)
+    assert right >= 30 and wrong <= 3
+    own = table[table["cell_type"] == "Cancer"].set_index("gene")["log2fc"]
+    assert (own[planted.index] / planted).median() == pytest.approx(1, abs=0.2)
+
+
+def test_a_formula_of_one_term_is_that_column(cohort):
+    formula = ub.get.differential(ub.tl.differential(cohort, "~ group", copy=True))
+    np.testing.assert_allclose(formula["padj"], run(cohort)["padj"], atol=1e-4)
+
+
+def test_an_uncertain_source_comes_with_its_probability(simulate):
+    simulation = simulate()
+    planted = simulation.plant("Fibroblast")
+    table = run(simulation.decompose())
+    np.testing.assert_allclose(table.groupby("gene")["probability"].sum(), 1)
+    assert (table.set_index("gene").loc[planted.index, "likeliest_type"] == "Fibroblast").mean() > 0.9
+
+
+@pytest.mark.parametrize("n_shallow", [15, 40])
+def test_depth_that_differs_between_groups_changes_nothing(simulate, n_shallow):
+    simulation = simulate(80, 2000, treated=np.arange(80) < n_shallow)
+    simulation.expression[simulation.treated] /= 20
+    pvalues = run(simulation.decompose())["pvalue_any"]
+    assert (pvalues < 0.05).mean() < 0.065 and (pvalues < 0.002).mean() < 0.005
+
+
+@pytest.mark.parametrize("patients", [None, np.arange(60) // 3], ids=["independent", "replicates"])
+def test_pathways_of_correlated_genes_are_calibrated_and_found_in_their_own_type(simulate, patients):
+    simulation = simulate(60, 2400, patients=patients, treated=np.arange(60) < 30, purity=(0.6, 0.5))
+    activity = simulation.rng.normal(0, 0.4, (60, 80))[np.arange(60) if patients is None else patients]
+    activity[:, :4] += np.outer(simulation.treated, [1.5, -1.5, 1.5, -1.5])
+    simulation.expression[:, 0] *= np.exp(activity.repeat(30, axis=1))
+    sets = {f"set{index}": [f"g{gene}" for gene in range(30 * index, 30 * index + 30)] for index in range(80)}
+    bulk = ub.tl.differential(simulation.decompose(), "group", gene_sets=sets, copy=True)
+    table = ub.get.differential(bulk, kind="gene_sets")
+    calls = table[table["padj"] < 0.05]
+    assert calls["gene_set"].tolist()[:4] == ["set0", "set1", "set2", "set3"]
+    assert set(calls["cell_type"]) == {"Cancer"} and len(calls) <= 5
+    assert np.mean(calls["log2fc"][:4] * np.log(2) / [1.5, -1.5, 1.5, -1.5]) == pytest.approx(1, abs=0.3)
+    assert 0.01 < (table.query("cell_type == 'Cancer'")["pvalue"][4:] < 0.1).mean() < 0.18

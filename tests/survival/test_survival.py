@@ -34,11 +34,11 @@ def test_equals_statsmodels_and_scipy_on_the_exported_table(cohort, part, gene, 
     assert len(patients) == row["n"] == n
     shared = patients[["age", "fraction_Cancer", f"fraction_{LYMPHOCYTES}"]].to_numpy()
     fit, pvalue = likelihood_ratio(patients["time"], patients["event"], shared, stats.zscore(patients["value"], ddof=1))
-    np.testing.assert_allclose(
-        row[["hazard_ratio", "lower", "upper", "pvalue"]].astype(float),
-        [np.exp(fit.params[-1]), *np.exp(fit.conf_int()[-1]), pvalue],
-        rtol=1e-3,
-    )
+    np.testing.assert_allclose(row[["hazard_ratio", "pvalue"]].astype(float), [np.exp(fit.params[-1]), pvalue], 1e-3)
+    for bound in row[["lower", "upper"]]:
+        offset = np.log(bound) * stats.zscore(patients["value"].to_numpy(), ddof=1)
+        held = PHReg(patients["time"], shared, patients["event"], offset=offset, ties="efron").fit()
+        assert np.sqrt(2 * (fit.llf - held.llf)) == pytest.approx(1.96, abs=0.05)
     halves = patients.groupby(patients["value"] > patients["value"].median())
     expected = stats.logrank(*(stats.CensoredData.right_censored(h["time"], h["event"] == 0) for _, h in halves))
     assert row["logrank_pvalue"] == pytest.approx(expected.pvalue)
@@ -145,6 +145,10 @@ def test_tcga_barcodes_give_patients_and_normals(cohort):
         (["Dead", "alive ", None], None),
         (["1:DECEASED", "0:LIVING", "[Not Available]"], None),
         (["1:Recurred/Progressed", "0:DiseaseFree", ""], None),
+        (["1:DEAD WITH TUMOR", "0:ALIVE OR DEAD TUMOR FREE", "'--"], None),
+        (["1:Some new wording", "0:And its opposite", "[Not Evaluated]"], None),
+        (["0:Dead", "1:Alive", None], None),
+        (["1:DEAD WITH TUMOR", "0:ALIVE OR DEAD TUMOR FREE", None], "1:DEAD WITH TUMOR"),
         (["Yes", "NO", "unknown"], None),
         (pd.array([True, False, None]), None),
         (pd.Categorical(["1.0", "0", "NA"]), None),
@@ -186,9 +190,73 @@ def test_bad_input_is_named_and_changes_nothing(cohort, columns, options, messag
     assert list(cohort.obs) == before and "survival" not in cohort.uns
 
 
-def test_a_column_of_censoring_is_not_read_as_events():
+@pytest.mark.parametrize("name", ["censored", "CNSR", "is_alive", "relapse_free"])
+def test_a_column_of_censoring_is_not_read_as_events(name):
     with pytest.raises(ValueError, match="without an event"):
-        read_events(pd.Series([0, 1], name="censored"))
+        read_events(pd.Series([0, 1], name=name))
+
+
+@pytest.mark.parametrize(
+    ("death", "visit", "gap", "time_key"),
+    [
+        ("days_to_death", "days_to_last_follow_up", np.nan, "days_to_death"),
+        ("days_to_death", "days_to_last_followup", 0, "days_to_last_followup"),
+        ("demographic.days_to_death", "follow_ups.days_to_follow_up", "'--", "demographic.days_to_death"),
+        ("death_days_to", "last_contact_days_to", "[Not Applicable]", "death_days_to"),
+        ("died", "seen", np.nan, ["died", "seen"]),
+    ],
+)
+def test_times_of_death_and_of_follow_up_are_joined(cohort, death, visit, gap, time_key):
+    time, dead = cohort.obs["time"], cohort.obs["event"] == 1
+    cohort.obs[death] = time.astype(object).where(dead, gap)
+    cohort.obs[visit] = time.where(~dead, time / 2)  # the dead were last seen some time before
+    ub.tl.survival(cohort, time_key, "event", features="G0")
+    np.testing.assert_allclose(cohort.obsm["survival_samples"]["time"], time)
+
+
+@pytest.mark.parametrize(("gap", "lacking"), [(np.nan, 0), (0, 0), (np.nan, 1)])
+def test_times_that_one_outcome_lacks_are_refused(cohort, gap, lacking):
+    cohort.obs["days_to_death"] = cohort.obs["time"].mask(cohort.obs["event"] == lacking, gap)
+    cohort.obs["months_to_last_follow_up"] = cohort.obs["time"] / 30
+    with pytest.raises(ValueError, match=r"have no time.*last follow-up"):
+        ub.tl.survival(cohort, "days_to_death", "event", features="G0")
+
+
+def test_a_stray_negative_time_costs_only_its_patient(cohort):
+    cohort.obs.loc["S3", "time"] = -7
+    with pytest.warns(UserWarning, match="negative times.*'S3'"):
+        assert run(cohort, features="G0").loc[("bulk", "G0"), "n"] == 119
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_an_interval_excludes_one_exactly_when_its_pvalue_is_small(cohort, level):
+    table = run(cohort[:30].copy(), level=level).dropna(subset="pvalue")
+    assert (((table["lower"] > 1) | (table["upper"] < 1)) == (table["pvalue"] < 1 - level)).all()
+    assert table["hazard_ratio"].between(table["lower"], table["upper"]).all()
+
+
+def test_proportional_hazards_are_checked():
+    rng = np.random.default_rng(0)
+    values, age = rng.normal(size=(400, 200)), rng.normal(size=(200, 1))
+    time, event = rng.weibull(np.exp(0.7 * values[0])) * np.exp(age[:, 0] / 2), rng.random(200) < 0.8
+    pvalues = pd.DataFrame(scan(FollowUp(time, event, age), values), columns=STATISTICS)["ph_pvalue"]
+    assert pvalues[0] < 1e-4
+    assert stats.kstest(pvalues[1:], "uniform").pvalue > 0.01
+    fit = PHReg(time, np.column_stack([age, values[1]]), event).fit()
+    scaled, clock = fit.schoenfeld_residuals[event] @ fit.cov_params()[-1], stats.zscore(stats.rankdata(time[event]))
+    assert pvalues[1] == pytest.approx(stats.chi2.sf((clock @ scaled) ** 2 / fit.cov_params()[-1, -1], 1), rel=1e-2)
+
+
+def test_crosstalk_scores_are_features(cohort):
+    ub.tl.crosstalk(cohort, pairs=pd.DataFrame({"ligand": ["G50"], "receptor": ["G3"]}), n_bootstraps=0)
+    scores, name = ub.get.crosstalk(cohort, by="sample"), f"G50-G3, {LYMPHOCYTES} to Cancer"
+    table = run(cohort, features="crosstalk").loc["bulk"]
+    np.testing.assert_allclose(table["reliability"][scores.var_names], scores.var["reliability"])
+    assert table.index[table["status"] == "converged"].tolist() == [name]
+    assert table.loc[name, "n"] == 117
+    patients = ub.get.survival_data(cohort, name).set_index("sample")
+    np.testing.assert_allclose(patients["value"], scores.to_df().loc[patients.index, name])
+    assert ub.pl.survival(cohort).get_title().startswith(name)
 
 
 def test_the_users_own_survival_columns_are_left_alone(cohort):

@@ -10,7 +10,7 @@ MOST_PRIOR_DF = 30.0  # of the moderated variance
 
 # What the genes share
 FEWEST_GENES = 20  # fewer cannot serve as each other's controls
-PANEL_GENES = 3000  # enough to learn from; more only cost time
+PANEL_GENES = 2500  # enough to learn from; more only cost time
 WEIGHT_LIMITS = (0.2, 2.0)  # of a sample's relative precision, as one over an SD
 HIGHEST_CORRELATION = 0.95  # within patients; keeps the whitening stable
 DF_PER_FACTOR, GENES_PER_FACTOR = 3, 50  # what a hidden factor needs, to be estimated at all

@@ -75,7 +75,9 @@ class Regression:
         self._covariates = self._whiten(samples.covariates * self.seen[:, None])
         self._inverse = np.linalg.inv(_gram(self._covariates, self._covariates) + np.diag(samples.ridge))
         self._solver = (self._inverse @ self._covariates).astype(np.float32).swapaxes(1, 2)
-        for _ in range(n_steps):
+        for step in range(n_steps):
+            if step:
+                self._winsorise()
             self._step()
 
     @property
@@ -112,11 +114,11 @@ class Regression:
 
         fit = (solution[:, :-1] @ samples.shares) * slope + self.effect[:, None] * samples.term
         fit += (self._to_residual @ self._slopes)[:, 0] @ samples.covariates
-        self.residuals = (target - fit) * self.seen
-        self._winsorise(self._response - self.residuals)
+        self.residuals: np.ndarray = (target - fit) * self.seen
 
-    def _winsorise(self, fitted: np.ndarray) -> None:
+    def _winsorise(self) -> None:
         """Make Huber's pseudo-observations, whose least squares give the robust estimate and its variance."""
+        fitted = self._response - self.residuals
         weights, residuals = self.samples.weights, self.observed - fitted
         sd = np.sqrt(self.residuals**2 @ weights**2 / self.df).astype(np.float32)
         limit = HUBER * sd[:, None] / weights

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from unbulk._differential import constants as c
@@ -13,8 +14,9 @@ from unbulk._differential.model import Regression, Samples
 
 def learn(values: np.ndarray, profiles: np.ndarray, samples: Samples, most_factors: int) -> Samples:
     """Update `samples` from the panel's genes x samples `values`."""
-    for round_ in range(3):
-        fit = Regression(values, profiles, samples, 1)
+    coarse = max(4 * len(values) // c.PANEL_GENES, 1)
+    for round_, step in enumerate((coarse, coarse, 1)):
+        fit = Regression(values[::step], profiles[::step], samples, 1)
         samples = replace(samples, sizes=samples.sizes * _size_factors(fit), correlation=_correlation(fit))
         if round_:  # before the samples are on one scale, a residual says nothing of their quality
             samples = replace(samples, weights=_weights(fit))
@@ -41,7 +43,7 @@ def _size_factors(fit: Regression) -> np.ndarray:
     """Take each sample's median deviation over the steadier genes, which includes a shift of its whole group."""
     deviations = np.where(fit.seen, fit.residuals + fit.effect[:, None] * fit.samples.term, np.nan)
     deviations = deviations[fit.variance <= np.quantile(fit.variance, 0.7)]
-    return np.exp(np.nanmedian(np.vstack([deviations, np.zeros_like(deviations[0])]), axis=0))
+    return np.exp(pd.DataFrame(deviations).median().fillna(0).to_numpy(np.float32))
 
 
 def _weights(fit: Regression) -> np.ndarray:

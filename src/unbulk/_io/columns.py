@@ -15,6 +15,9 @@ NAMES = {
     "row_number": r"(column|unnamed)?\d? x v1 index level0 (row|serial|s)?(no|nr|num|number) row(id|names?)?",
     "treatment": r"\w*(treatment|therap|drug|regimen)\w* (diagnosis|followup)id daystofollowup",
     "is_primary": "diagnosisisprimarydisease",
+    "death_time": r"(days|months|years|time)?to(death|dead) death(days|months|years)to",
+    "follow_up_time": r"(days|months|years|time)to(last)?(followup|contact|knownalive) "
+    r"(last)?(followup|contact|fu)(time)?(days|months|years)?(to)? (days|months|years)(of)?(last)?(followup|fu)",
     "symbol": "symbol genesymbols? (hugo|hgnc|mgi)symbol genenames? featurename externalgenename symbols hugo "
     "genes? name",
     "gene_id": "ensembl(gene)?ids? ensembl ensgene genestableid geneids? featureid",

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from unbulk._core.blocks import map_items
 from unbulk._stats.fdr import adjust
-from unbulk._survival.tests import STATISTICS, compare_groups, scan
+from unbulk._survival.tests import STATISTICS, compare_groups, likelihood_interval, scan
 
 if TYPE_CHECKING:
     from unbulk._survival.tests import FollowUp
@@ -94,17 +93,19 @@ def part_table(
 
 def finish_table(table: pd.DataFrame, level: float) -> pd.DataFrame:
     """Add hazard ratios with intervals, and the FDR within each part."""
-    margin = stats.norm.isf((1 - level) / 2) * table["error"]
+    coefficient, error, pvalue = table[["log_hazard_ratio", "error", "pvalue"]].to_numpy(float).T
+    lower, upper = likelihood_interval(coefficient, error, pvalue, level)
     by_part = table.groupby("part", sort=False)
     with np.errstate(over="ignore"):  # a group without events has an unbounded ratio
         columns = {
             "feature": table["feature"],
             "part": table["part"],
             "hazard_ratio": np.exp(table["log_hazard_ratio"]),
-            "lower": np.exp(table["log_hazard_ratio"] - margin),
-            "upper": np.exp(table["log_hazard_ratio"] + margin),
+            "lower": np.exp(lower),
+            "upper": np.exp(upper),
             "pvalue": table["pvalue"],
             "padj": by_part["pvalue"].transform(adjust),
+            "ph_pvalue": table["ph_pvalue"],
             "logrank_statistic": table["logrank_statistic"],
             "logrank_pvalue": table["logrank_pvalue"],
             "logrank_padj": by_part["logrank_pvalue"].transform(adjust),

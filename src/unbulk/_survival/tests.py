@@ -9,7 +9,16 @@ from scipy import linalg, stats
 from unbulk._survival.cox import cox_fits
 
 FEWEST_EVENTS = 5
-STATISTICS = ("n", "n_events", "log_hazard_ratio", "error", "pvalue", "logrank_statistic", "logrank_pvalue")
+STATISTICS = (
+    "n",
+    "n_events",
+    "log_hazard_ratio",
+    "error",
+    "pvalue",
+    "ph_pvalue",
+    "logrank_statistic",
+    "logrank_pvalue",
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,7 @@ def compare_groups(follow_up: FollowUp, codes: np.ndarray) -> np.ndarray:
         fit = cox_fits(follow_up.time, follow_up.event, indicators[None], covariates=follow_up.covariates)
         added = _rank(np.column_stack([follow_up.covariates, indicators.T])) - _rank(follow_up.covariates)
         results[4] = stats.chi2.sf(fit.statistic[0], added)
-        results[5:] = survdiff(follow_up.time, follow_up.event.astype(float), codes)
+        results[6:] = survdiff(follow_up.time, follow_up.event.astype(float), codes)
     return results
 
 
@@ -93,5 +102,18 @@ def _scan_complete(follow_up: FollowUp, values: np.ndarray) -> np.ndarray:
     scaled = (values - values[:, :1]) / units[:, None]
     fits = cox_fits(follow_up.time, follow_up.event, scaled[:, None], covariates=follow_up.covariates)
     squares = logrank(follow_up.time, follow_up.event, upper_half(values)) ** 2
-    pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic, squares]))
-    return np.column_stack([fits.coefficient, fits.error, pvalues[0], squares, pvalues[1]])
+    pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic, fits.trend, squares]))
+    return np.column_stack([fits.coefficient, fits.error, pvalues[0], pvalues[1], squares, pvalues[2]])
+
+
+def likelihood_interval(coefficient: np.ndarray, error: np.ndarray, pvalue: np.ndarray, level: float) -> np.ndarray:
+    """Return the lower and upper bounds that the likelihood-ratio test does not reject.
+
+    The profile likelihood's signed root r is taken to be u / (1 + bend u), at u standard errors from the estimate.
+    That has the right slope at the estimate, and `bend` gives it the test's own value at 0.
+    """
+    wald, root = coefficient / error, np.sign(coefficient) * stats.norm.isf(pvalue.clip(1e-300) / 2)
+    reach = stats.norm.isf((1 - level) / 2) * np.array([[1], [-1]])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        bend = np.where(np.abs(root) < np.minimum(0.2, reach[0] / 2), 0, 1 / root - 1 / wald)  # else mostly rounding
+        return coefficient - error * reach / (1 - bend * reach).clip(0)

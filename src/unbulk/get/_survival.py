@@ -12,7 +12,7 @@ from unbulk._core.inputs import modality, obs_column, require_known
 from unbulk._core.results import read_result, slot_name
 from unbulk._io.genes import locate_genes
 from unbulk._stats.signals import find_signals
-from unbulk._survival.adapter.features import Selection, load_predictors
+from unbulk._survival.adapter.features import WHOLE_SAMPLE, Selection, load_predictors
 from unbulk._survival.tests import upper_half
 
 if TYPE_CHECKING:
@@ -40,9 +40,12 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
     labels and one for each label against the rest.
 
     `hazard_ratio`, `lower`, `upper`
-        From the Cox model: per standard deviation, or of 1 against 0.
+        From the Cox model: per standard deviation, or of 1 against 0. The interval excludes 1 exactly when `pvalue` is
+        under its level.
     `pvalue`, `padj`
         The Cox model's likelihood-ratio test, and its FDR within the part.
+    `ph_pvalue`
+        The test of proportional hazards. Where it is small, the hazard ratio is an average over an effect that changes.
     `logrank_statistic`, `logrank_pvalue`, `logrank_padj`
         The log-rank test of the split at the median, which adjusts for nothing.
     `n`, `n_events`
@@ -110,7 +113,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
         selection = Selection("genes", [feature])
     require_known(feature, results["feature"].unique().tolist(), "feature")
     signals = find_signals(data, params.get("key"), layer=params.get("layer"), unit=params.get("unit"), mod=mod)
-    parts = None if selection.kind == "fractions" else results["part"].unique().tolist()
+    parts = None if selection.kind in WHOLE_SAMPLE else results["part"].unique().tolist()
     samples = adata.obsm[slot_name(key, "samples")]
     used = samples["status"] == "converged"
     extra = {name: obs_column(data, name, mod=mod) for name in params["covariates"]}

@@ -122,7 +122,9 @@ def _curve(ax: Axes, rows: pd.DataFrame, color: str, label: str, level: float, *
 
 
 def _title(result: pd.Series, n_shown: int, params: Mapping[str, Any]) -> list[str]:
-    heading = {"fractions": "Share of {name}", "obs": "{name}"}.get(params["kind"], "{name} in {part}")
+    heading = {"fractions": "Share of {name}", "states": "Share of {name}", "obs": "{name}", "crosstalk": "{name}"}.get(
+        params["kind"], "{name} in {part}"
+    )
     lines = [literal(heading.format(name=result.get("symbol", result["feature"]), part=result["part"]))]
     if np.isnan(result["logrank_pvalue"]):
         lines.append(f"not tested: {result['status']}")
@@ -133,6 +135,8 @@ def _title(result: pd.Series, n_shown: int, params: Mapping[str, Any]) -> list[s
         if np.isfinite(result["hazard_ratio"]):
             interval = f"{params['level']:.0%}: {result['lower']:.2g} to {result['upper']:.2g}"
             lines.append(f"hazard ratio {result['hazard_ratio']:.2f} ({interval})")
+            if result.get("ph_pvalue", 1) < 0.01:
+                lines.append(f"the hazards are not proportional (p = {result['ph_pvalue']:.2g})")
     return lines
 
 

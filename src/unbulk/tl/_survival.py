@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from unbulk._core.arguments import as_names, require_level, require_share
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_unique_samples, working_copy
-from unbulk._core.results import require_writable, write_result
+from unbulk._core.results import read_result, require_writable, write_result
 from unbulk._stats.signals import MIN_FRACTION, MIN_RELIABILITY, find_signals
-from unbulk._survival.adapter.features import select_features
+from unbulk._survival.adapter.features import STORED, select_features
 from unbulk._survival.adapter.patients import read_follow_up
 from unbulk._survival.adapter.scan import scan_features
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @shared_parameters
 def survival(
     data: Data,
-    time_key: str,
+    time_key: str | Sequence[str],
     event_key: str,
     *,
     features: str | Sequence[str] = "genes",
@@ -54,16 +54,19 @@ def survival(
     data
         A cohort, after :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`. Without either, only the bulk is tested.
     time_key
-        The `obs` column of follow-up times.
+        The `obs` column of follow-up times; or two, of the event's time and of the last follow-up. With the GDC's
+        `days_to_death` or `days_to_last_follow_up`, the other is found.
     event_key
         The `obs` column that says how follow-up ended: 1 and 0, booleans, or words such as "Dead" and "Alive".
     features
         ``"genes"`` for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares; the key of
-        :func:`unbulk.tl.signatures` or :func:`unbulk.tl.subtypes`; some genes; or some `obs` columns.
+        :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes` or :func:`unbulk.tl.crosstalk`; some genes; or some
+        `obs` columns.
     key
         The decomposition's key, if there are several.
     parts
-        The parts to test beside the bulk. By default all that have profiles or scores.
+        The parts to test beside the bulk. By default all that have profiles or scores. For crosstalk, the senders
+        and receivers.
     covariates
         `obs` columns to adjust the Cox models for, such as age and stage.
     adjust_composition
@@ -116,14 +119,14 @@ def survival(
     require_share(min_reliability, "min_reliability")
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "survival")
     require_unique_samples(adata)
     selection = select_features(data, features, mod=mod)
-    if key is None and selection.kind in ("signatures", "subtypes"):
-        key = adata.uns[selection.names[0]]["params"].get("key")
+    if key is None and selection.kind in STORED:
+        key = read_result(adata, selection.names[0], selection.kind, made_by="its tool")[1]["params"].get("key")
     signals = find_signals(data, key, layer=layer, unit=unit, mod=mod)
     fractions = signals.decomposition.fractions if signals.decomposition else None
-    samples, follow_up = read_follow_up(
+    samples, follow_up, found = read_follow_up(
         data,
         time_key,
         event_key,
@@ -149,7 +152,7 @@ def survival(
         n_jobs=n_jobs,
     )
     params = {
-        "time_key": time_key,
+        **found,
         "event_key": event_key,
         "kind": selection.kind,
         "features": selection.names,

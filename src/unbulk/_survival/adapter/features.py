@@ -13,7 +13,8 @@ from unbulk._core.arguments import as_names
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_known
 from unbulk._core.obs import obs_table
-from unbulk._core.results import result_keys
+from unbulk._core.results import read_result, result_keys
+from unbulk._crosstalk.adapter.samples import score_samples
 from unbulk._gene_sets.adapter import read_scores, read_subtypes
 from unbulk._io.genes import locate_genes
 from unbulk._stats.signals import BULK
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from unbulk._stats.signals import Signals
 
 SUBTYPE = "subtype"
+STORED = ("signatures", "subtypes", "crosstalk")
+WHOLE_SAMPLE = ("fractions", "states", "crosstalk")  # features that belong to no one part
 _MOST_LABELS = 20
 
 
@@ -33,7 +36,7 @@ _MOST_LABELS = 20
 class Selection:
     """What the user's `features` names: its kind, and the genes, the columns or the one result's key."""
 
-    kind: str  # transcriptome, genes, fractions, signatures, subtypes or obs
+    kind: str  # transcriptome, genes, fractions, obs, or one of STORED
     names: list[str]
 
 
@@ -42,7 +45,7 @@ def select_features(data: Data, features: str | Sequence[str], *, mod: str | Non
     adata, names = modality(data, mod), [str(name) for name in as_names(features)]
     if names in (["genes"], ["fractions"]):
         return Selection("transcriptome" if names == ["genes"] else "fractions", [])
-    stored = {key: kind for kind in ("signatures", "subtypes") for key in result_keys(adata, kind)}
+    stored = {key: kind for kind in STORED for key in result_keys(adata, kind)}
     if len(names) == 1 and names[0] in stored:
         return Selection(stored[names[0]], names)
     if names and set(names) <= set(obs_table(data, mod)):
@@ -51,7 +54,8 @@ def select_features(data: Data, features: str | Sequence[str], *, mod: str | Non
     if not names or (positions < 0).any():
         raise KeyError(
             f"Unknown features: {preview(np.array(names)[positions < 0])}. Pass 'genes', 'fractions', the key of "
-            f"`tl.signatures` or `tl.subtypes` (this object has {preview(stored)}), some genes, or some `obs` columns."
+            f"`tl.signatures`, `tl.subtypes` or `tl.crosstalk` (this object has {preview(stored)}), some genes, or "
+            "some `obs` columns."
         )
     return Selection("genes", list(adata.var_names[positions].unique()))
 
@@ -73,6 +77,8 @@ def load_predictors(
     elif selection.kind == "fractions":
         fractions = read_decomposition(data, signals.key, mod=mod).fractions
         yield Predictors(BULK, fractions if parts is None else fractions[signals.names(parts)[1:]])
+    elif selection.kind == "crosstalk":
+        yield _crosstalk(data, signals, selection.names[0], parts, min_fraction, mod)
     elif selection.kind == "obs":
         for name in selection.names:
             column = obs_column(data, name, mod=mod)
@@ -114,6 +120,22 @@ def _scored(
             calls = read_subtypes(signals.adata, selection.names[0])[part].rename(SUBTYPE)
             calls = calls.astype("category").cat.set_categories(scores.of(part).columns)  # subsetting drops unused ones
             yield _labels(part, calls.where(calls.index.isin(present)), scores.reliability(part))
+
+
+def _crosstalk(
+    data: Data, signals: Signals, key: str, parts: str | Sequence[str] | None, min_fraction: float, mod: str | None
+) -> Predictors:
+    """Take each sample's scores of the expressed pairs, where it holds enough of the sender and of the receiver."""
+    result = read_result(signals.adata, key, "crosstalk", made_by="`tl.crosstalk`")[1]
+    pairs = result["scores"].query("expressed")[["ligand", "receptor"]].drop_duplicates()
+    if pairs.empty:
+        raise ValueError(f"No pair of {key!r} is expressed. Run `tl.crosstalk` with a lower `min_expression`.")
+    scores, names = score_samples(data, result, pairs, mod), read_decomposition(data, signals.key, mod=mod).parts
+    ends = scores.var[["source", "target"]].astype(str)
+    kept = ends["source"].isin(names) & ends.isin(names if parts is None else signals.names(parts)).any(axis=1)
+    present = pd.DataFrame({name: signals.present(name, min_fraction) for name in names})
+    both = present[ends["source"][kept]].to_numpy() & present[ends["target"][kept]].to_numpy()
+    return Predictors(BULK, scores.to_df().loc[:, kept].where(both), scores.var["reliability"][kept].to_numpy())
 
 
 def _labels(part: str, labels: pd.Series, reliability: np.ndarray | float = 1.0) -> Predictors:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from unbulk._core.inputs import modality, obs_column
+from unbulk._core.arguments import as_names
+from unbulk._core.inputs import modality, obs_column, preview
 from unbulk._core.log import logger
+from unbulk._core.obs import obs_table
 from unbulk._stats.design import complete_samples, covariate_terms, design_matrix
 from unbulk._stats.samples import are_barcodes, find_patients, normal_samples
-from unbulk._survival.outcomes import read_events, read_times
+from unbulk._survival.outcomes import join_times, read_events
 from unbulk._survival.tests import FEWEST_EVENTS, FollowUp
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 def read_follow_up(
     data: Data,
-    time_key: str,
+    time_key: str | Sequence[str],
     event_key: str,
     *,
     fractions: pd.DataFrame | None,
@@ -31,11 +33,19 @@ def read_follow_up(
     normal: str | Sequence[bool] | None,
     event_values: object,
     mod: str | None,
-) -> tuple[pd.DataFrame, FollowUp]:
-    """Return every sample's time, event and status, and the follow-up of those whose status is "converged"."""
+) -> tuple[pd.DataFrame, FollowUp, dict[str, Any]]:
+    """Return each sample's time, event and status; the follow-up of the "converged" ones; and the columns found."""
     adata = modality(data, mod)
-    time = read_times(obs_column(data, time_key, mod=mod))
     event = read_events(obs_column(data, event_key, mod=mod), event_values)
+    named = {name: obs_column(data, name, mod=mod) for name in as_names(time_key)}
+    if not named:
+        raise ValueError("`time_key` must name an `obs` column of times.")
+    time, time_keys = join_times(obs_table(data, mod).assign(**named), list(named), event)
+    if len(time_keys) > len(named):
+        logger.info(
+            "Took the times of death from obs[%r], and the others from %s.", time_keys[0], preview(time_keys[1:])
+        )
+    patient_key, patients = find_patients(data, patient_key, mod=mod)
     left_out = {
         "normal sample": normal_samples(data, normal, mod=mod),
         "no outcome": np.isnan(time + event),
@@ -43,9 +53,7 @@ def read_follow_up(
         "not decomposed": np.zeros(adata.n_obs, bool) if fractions is None else fractions.isna().any(axis=1).to_numpy(),
     }
     usable = ~np.any(list(left_out.values()), axis=0)
-    left_out["patient's later sample"] = _later_samples(
-        adata.obs_names, find_patients(data, patient_key, mod=mod)[1], usable
-    )
+    left_out["patient's later sample"] = _later_samples(adata.obs_names, patients, usable)
     status = np.select(list(left_out.values()), list(left_out), "converged")
     used = status == "converged"
     _require_events(event[used], status, FEWEST_EVENTS)
@@ -54,7 +62,8 @@ def read_follow_up(
     _require_events(event[used], status, follow_up.fewest_events())
     logger.info("Testing %d patients with %d events.", used.sum(), follow_up.event.sum())
 
-    return pd.DataFrame({"time": time, "event": event, "status": pd.Categorical(status)}, adata.obs_names), follow_up
+    samples = pd.DataFrame({"time": time, "event": event, "status": pd.Categorical(status)}, adata.obs_names)
+    return samples, follow_up, {"time_key": time_keys[0], "follow_up_key": time_keys[1:], "patient_key": patient_key}
 
 
 def _require_events(event: np.ndarray, status: np.ndarray, fewest: int) -> None:
