@@ -6,7 +6,6 @@ Run from the project's root: ``python benchmarks/tumeric_speed.py [SAMPLES [GENE
 import logging
 import sys
 import time
-from importlib.resources import files
 
 import anndata as ad
 import numpy as np
@@ -15,6 +14,7 @@ from _measure import measure
 from scipy.optimize import nnls
 
 import unbulk as ub
+from unbulk._crosstalk.pairs import read_pairs
 
 N_BOOTSTRAPS = 1000
 
@@ -22,7 +22,7 @@ N_BOOTSTRAPS = 1000
 def cohort(n_samples, n_genes, n_groups):
     """Simulate TPM in groups with profiles of their own; the first genes are named after the shipped pairs."""
     rng = np.random.default_rng(0)
-    paired = np.unique(pd.read_csv(files("unbulk") / "_data" / "pairs.tsv", sep="\t")[["ligand", "receptor"]])
+    paired = np.unique(read_pairs().stack().str.split("_").explode())
     genes = [*paired, *(f"gene{index}" for index in range(n_genes - len(paired)))]
     purity, group = rng.uniform(0.15, 0.9, n_samples), rng.integers(n_groups, size=n_samples)
     means = rng.lognormal(2, 1.5, n_genes) * rng.lognormal(0, 0.8, (n_groups, 2, n_genes))

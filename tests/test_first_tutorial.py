@@ -47,7 +47,7 @@ def test_the_cancer_profiles_separate_by_subtype_and_phase(names):
 
 def test_epcam_is_higher_in_cancer_and_csf1_signals_to_the_stroma(names):
     means = ub.get.mean_profiles(names["tumours"]).loc[["EPCAM", "CSF1R"], ["cancer", "stroma"]]
-    np.testing.assert_allclose(means, [[410, 230], [4, 63]], rtol=0.15, atol=3)
+    np.testing.assert_allclose(means, [[400, 215], [1, 72]], rtol=0.15, atol=3)
     pair = ub.get.crosstalk(names["tumours"]).query("ligand == 'CSF1' and receptor == 'CSF1R'")
     scores = pair.set_index(["source", "target"])["rc"]
-    np.testing.assert_allclose(scores[[("cancer", "stroma"), ("stroma", "stroma")]], [0.42, 0.36], atol=0.05)
+    np.testing.assert_allclose(scores[[("cancer", "stroma"), ("stroma", "stroma")]], [0.35, 0.49], atol=0.05)

@@ -36,7 +36,12 @@ def test_dots_by_group_are_the_scores(tumours):
 
 def test_unreliable_scores_are_marked_or_left_out(typed):
     ax = ub.pl.crosstalk(typed)
-    assert len(ax.collections[1].get_offsets()) == sum("Fibroblast" in column for _, column in dots(ax)) > 0
+    columns = [label.get_text() for label in ax.get_xticklabels()]
+    assert columns[0] == "Cancer → Cancer"
+    assert all("Cancer" in column for column in columns)
+    ax = ub.pl.crosstalk(typed, pairs=pd.DataFrame({"ligand": ["HGF"], "receptor": ["MET"]}))
+    (crossed,) = ax.collections[1].get_offsets()
+    assert ax.get_xticklabels()[int(crossed[0])].get_text() == "Fibroblast → Cancer"
     assert not any("Fibroblast" in column for _, column in dots(ub.pl.crosstalk(typed, min_reliability=0.5)))
     bars = ub.pl.mean_profiles(typed, "FAP", parts=["Cancer", "Fibroblast"]).patches
     assert [bool(bar.get_hatch()) for bar in bars] == [False, True]

@@ -10,9 +10,13 @@ ROW = ["ligand", "receptor", "source", "target"]
 ONE_PAIR = pd.DataFrame({"ligand": ["HGF"], "receptor": ["MET"]})
 
 
+def least_subunits(table, names):
+    return pd.DataFrame({name: table.loc[name.split("_")].min() for name in set(names)}).T.loc[names]
+
+
 def by_hand(table, means):
     """NATMI's specificity weight, with the normal term added to its denominator."""
-    ligand, receptor = means.loc[table["ligand"]], means.loc[table["receptor"]]
+    ligand, receptor = least_subunits(means, table["ligand"]), least_subunits(means, table["receptor"])
     parts, rows = means.columns.drop("normal", errors="ignore"), np.arange(len(table))
     total = ligand[parts].to_numpy().sum(axis=1) * receptor[parts].to_numpy().sum(axis=1)
     total += ligand["normal"].to_numpy() * receptor["normal"].to_numpy() if "normal" in means else 0
@@ -59,11 +63,15 @@ def test_expression_filters(tumours):
     cpm = tumours.to_df().div(tumours.X.sum(axis=1), axis=0) * 1e6
     passes = (cpm > 300).groupby(tumours.obs["subtype"]).mean().T > 0.25
     table = ub.get.crosstalk(scored)
-    expected = [passes.loc[[row.ligand, row.receptor], row.group].all() for row in table[::5].itertuples()]
+    expected = [
+        passes.loc[f"{row.ligand}_{row.receptor}".split("_"), row.group].all() for row in table[::5].itertuples()
+    ]
     assert table["expressed"][::5].tolist() == expected
     assert 0 < sum(expected) < len(expected)
-    across = passes.any(axis=1)
-    assert table["expressed_across"].tolist() == list(across[table["ligand"]].values & across[table["receptor"]].values)
+    ligand, receptor = (
+        least_subunits(passes.any(axis=1).to_frame(), table[side])[0] for side in ("ligand", "receptor")
+    )
+    assert table["expressed_across"].tolist() == list(ligand.values & receptor.values)
     assert len(ub.get.crosstalk(scored, expressed=True)) == table["expressed"].sum()
 
 
@@ -106,7 +114,7 @@ def test_sorted_samples_and_tables_score_alike_and_complexes_take_the_least_subu
 
 
 def test_shipped_pairs_are_the_published_ones_under_current_symbols(shared_data):
-    shipped = set(read_pairs().itertuples(index=False, name=None))
+    shipped = set(read_pairs("ramilowski2015").itertuples(index=False, name=None))
     published = pd.read_csv(shared_data / "tables" / "ramilowski2015_PairsLigRec.tsv.gz", sep="\t")
     evidence = published.set_index(["Ligand.ApprovedSymbol", "Receptor.ApprovedSymbol"])["Pair.Evidence"]
     assert evidence[evidence.index.isin(shipped)].value_counts().to_dict().keys() == {"literature supported"}
@@ -116,9 +124,9 @@ def test_shipped_pairs_are_the_published_ones_under_current_symbols(shared_data)
 
 def test_wrong_ids_stop_the_scoring(tumours):
     means = ub.get.mean_profiles(tumours)
-    with pytest.raises(ValueError, match=r"Only 0 of 1897 .* mouse"):
+    with pytest.raises(ValueError, match=r"Only 0 of 2404 .* mouse"):
         ub.get.crosstalk(means.set_axis([f"ENSMUSG{i:011d}" for i in range(len(means))]))
-    with pytest.raises(ValueError, match=r"of 1897 .* mouse"):
+    with pytest.raises(ValueError, match=r"of 2404 .* mouse"):
         ub.get.crosstalk(means.rename(index=str.capitalize))
 
 

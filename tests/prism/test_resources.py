@@ -60,5 +60,5 @@ def test_nothing_uses_the_network_and_the_pair_list_is_named(simulated, frozen, 
     ub.tl.prism(bulk, frozen)
     ub.tl.purity(bulk)
     ub.tl.crosstalk(bulk, n_bootstraps=0)
-    assert bulk.uns["crosstalk"]["params"]["resource"] == "ramilowski2015"
+    assert bulk.uns["crosstalk"]["params"]["resource"] == "combined"
     assert bulk.uns["crosstalk"]["unbulk_version"] == ub.__version__

@@ -77,6 +77,15 @@ def test_normal_tissue_gets_no_purity_unless_it_is_said_to_be_a_tumour(breast):
     assert list(nameless.obs["purity"].isna()) == [True] * 3 + [False] * 47
 
 
+def test_an_aneuploid_sample_is_no_normal_tissue(breast, monkeypatch):
+    monkeypatch.setattr("unbulk._purity.rna.NORMAL_LIKE", -np.inf)
+    is_normal = breast.obs_names.str[13:15] == "11"
+    with pytest.warns(UserWarning, match="looks like normal tissue"):
+        purity = rna_purity(ad.AnnData(np.log2(breast.X + 1), var=breast.var))
+    assert purity[is_normal].isna().mean() > 0.9
+    assert purity[~is_normal].notna().mean() > 0.8
+
+
 def test_blood_from_another_study_gets_no_purity(shared_data):
     blood = ad.read_h5ad(shared_data / "bulk" / "pbmc_monaco2019_bulk.h5ad")
     with pytest.warns(UserWarning, match="looks like normal tissue|nothing from"):

@@ -1,3 +1,5 @@
+import anndata as ad
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,3 +57,14 @@ def test_volcano_shows_the_contrast(fitted):
     points = ub.pl.contrast(fitted, "a", part="stroma").collections[0]
     expected = np.c_[table["difference"], -np.log10(table["pvalue_any"])]
     np.testing.assert_allclose(np.sort(points.get_offsets(), axis=0), np.sort(expected, axis=0))
+
+
+def test_rna_is_drawn_against_protein(mix, fit):
+    rna = mix(cv=0).bulk
+    protein = np.log2(rna.to_df().iloc[:, :4:-1])
+    data = mudata.MuData({"rna": rna, "protein": ad.AnnData(protein - protein.mean())})
+    fit(data, copy=False)
+    fit(data, mod="protein", unit="log_ratio", copy=False)
+    x, y = ub.pl.specific_genes(data, kind="protein").collections[0].get_offsets().T
+    assert 40 < len(x) <= 55
+    assert np.corrcoef(x, y)[0, 1] > 0.9

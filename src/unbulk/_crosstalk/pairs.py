@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from unbulk._io.tables import read_table
 
 type PairSource = str | Path | pd.DataFrame | None
 
-SHIPPED = "ramilowski2015"
+SHIPPED = ("combined", "ramilowski2015")  # the default, and the paper's part of it
 _SIDES = ["ligand", "receptor"]
 # Names that two species share by chance (C3, F2, F10) measure well under this share of a pair list.
 _LEAST_MEASURED = 0.02
@@ -44,14 +45,14 @@ def read_pairs(pairs: PairSource = None) -> pd.DataFrame:
     """Return the distinct pairs of a resource's name, a file or a table, as `ligand` and `receptor` columns."""
     if isinstance(pairs, pd.DataFrame):
         table = pairs
-    elif _resource(pairs) == SHIPPED:
-        with (files("unbulk") / "_data" / "pairs.tsv").open() as file:
-            table = pd.read_csv(file, sep="\t")
+    elif (resource := _resource(pairs)) in SHIPPED:
+        table = _shipped() if resource == SHIPPED[0] else _shipped().query("origin != 'cellphonedb'")
     elif isinstance(pairs, str | Path) and Path(pairs).is_file():
         table = read_table(pairs)
     else:
         raise ValueError(
-            f"Unknown `pairs` {pairs!r}. Pass {SHIPPED!r}, or a DataFrame or file with `ligand` and `receptor` columns."
+            f"Unknown `pairs` {pairs!r}. Pass one of {preview(SHIPPED)}, or a DataFrame or file with `ligand` and "
+            "`receptor` columns."
         )
     return tidy_pairs(table)
 
@@ -91,8 +92,32 @@ def resolve_pairs(
     return Pairs(_resource(pairs), measured, genes, ligands, receptors, unmeasured)
 
 
+def describe_pairs(table: pd.DataFrame, resource: str) -> pd.DataFrame:
+    """Add each pair's `pathway` and `signalling`, which go by its ligand, and whether it is `curated`.
+
+    The pairs of a user's own list all count as curated.
+    """
+    ligands, names = pd.factorize(table["ligand"])
+    known = _shipped().drop_duplicates("ligand").set_index("ligand").reindex(names)
+    pathway, signalling = known["pathway"].fillna(pd.Series(names, names)), known["signalling"].fillna("unknown")
+    curated = pd.MultiIndex.from_frame(_shipped().query("curated")[_SIDES])
+    return table.assign(
+        pathway=pathway.array.take(ligands),
+        signalling=signalling.array.take(ligands),
+        curated=resource not in SHIPPED or pd.MultiIndex.from_frame(table[_SIDES]).isin(curated),
+    )
+
+
+@cache
+def _shipped() -> pd.DataFrame:
+    with (files("unbulk") / "_data" / "pairs.tsv").open() as file:
+        return pd.read_csv(file, sep="\t")
+
+
 def _resource(pairs: PairSource) -> str:
-    return SHIPPED if pairs is None or (isinstance(pairs, str) and pairs.lower() == SHIPPED) else "custom"
+    if pairs is None:
+        return SHIPPED[0]
+    return pairs.lower() if isinstance(pairs, str) and pairs.lower() in SHIPPED else "custom"
 
 
 def _padded(rows: list[list[int]]) -> np.ndarray:

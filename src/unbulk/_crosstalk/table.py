@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 KIND = "crosstalk"
 MOST_ROWS = 30_000_000
 _CHUNK_VALUES = 500_000
+_DRAWS_FOR_SD = 250
+# A reference errs by a factor, and by about this many CPM in a gene that it hardly saw.
+_REFERENCE_FLOOR = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Profiles:
     """Genes x groups x columns means; the last column is normal tissue if `has_normal`, and NaN for a group with none.
 
     `draws` adds an axis, `detected` is genes x groups, and `notes` holds arrays like `means` to report for each gene.
+    `reference_sd`, genes x columns, is the error of the means' logarithms that no resampling of the samples shows.
     """
 
     groups: list[str]
@@ -38,6 +42,7 @@ class Profiles:
     detected: np.ndarray
     n_patients: np.ndarray
     notes: dict[str, np.ndarray] = field(default_factory=dict)
+    reference_sd: np.ndarray | None = None
 
 
 def score_table(
@@ -80,7 +85,7 @@ def require_rows(n_labels: int, n_pairs: int, n_directions: int) -> None:
 
 
 def group_table(
-    pairs: Pairs, profiles: Profiles, min_detected: float, level: float, n_jobs: int | None
+    pairs: Pairs, profiles: Profiles, min_detected: float, level: float, rng: np.random.Generator, n_jobs: int | None
 ) -> pd.DataFrame:
     """Score each group, with intervals, the expression filters and the profiles' notes."""
     table = score_table(pairs, profiles.means.swapaxes(0, 1), profiles.groups, profiles.columns, profiles.has_normal)
@@ -89,7 +94,11 @@ def group_table(
     scores = table["rc"].to_numpy().reshape(n_groups, n_pairs, -1)
     step = max(1, _CHUNK_VALUES // (len(senders) * max(profiles.draws.shape[-1], 1)))
     chunks = [(group, slice(start, start + step)) for group in range(n_groups) for start in range(0, n_pairs, step)]
-    summaries = map_items(partial(_summarise, pairs, profiles, scores, level), chunks, n_jobs=n_jobs)
+    factors = None
+    if profiles.reference_sd is not None:
+        deviates = rng.standard_normal((*profiles.reference_sd.shape, profiles.draws.shape[-1]), np.float32)
+        factors = np.exp(deviates * profiles.reference_sd[..., None].astype(np.float32))
+    summaries = map_items(partial(_summarise, pairs, profiles, factors, scores, level), chunks, n_jobs=n_jobs)
     for position, name, column in zip(
         (6, 7, 8), ("rc_sd", "rc_lower", "rc_upper"), np.hstack(list(summaries)), strict=True
     ):
@@ -110,16 +119,39 @@ def group_table(
 
 
 def _summarise(
-    pairs: Pairs, profiles: Profiles, scores: np.ndarray, level: float, chunk: tuple[int, slice]
+    pairs: Pairs,
+    profiles: Profiles,
+    factors: np.ndarray | None,
+    scores: np.ndarray,
+    level: float,
+    chunk: tuple[int, slice],
 ) -> np.ndarray:
-    """Return the SD and the bounds of some pairs' scores in one group, as three rows."""
+    """Return the SD and the bounds of some pairs' scores in one group, as three rows.
+
+    The bounds also hold the reference's error, drawn as `factors`. The SD does not, as all groups share that error.
+    """
     group, span = chunk
     estimate, n_patients = scores[group, span], int(profiles.n_patients[group])
     if n_patients < 3 or not profiles.draws.shape[-1]:
         return np.full((3, estimate.size), np.nan)
-    drawn = profiles.draws[:, group]
-    ligand, receptor = (drawn[side[span]].min(axis=1).swapaxes(1, 2) for side in (pairs.ligands, pairs.receptors))
-    draws = np.ascontiguousarray(direction_scores(ligand, receptor, has_normal=profiles.has_normal).swapaxes(1, 2))
-    np.copyto(draws, estimate[..., None], where=np.isnan(draws))  # a draw in which nothing is expressed has no score
-    sd, (lower, upper) = spread(draws), interval(draws, level, n_patients, 2)
+
+    def scored(ligand: np.ndarray, receptor: np.ndarray) -> np.ndarray:
+        sides = (side.min(axis=1).swapaxes(1, 2) for side in (ligand, receptor))
+        draws = np.ascontiguousarray(direction_scores(*sides, has_normal=profiles.has_normal).swapaxes(1, 2))
+        np.copyto(
+            draws, estimate[..., None], where=np.isnan(draws)
+        )  # a draw in which nothing is expressed has no score
+        return draws
+
+    genes = pairs.ligands[span], pairs.receptors[span]
+    drawn = [profiles.draws[side, group] for side in genes]
+    if factors is None:
+        sd = spread(draws := scored(*drawn))
+    else:
+        sd = spread(scored(*(side[..., :_DRAWS_FOR_SD] for side in drawn)))
+        erred = (
+            (side + _REFERENCE_FLOOR) * factors[own] - _REFERENCE_FLOOR for side, own in zip(drawn, genes, strict=True)
+        )
+        draws = scored(*(side.clip(min=0) for side in erred))
+    lower, upper = interval(draws, level, n_patients, 2)
     return np.stack([sd, np.minimum(lower, estimate), np.maximum(upper, estimate).clip(max=1)]).reshape(3, -1)

@@ -26,9 +26,10 @@ RNA_RELIABILITY = 0.5
 _MARKER_RELIABILITY = 0.75
 # A marker has its full weight from this correlation with purity on. One that the cancer cells express falls short.
 _FULL_CORRELATION = 0.2
+_REDUNDANCY_POWER = 4  # of two markers' correlation, as in the soft threshold of a co-expression network
 _AGREEMENT_PVALUE = 0.005
 # Single-cell atlases have 0.4 to 1.1% of expressed genes ten times lower in the stroma, and noise adds to that.
-_CANCER_ONLY = 0.015
+_CANCER_ONLY = 0.0125
 _RATIO_RANGE = (0.25, 6.0)  # of the RNA of a cancer cell over that of a stromal cell
 RATIO_LOG_SD = 0.25  # how well the ends fix that ratio
 # Cancers of different organs have 0.4 to 0.6 of their log expression's variance between them, subtypes up to 0.3.
@@ -71,13 +72,15 @@ def stroma_levels(
 
     Like `purities`, the result has a row from all genes, and then one without each fold of the markers.
     """
-    correlations = -_standardised(purities[0]) @ _standardised(_relative_logs(markers).T).T / len(markers)
+    logs = _standardised(_relative_logs(markers).T)
+    correlations = -logs @ _standardised(purities[0]) / len(markers)
     if np.median(correlations) < _FULL_CORRELATION:
         return None
     relative = markers / markers.mean(axis=0)
-    weights = (
-        correlations.clip(0, _FULL_CORRELATION) / relative.var(axis=0) * (folds != np.arange(len(purities))[:, None])
-    )
+    # Most markers are of lymphocytes. Those that move together share a weight, so each kind of cell counts alike.
+    redundancy = ((logs @ logs.T / len(markers)).clip(min=0) ** _REDUNDANCY_POWER).sum(axis=1)
+    weights = correlations.clip(0, _FULL_CORRELATION) / (relative.var(axis=0) * redundancy)
+    weights = weights * (folds != np.arange(len(purities))[:, None])
     scores = weights @ relative.T / weights.sum(axis=1, keepdims=True)
     # These are the weights of a factor score, for two measures of one quantity.
     of_markers, of_purity = (np.sqrt(r) / (1 - r) for r in (_MARKER_RELIABILITY, reliability))

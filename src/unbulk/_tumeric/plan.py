@@ -104,26 +104,18 @@ class Plan:
     def draws(
         self, block: np.ndarray, folds: np.ndarray, kilobases: np.ndarray, calls: np.ndarray | None = None
     ) -> tuple[np.ndarray, ...]:
-        """Fit a genes x samples block: the means, genes x cohorts x columns, and their draws along a further axis.
-
-        Then come the two parts' free estimates and their SDs.
-        """
+        """Fit a genes x samples block: the means, genes x cohorts x columns, and their draws along a further axis."""
         means = np.full((len(block), len(self.cohorts), self.n_columns), np.nan)
-        free, free_sd = np.full((2, len(block), len(self.cohorts), 2), np.nan)
         draws = np.full((*means.shape, self.n_bootstraps), np.nan, np.float32)
         values = self.linear(block, kilobases)
         for index, _, genes, _, lines in self._lines(values, folds, calls):
             means[genes, index, :2] = reported_scale(lines.mean, self.model)
             draws[genes, index, :2] = reported_scale(lines.draws, self.model)
-            free[genes, index], free_sd[genes, index] = lines.free, lines.free_sd
         for indices, _, mean, drawn in self._normals(values):
             means[:, indices, 2], draws[:, indices, 2] = mean[:, None], drawn[:, None]
         means *= kilobases[:, None, None]
         draws *= kilobases[:, None, None, None].astype(np.float32)
-        if len(self.cohorts) > 1:
-            for array in (means, free, free_sd):
-                array[:, 0] = _median(array[:, 1:], axis=1)
-        return means, draws, free, free_sd
+        return means, draws
 
     def _lines(
         self, values: np.ndarray, folds: np.ndarray, calls: np.ndarray | None

@@ -193,7 +193,7 @@ def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
 
 
 def _describe(tumours: Tumours, plan: Plan) -> pd.DataFrame:
-    """Tabulate the whole cohort and each group; `*_leverage` is the variance at that end, given a residual one of 1."""
+    """Tabulate the whole cohort and each group."""
     rows = []
     for members, normals, cohort in zip(tumours.members, tumours.normals, plan.cohorts, strict=True):
         row: dict[str, Any] = {
@@ -202,20 +202,15 @@ def _describe(tumours: Tumours, plan: Plan) -> pd.DataFrame:
             "n_normals": len(normals),
         }
         if cohort is not None:
-            purity, x = tumours.purity[0, members], cohort.shares[0]
+            purity = tumours.purity[0, members]
             row |= {
                 "purity_mean": purity.mean(),
                 "purity_sd": purity.std(ddof=1),
                 "purity_reliability": shares.reliability(purity, tumours.noise[members]),
-                "cancer_share": x.mean(),
-                "cancer_leverage": (1 + (1 - x.mean()) ** 2 / x.var()) / row["n_patients"],
-                "stroma_leverage": (1 + x.mean() ** 2 / x.var()) / row["n_patients"],
+                "cancer_share": cohort.shares[0].mean(),
             }
         rows.append(row | {"status": tumours.obstacle(members) or CONVERGED})
     table = pd.DataFrame(rows)
-    if tumours.groups:  # the whole cohort's estimates are the median group's
-        leverages = ["cancer_leverage", "stroma_leverage"]
-        table.loc[0, leverages] = table[leverages][1:].median()
     table.insert(0, "group", [WHOLE_COHORT, *tumours.groups])
     return table
 

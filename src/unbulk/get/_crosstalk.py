@@ -12,7 +12,7 @@ from unbulk._core.inputs import modality, require_choice
 from unbulk._core.results import read_result
 from unbulk._crosstalk.adapter.profiles import normal_last
 from unbulk._crosstalk.adapter.samples import score_samples
-from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
+from unbulk._crosstalk.pairs import describe_pairs, read_pairs, resolve_pairs
 from unbulk._crosstalk.table import KIND, score_table
 from unbulk._tumeric.tumours import WHOLE_COHORT
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from unbulk._crosstalk.pairs import PairSource
 
 ROW = ["ligand", "receptor", "source", "target"]
+_WEAK = 5  # a gene at this multiple of `min_expression` halves the support
 
 
 @shared_parameters
@@ -66,6 +67,10 @@ def crosstalk(
     By sample, `X` holds `rc`, samples x pairs and directions, and ``layers["magnitude"]`` the magnitudes. `var` has
     `ligand`, `receptor`, `source`, `target` and `reliability`: the lesser of the ligand's and the receptor's.
 
+    Rank by `support`: the lower bound of the score, lessened where a gene is barely expressed or, after PRISM,
+    unreliable. `pathway` is the ligand's family, `signalling` says whether it is secreted or needs contact, and
+    `curated` marks the shipped pairs that CellPhoneDB's curators, or both sources, vouch for.
+
     Examples
     --------
     >>> import pandas as pd
@@ -90,7 +95,13 @@ def crosstalk(
         table = table[table["expressed_across" if by == "median" else "expressed"]]
     if by == "sample":
         return score_samples(data, result, table[ROW[:2]].drop_duplicates(), mod)
-    return _median(table) if by == "median" else table.reset_index(drop=True)
+    reliability = table.filter(like="_reliability").fillna(0).min(axis=1).fillna(1.0)
+    weaker = table[["ligand_means", "receptor_means"]].min(axis=1)
+    level = 1.0 if (floor := result["params"]["min_expression"]) == 0 else weaker / (weaker + _WEAK * floor)
+    table = table.assign(support=table["rc_lower"].fillna(table["rc"]) * reliability * level)
+    return describe_pairs(
+        _median(table) if by == "median" else table.reset_index(drop=True), result["params"]["resource"]
+    )
 
 
 def read_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
@@ -106,7 +117,7 @@ def _why_unscored(asked: pd.DataFrame, known: pd.DataFrame) -> str:
 
 def _median(table: pd.DataFrame) -> pd.DataFrame:
     rows = table.groupby(ROW, sort=False)
-    medians = rows[list(table.filter(regex="^rc$|magnitude|_means|reliability"))].median()
+    medians = rows[list(table.filter(regex="^rc$|support|magnitude|_means|reliability"))].median()
     medians = medians.assign(n_groups=rows.size(), expressed_across=rows["expressed_across"].first()).reset_index()
     medians.insert(len(ROW), "group", "median")
     return medians.assign(ligand_complex=medians["ligand"], receptor_complex=medians["receptor"])
@@ -124,4 +135,4 @@ def _score_profiles(profiles: pd.DataFrame, pairs: PairSource) -> pd.DataFrame:
     table = score_table(
         found, profiles[columns].to_numpy(float)[None, found.genes], [WHOLE_COHORT], columns, has_normal
     )
-    return table.dropna(subset="rc", ignore_index=True)
+    return describe_pairs(table.dropna(subset="rc", ignore_index=True), found.resource)

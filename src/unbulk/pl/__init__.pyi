@@ -4,6 +4,8 @@ from ._contrast import contrast as contrast
 from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._crosstalk import pair as pair
+from ._crosstalk_overview import crosstalk_distribution as crosstalk_distribution
+from ._crosstalk_overview import crosstalk_network as crosstalk_network
 from ._differential import differential as differential
 from ._enrichment import enrichment as enrichment
 from ._fractions import fractions as fractions

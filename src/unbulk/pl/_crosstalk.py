@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from unbulk._crosstalk.pairs import PairSource
 
 _MOST_DIRECTIONS = 16
+_SIZEABLE = 0.25  # of the colour scale; that a type hardly expresses a gene needs no warning
 _LABELLED_ARROWS = 5
 UNRELIABLE = "mostly from the reference"
 
@@ -42,6 +43,7 @@ def crosstalk(
     source: str | Sequence[str] | None = None,
     target: str | Sequence[str] | None = None,
     pairs: PairSource = None,
+    pathway: str | Sequence[str] | None = None,
     n_top: int = 20,
     min_reliability: float = 0.0,
     key: str | None = None,
@@ -50,8 +52,9 @@ def crosstalk(
 ) -> Axes:
     """Draw the strongest pairs' scores, by direction or by group.
 
-    Colour is the score and size its magnitude. The pairs are those that pass the expression filter and lead their
-    directions by the lower bound of the score. A cross marks a PRISM score that mostly repeats the reference.
+    Colour is the score and size its magnitude. The rows are curated, expressed pairs that lead their directions by
+    `support`, one for each pathway. Among many cell types, the directions are those that involve the cancer cells.
+    A cross marks a sizeable PRISM score that mostly repeats the reference.
 
     Parameters
     ----------
@@ -66,6 +69,8 @@ def crosstalk(
         The senders and the receivers to show; all by default.
     pairs
         The pairs to choose from, expressed or not, given as to :func:`unbulk.tl.crosstalk`.
+    pathway
+        The pathways to choose from, such as ``"Notch"``.
     n_top
         How many rows to show.
     min_reliability
@@ -93,14 +98,13 @@ def crosstalk(
     if by == "group":
         table, title = score_table(data, key=key, pairs=pairs, mod=mod), ""
     else:
-        table, title = _one_group(data, group, pairs, key, mod)
+        table, title = one_group(data, group, pairs, key, mod)
     table = labelled(between(table, source, target))
     table = table[table["reliability"] >= min_reliability]
-    candidates = table if pairs is not None else table[table.get("expressed", table["expressed_across"])]
-    if candidates.empty:
-        raise ValueError("No score passes the filters. Name `pairs`, or lower `min_reliability` or `min_expression`.")
-    candidates = candidates.assign(strength=candidates.get("rc_lower", candidates["rc"]).fillna(candidates["rc"]))
-    ranked = candidates.sort_values(["strength", "magnitude"], ascending=False)
+    malignant = part_styles(data, key, mod)[1]
+    if source is None and target is None and table["direction"].nunique() > _MOST_DIRECTIONS:
+        table = table[_involves(table, malignant)] if _involves(table, malignant).any() else table
+    ranked = candidates(table, pairs, pathway).sort_values(["support", "magnitude"], ascending=False)
     if by == "group":
         if table["direction"].nunique() == 1:
             title = table["direction"].iloc[0]
@@ -109,9 +113,16 @@ def crosstalk(
         columns = list(read_crosstalk(data, key, mod)["groups"]["group"])
     else:
         leading = ranked["direction"].drop_duplicates().head(_MOST_DIRECTIONS)
-        columns = list(table["direction"].drop_duplicates().loc[lambda names: names.isin(leading)])
+        shown = table[table["direction"].isin(leading)].drop_duplicates("direction")
+        columns = list(
+            shown["direction"].iloc[np.lexsort([shown["target"] != malignant, shown["source"] != malignant])]
+        )
     # The directions, or one direction's groups, take turns to name their best pair, so that none crowds the rest out.
     leaders = ranked[ranked[by].isin(columns)].drop_duplicates("pair")
+    if pairs is None and pathway is None:
+        leaders = leaders.drop_duplicates(["direction", "pathway"])
+    if len(measured := leaders[leaders["reliability"] >= MIN_RELIABILITY]) >= n_top:
+        leaders = measured
     turns = leaders.groupby("direction" if leaders["direction"].nunique() > 1 else by).cumcount()
     leaders = leaders.assign(turn=turns, column=pd.Index(columns).get_indexer(leaders[by]))
     if pairs is None and (leaders["source"] != NORMAL).any():
@@ -162,12 +173,9 @@ def pair(
     >>> ub.tl.crosstalk(bulk)
     >>> ax = ub.pl.pair(bulk, "HGF", "MET")
     """
-    table, title = _one_group(data, group, pd.DataFrame({"ligand": [ligand], "receptor": [receptor]}), key, mod)
+    table, title = one_group(data, group, pd.DataFrame({"ligand": [ligand], "receptor": [receptor]}), key, mod)
     table, parts = labelled(table), list(table["source"].unique())
-    fit_key = read_crosstalk(data, key, mod)["params"].get("key")
-    colors = label_colors(parts) | {NORMAL: NEUTRAL_COLOR}
-    if fit_key in result_keys(modality(data, mod), "decomposition"):
-        colors |= part_colors(read_decomposition(data, fit_key, mod=mod))
+    colors = part_styles(data, key, mod)[0]
     ax = axes(ax, width=6, height=max(3, 1 + 0.36 * len(parts)))
     largest = 700 if len(parts) <= 4 else 330
     for x, side, column, align in ((0, "source", "ligand_means", "right"), (1, "target", "receptor_means", "left")):
@@ -193,7 +201,34 @@ def pair(
     return ax
 
 
-def _one_group(
+def part_styles(data: Data, key: str | None, mod: str | None) -> tuple[dict[str, str], str | None]:
+    """Return the parts' colours, and the part that is the cancer cells, if that is known."""
+    result = read_crosstalk(data, key, mod)
+    if result["params"].get("key") not in result_keys(modality(data, mod), "decomposition"):
+        return label_colors(map(str, result["parts"])) | {NORMAL: NEUTRAL_COLOR}, None
+    fit = read_decomposition(data, result["params"]["key"], mod=mod)
+    return {NORMAL: NEUTRAL_COLOR} | part_colors(fit), fit.malignant
+
+
+def candidates(table: pd.DataFrame, pairs: PairSource, pathway: str | Sequence[str] | None) -> pd.DataFrame:
+    """Keep the pairs that the user named, or else the expressed ones: those of `pathway`, or the curated."""
+    if pathway is not None:
+        for name in as_names(pathway):
+            require_known(name, list(table["pathway"].value_counts().index), "pathway")
+        table = table[table["pathway"].isin(as_names(pathway))]
+    if pairs is None:
+        table = table[table.get("expressed", table["expressed_across"])]
+        table = table[table["curated"]] if pathway is None and table["curated"].any() else table
+    if table.empty:
+        raise ValueError("No score passes the filters. Name `pairs`, or lower `min_reliability` or `min_expression`.")
+    return table
+
+
+def _involves(table: pd.DataFrame, part: str | None) -> pd.Series:
+    return (table["source"] == part) | (table["target"] == part)
+
+
+def one_group(
     data: Data, group: str | None, pairs: PairSource, key: str | None, mod: str | None
 ) -> tuple[pd.DataFrame, str]:
     """Return a group's scores, or else the median across several groups, with a title."""
@@ -242,7 +277,7 @@ def _draw_dots(table: pd.DataFrame, rows: list[str], columns: list[str], by: str
     dots = ax.scatter(x, y, size(table["magnitude"].to_numpy()), table["rc"], cmap=SEQUENTIAL, vmin=0, vmax=highest)
     marks = 10.0 ** np.arange(int(top) + 1)[-4:]
     handles = [Line2D([], [], color=NEUTRAL_COLOR, marker="o", ls="", markersize=area**0.5) for area in size(marks)]
-    if (doubtful := (table["reliability"] < MIN_RELIABILITY).to_numpy()).any():
+    if (doubtful := ((table["reliability"] < MIN_RELIABILITY) & (table["rc"] >= _SIZEABLE * highest)).to_numpy()).any():
         ax.scatter(x[doubtful], y[doubtful], 14, "white", marker="X", edgecolors="black", linewidths=0.4)
         ax.set_xlabel(f"cross: {UNRELIABLE}", fontsize="small")
     label_columns(ax, columns)

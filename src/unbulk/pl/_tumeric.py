@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 
 from unbulk._core.blocks import take_columns
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice
+from unbulk._crosstalk.pairs import describe_pairs, resolve_pairs
+from unbulk._io.genes import gene_symbols, locate_genes
 from unbulk._tumeric.adapter import stored_kilobases
-from unbulk.get._tumeric import read_tumeric
+from unbulk.get._tumeric import log_scale, read_tumeric
 from unbulk.get._tumeric import specific_genes as specific_table
 from unbulk.pl._genes import find_genes, stack_labels, unit_label
 from unbulk.pl._marks import dot_size
@@ -22,7 +25,11 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
+    from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
+
+_N_TOP = {"scatter": 8, "copy_number": 100, "ligands": 10, "receptors": 10, "protein": 8}
+_EXPRESSED = 10  # a part must have a gene at this level, in the unit of the means, for its ratio to be drawn
 
 
 @shared_parameters
@@ -126,7 +133,8 @@ def specific_genes(
     *,
     genes: str | Sequence[str] | None = None,
     n_top: int | None = None,
-    kind: Literal["scatter", "copy_number"] = "scatter",
+    kind: Literal["scatter", "copy_number", "ligands", "receptors", "protein"] = "scatter",
+    protein: str = "protein",
     key: str | None = None,
     group: str | None = None,
     mod: str | None = None,
@@ -141,9 +149,14 @@ def specific_genes(
     genes
         The genes to label, in place of the most specific.
     n_top
-        How many of each part's most specific genes to take: 8 to label by default, and 100 to check.
+        How many of each part's most specific genes to take: 8 to label by default, 10 ligands or receptors, and 100 to
+        check.
     kind
-        ``"copy_number"`` draws the paper's check instead: how each part's genes correlate with their copy number.
+        The paper's other panels. ``"copy_number"``: how each part's genes correlate with their copy number (Figure 3a).
+        ``"protein"``: cancer over stroma by RNA and by protein (Figure 3e). ``"ligands"`` or ``"receptors"``: the most
+        specific ones, with a dot for each group and a bar for their median (Figures 4a and 4b).
+    protein
+        For ``kind="protein"``, the modality that has a fit under the same key.
     key
         The fit's key; needed only if there are several TUMERIC fits.
     group
@@ -162,9 +175,13 @@ def specific_genes(
     >>> ub.tl.tumeric(bulk, "dna_purity")
     >>> ax = ub.pl.specific_genes(bulk)
     """
-    require_choice(kind, ("scatter", "copy_number"), "kind")
-    fit = read_tumeric(data, key, mod)
-    top = specific_table(data, n_top=n_top or (8 if kind == "scatter" else 100), key=fit.key, group=group, mod=mod)
+    require_choice(kind, _N_TOP, "kind")
+    fit, n_top = read_tumeric(data, key, mod), n_top or _N_TOP[kind]
+    if kind in ("ligands", "receptors"):
+        return _draw_signals(fit, kind.removesuffix("s"), genes, n_top, group, ax)
+    top = specific_table(data, n_top=n_top, key=fit.key, group=group, mod=mod)
+    if kind == "protein":
+        return _draw_protein(fit, read_tumeric(data, fit.key, protein), genes or list(top["gene"]), group, ax)
     colors, means = part_colors(fit), fit.gene_table("mean", group)
     if kind == "copy_number":
         if "copy_number_r" not in top:
@@ -196,4 +213,58 @@ def specific_genes(
         stack_labels(ax, list(own["symbol"]), own["stroma"], own["cancer"], left=part == "cancer", top=part == "cancer")
     ax.set(xlim=limits, ylim=limits, xlabel=f"Stroma ({unit_label(fit)})", ylabel=f"Cancer ({unit_label(fit)})")
     ax.set_title(literal("" if group is None else group))
+    return ax
+
+
+def _log_ratios(fit: Decomposition, group: str | None) -> np.ndarray:
+    return log_scale(fit, fit.gene_table("mean", group)[fit.parts].to_numpy()) @ [1, -1]
+
+
+def _is_expressed(fit: Decomposition, group: str | None) -> np.ndarray:
+    return fit.signed | (fit.gene_table("mean", group)[fit.parts].max(axis=1) >= _EXPRESSED).to_numpy()
+
+
+def _draw_signals(
+    fit: Decomposition, side: str, genes: str | Sequence[str] | None, n_top: int, group: str | None, ax: Axes | None
+) -> Axes:
+    labels: Sequence[str | None] = fit.groups if group is None and fit.groups else [group]
+    ratios = pd.DataFrame({label: _log_ratios(fit, label) for label in labels})
+    medians = ratios.median(axis=1)
+    if genes is None:
+        pairs = resolve_pairs(None, fit.adata.var, report=False)
+        is_signal = describe_pairs(pairs.table, pairs.resource)["signalling"] != "intracellular"
+        rows = np.unique(pairs.genes[(pairs.ligands if side == "ligand" else pairs.receptors)[is_signal]])
+        ranked = medians[rows[_is_expressed(fit, group)[rows]]].dropna().sort_values()
+        ranked = pd.concat([ranked[ranked < 0].head(n_top), ranked[ranked > 0].tail(n_top)])
+    else:
+        ranked = medians[list(find_genes(fit, genes).values())].sort_values()
+    ax, colors, y = axes(ax, width=4.8, height=1.3 + 0.2 * len(ranked)), part_colors(fit), np.arange(len(ranked))
+    ax.barh(y, ranked, 0.7, color=[colors["cancer" if value > 0 else "stroma"] for value in ranked])
+    if ratios.shape[1] > 1:
+        ax.scatter(ratios.loc[ranked.index].to_numpy().ravel(), y.repeat(ratios.shape[1]), 7, "black", linewidths=0)
+    ax.axvline(0, color="black", linewidth=0.7)
+    ax.set_yticks(y, map(literal, gene_symbols(fit.adata.var)[ranked.index]), fontsize="small")
+    ax.set(xlabel="log2 of cancer over stroma", title=literal(f"{side.capitalize()}s{f', {group}' if group else ''}"))
+    return ax
+
+
+def _draw_protein(
+    rna: Decomposition, protein: Decomposition, genes: str | Sequence[str], group: str | None, ax: Axes | None
+) -> Axes:
+    symbols = gene_symbols(rna.adata.var)
+    rows = locate_genes(protein.adata.var, symbols)
+    x, y = _log_ratios(rna, group), np.where(rows >= 0, _log_ratios(protein, group)[rows], np.nan)
+    both = ~np.isnan(x + y) & _is_expressed(rna, group)
+    if both.sum() < 3:
+        raise ValueError("The two modalities share too few fitted genes.")
+    ax, colors = axes(ax, width=5, height=4.8), part_colors(rna)
+    ax.scatter(x[both], y[both], 4, NEUTRAL_COLOR, alpha=0.4, linewidths=0, rasterized=True)
+    named = np.array([row for row in find_genes(rna, genes).values() if not np.isnan(x[row] + y[row])], int)
+    for part, own in (("cancer", named[x[named] > 0]), ("stroma", named[x[named] <= 0])):
+        ax.scatter(x[own], y[own], 16, colors[part], zorder=3)
+        stack_labels(ax, list(symbols[own]), x[own], y[own], left=part == "stroma", top=part == "stroma")
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.axvline(0, color="black", linewidth=0.6)
+    title = f"r = {np.corrcoef(x[both], y[both])[0, 1]:.2f}, {both.sum():,} genes"
+    ax.set(xlabel="RNA: log2 of cancer over stroma", ylabel="Protein: log2 of cancer over stroma", title=title)
     return ax

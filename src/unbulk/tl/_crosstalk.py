@@ -54,9 +54,9 @@ def crosstalk(
     key
         The decomposition's key; needed only if there are several.
     pairs
-        ``"ramilowski2015"`` (the default: human, shipped, with the paper's checkpoint pairs), or a DataFrame or file
-        with `ligand` and `receptor` columns, such as LIANA's resources. A complex, written ``"ITGAV_ITGB3"``, takes
-        its least expressed subunit.
+        By default ``"combined"``: the shipped human pairs of Ramilowski et al. and of CellPhoneDB, with its complexes.
+        ``"ramilowski2015"`` is the paper's list. Or a DataFrame or file with `ligand` and `receptor` columns, such as
+        LIANA's resources. A complex, written ``"ITGAV_ITGB3"``, takes its least expressed subunit.
     groupby
         The `obs` column of groups that are scored apart; by default that of the fit. For TUMERIC, only that one.
     part_key
@@ -120,6 +120,6 @@ def crosstalk(
         inputs = read_fit(request, key, pairs)
     else:
         inputs = read_rows(request, part_key, pairs, layer=layer, unit=unit)
-    table = group_table(inputs.pairs, inputs.profiles, min_detected, level, n_jobs)
+    table = group_table(inputs.pairs, inputs.profiles, min_detected, level, request.rng, n_jobs)
     write_scores(adata, key_added, inputs, table, {"level": level, "min_detected": min_detected})
     return data if copy else None

@@ -107,7 +107,7 @@ def tumeric(
     ``varm["tumeric_at_zero"]``
         Where the line ends at or below zero, so that the bound, and not the data, sets the estimate.
     ``varm["tumeric_free"]``, ``["tumeric_free_sd"]``
-        The ends without that bound, on the scale of the fit, for :func:`unbulk.get.contrasts`.
+        The ends without that bound, on the scale of the fit, for :func:`unbulk.get.specific_genes`.
     ``var["tumeric_two_step"]``, ``varm["tumeric_two_step"]``, ``["tumeric_copy_number_r"]``
         With `cna`: the genes that the copy-number step changed, and each gene's correlation with its calls.
     ``obsm["tumeric_fractions"]``, ``layers["tumeric_cancer"]``, ``layers["tumeric_stroma"]``

@@ -18,6 +18,7 @@ from unbulk._crosstalk.table import Profiles
 from unbulk._io.expression import expression
 from unbulk._io.units import LOG_RATIO
 from unbulk._stats.bootstrap import Resampling, mean_and_draws
+from unbulk._stats.signals import gene_reliability
 from unbulk._tumeric.adapter import draw_again
 from unbulk._tumeric.regression import sample_scales
 from unbulk._tumeric.tumours import CONVERGED, WHOLE_COHORT
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
 
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
+
+# The SD of a type's log mean around the reference's, in other patients and on another platform, and the share of its
+# variance that the most reliable genes lose. `benchmarks/crosstalk_prism.py` measures the coverage that they give.
+_REFERENCE_SD, _MOST_MEASURED = 0.6, 0.9
 
 
 @dataclass(frozen=True)
@@ -86,10 +91,10 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
         settings["seed"] = request.rng.integers(2**62)
         refit = draw_again(request.data, fit, genes, settings, mod=request.mod, n_jobs=request.n_jobs)
         if refit and np.allclose(refit[0][:, kept], means, rtol=1e-4, atol=1e-6, equal_nan=True):
-            draws, n_patients = refit[1][:, kept], refit[4][kept]
+            draws, n_patients = refit[1][:, kept], refit[2][kept]
         else:
             warn(
-                "The samples or their values have changed since `tl.tumeric`. These scores are those of that fit, "
+                "The samples have changed since `tl.tumeric`. These scores are those of that fit, "
                 "and have no intervals: run `tl.tumeric` again for them."
             )
     columns = list(fit.gene_table("mean").columns)
@@ -128,12 +133,14 @@ def from_prism(fit: Decomposition, genes: np.ndarray, request: Request) -> Profi
         draws, bulk = np.empty((*shape, 0), np.float32), _linear_columns(fit.adata, genes, fit.params.get("layer"))[0]
     else:
         raise ValueError("`groupby` needs every type's layer. Run `tl.prism` with `profiles=True`, or with `groupby`.")
-    notes = {}
-    if fit.has("varm", "reliability"):
-        notes["reliability"] = np.broadcast_to(_stored(fit, "reliability", genes, []), shape)
+    reliability = np.column_stack([gene_reliability(fit, part)[genes] for part in fit.parts])
+    notes = {"reliability": np.broadcast_to(reliability[:, None], shape)}
+    reference_sd = _REFERENCE_SD * np.sqrt(1 - _MOST_MEASURED * np.nan_to_num(reliability).clip(0, 1))
     detected = np.column_stack([request.detected(bulk, rows) for rows in members.values()])
     n_patients = np.array([len(np.unique(patients[rows])) for rows in members.values()])
-    return Profiles(list(members), fit.parts, False, means, draws, detected, n_patients, notes)
+    return Profiles(
+        list(members), fit.parts, False, means, draws, detected, n_patients, notes, reference_sd=reference_sd
+    )
 
 
 def from_rows(part_key: str, genes: np.ndarray, request: Request, *, layer: str | None, unit: str | None) -> Profiles:

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from unbulk._core.blocks import dense, stack_blocks
+from unbulk._copy_number.adapter import estimator_for
+from unbulk._copy_number.estimate import ANEUPLOID
+from unbulk._core.blocks import dense, stack_blocks, take_rows
 from unbulk._core.log import logger, warn
+from unbulk._io.expression import expression
 from unbulk._io.genes import gene_symbols, is_human_gene, locate_genes
 from unbulk._purity import rna
 from unbulk._purity.consensus import Scale
@@ -17,11 +21,13 @@ from unbulk._purity.estimate import PUREST_SCORE, estimate_purity, estimate_scor
 from unbulk._purity.methods import TYPICAL_SD, Method
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
 
+    from unbulk._copy_number.estimate import Estimator
     from unbulk._core.blocks import Arrays, Block, Matrix
 
 _ATYPICAL_SD = 0.3
+_ROWS_FOR_UNIT = 50
 _ESTIMATE_LISTS = ("stromal", "immune", "common")
 _ESTIMATE_LEAST, _ESTIMATE_ENOUGH = 0.25, 0.8  # shares of each list
 
@@ -32,13 +38,14 @@ def locate_rna_genes(var: pd.DataFrame) -> np.ndarray:
     return np.where(pd.Index(found).duplicated(), -1, found)
 
 
-def run_rna(matrix: Matrix, found: np.ndarray, is_tumour: np.ndarray, n_jobs: int | None) -> Method:
+def run_rna(matrix: Matrix, var: pd.DataFrame, found: np.ndarray, is_tumour: np.ndarray, n_jobs: int | None) -> Method:
     """Run the RNA model on the genes that `locate_rna_genes` found; `is_tumour` marks samples known to be tumours."""
     model, columns = rna.load_model().subset(found >= 0), found[found >= 0]
     logger.info("The rna model found %d of its %d genes.", len(columns), len(found))
     purities, normal, familiarity = stack_blocks(partial(_predict, model, columns), matrix, n_jobs=n_jobs)
     # The model reads the share of what is not stroma, which in normal tissue is the organ's own cells.
     looks_normal = (normal > rna.NORMAL_LIKE) & ~is_tumour
+    looks_normal[looks_normal] = ~_is_aneuploid(matrix, var, looks_normal, n_jobs)
     purities[looks_normal | ~(familiarity >= rna.UNRECOGNISED)] = np.nan
     notes = np.select(
         [np.isnan(familiarity), familiarity < rna.UNRECOGNISED, looks_normal, familiarity < rna.UNFAMILIAR],
@@ -115,6 +122,22 @@ def _locate_listed(var: pd.DataFrame, genes: pd.Index) -> np.ndarray:
     # On old arrays a gene's other former symbol marks a fragment of it, which the original leaves out.
     is_former = ~is_human_gene(own) & ~own.str.contains(r"^\d+$|\|") & (gene_symbols(pd.DataFrame(index=own)) != own)
     return pd.unique(found[(found >= 0) & ((own == genes) | ~is_former)])
+
+
+def _is_aneuploid(matrix: Matrix, var: pd.DataFrame, chosen: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Tell which of the chosen samples have gained or lost chromosome arms, as normal tissue has not."""
+    if not chosen.any():
+        return np.zeros(0, bool)
+    try:
+        source = expression(AnnData(take_rows(matrix, np.flatnonzero(chosen)[:_ROWS_FOR_UNIT])))
+    except ValueError:  # ranks need no unit, but copy number does
+        return np.zeros(chosen.sum(), bool)
+    measure = partial(_aneuploidy, estimator_for(var), source.to_linear)
+    return stack_blocks(measure, matrix, chosen, n_jobs=n_jobs)[0] > ANEUPLOID
+
+
+def _aneuploidy(estimator: Estimator, to_linear: Callable[[Block], Block], block: Block, chosen: np.ndarray) -> Arrays:
+    return (estimator(dense(to_linear(block[chosen]))).aneuploidy if chosen.any() else np.zeros(0),)
 
 
 def _predict(model: rna.RnaModel, columns: np.ndarray, block: Block) -> Arrays:

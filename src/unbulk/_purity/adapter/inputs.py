@@ -122,7 +122,7 @@ def run_methods(
     if "estimate" in chosen and estimate_genes is not None:
         ran.append(replace(run_estimate(inputs.matrix, inputs.var, estimate_genes, n_jobs), shared_sd=SHARED_SD))
     if "rna" in chosen:
-        ran.append(run_rna(inputs.matrix, rna_genes, inputs.is_tumour, n_jobs))
+        ran.append(run_rna(inputs.matrix, inputs.var, rna_genes, inputs.is_tumour, n_jobs))
     return ran + inputs.given
 
 
