@@ -212,3 +212,8 @@ def test_reading_an_object_leaves_it_unchanged(bulk):
 def test_versions_and_settings_are_stored(bulk, reference):
     stored = ub.tl.prism(bulk, reference, model="paper", copy=True).uns["prism"]
     assert (stored["unbulk_version"], stored["params"]["model"]) == (ub.__version__, "paper")
+
+
+def test_counts_per_ten_thousand_give_the_profiles_of_counts(bulk, expected_profiles):
+    logged = with_values(bulk, np.log1p(1e4 * bulk.X / bulk.X.sum(axis=1, keepdims=True)))
+    pd.testing.assert_frame_equal(profiles(logged), expected_profiles, rtol=1e-4, atol=1e-2)

@@ -101,7 +101,7 @@ def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -
     samples, patients, counters = (find_columns(table.columns, role) for role in ("sample", "patient", "row_number"))
     id_like = {*samples, *patients, *find_columns(table.columns, "corner")} - {*counters}
     keys = list(_keys(obs))
-    for name in table:
+    for name in table.columns[(table.nunique() > 1) | table.columns.isin(id_like) | (len(table) == 1)]:
         ids = _ids(table[name]).reset_index(drop=True)
         is_numeric = name != _INDEX and not ids.str.contains(r"[^\d.,+-]|^0\d").any()
         if is_numeric and name not in (*samples, *patients):
@@ -191,7 +191,7 @@ def _one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
     merged, varies = groups.first(), groups.nunique() > 1
     for name in varies.columns[varies.any()]:
         if table[name].dtype.kind not in "iuf":
-            listed = groups[name].agg(lambda cells: "; ".join(map(str, cells.dropna())))
+            listed = (as_text(table[name].astype(object)).fillna("NA") + "; ").groupby(table[patient]).sum().str[:-2]
             merged[name] = as_text(merged[name].astype(object)).mask(varies[name], listed)
         else:  # the latest follow-up counts, and any other number has no one value
             merged[name] = groups[name].max() if "follow" in name.lower() else merged[name].mask(varies[name])

@@ -30,5 +30,4 @@ def join_cohorts(cohorts: Mapping[str, AnnData]) -> tuple[AnnData, list[str]]:
         tables.append(cohort.obs.assign(batch=own))
         left_out += list(cohort.var_names[rows < 0])
     obs = saveable(pd.concat(tables))
-    obs["batch"] = pd.Categorical(obs["batch"], obs["batch"].dropna().unique())
-    return AnnData(np.concatenate(values), obs, var), list(dict.fromkeys(left_out))
+    return AnnData(np.concatenate(values), obs.astype({"batch": "category"}), var), list(dict.fromkeys(left_out))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -78,8 +79,7 @@ def join_samples(names: pd.Index, others: pd.Index, *, what: str) -> np.ndarray:
             f"None of the samples, named like {preview(names[:3])}, is among those of {what}: {preview(others, 3)}. "
             "Rename them so that the ids are equal."
         )
-    rest = f" Not found: {preview(absent, 5)}." if len(absent) else ""
-    logger.info("Found %d of %d samples in %s.%s", len(names) - len(absent), len(names), what, rest)
+    logger.info("Found %d samples in %s. Not found: %s.", len(names) - len(absent), what, preview(absent, 5))
     return matches
 
 
@@ -102,6 +102,7 @@ def _spelling(name: str) -> str:
     return _UNIT_SUFFIX.sub("", _R_PREFIX.sub("", _PUNCTUATION.sub("-", alignment_name(name.strip()).upper())))
 
 
+@lru_cache(maxsize=1 << 16)
 def _barcode(name: str) -> _Barcode | None:
     found = _BARCODE.fullmatch(_spelling(name))
     return _Barcode(found[1], tuple(field for field in found.groups()[1:] if field)) if found else None
