@@ -96,6 +96,13 @@ def test_a_saved_result_is_replaced_whole(saved):
     assert [name for name in bulk.layers if name] == []
 
 
+def test_saved_results_go_out_of_date_with_their_fit(saved):
+    bulk = ub.tl.prism(saved["prism.h5ad"], saved["frozen.h5ad"], profiles=False, copy=True)
+    for read in (ub.get.composition, ub.get.survival, ub.get.crosstalk):
+        with pytest.raises(ValueError, match="made from an earlier 'prism'"):
+            read(bulk)
+
+
 def test_files_of_a_newer_format_are_refused(saved):
     bulk, reference = saved["prism.h5ad"].copy(), saved["reference.h5ad"].copy()
     bulk.uns["prism"]["format_version"] = reference.uns["unbulk_reference"]["format_version"] = 1000

@@ -44,3 +44,10 @@ def test_layers_are_not_computed_from_other_values(lazy, tool, analysed, tmp_pat
     with pytest.raises(ValueError, match="changed on disk"):
         ub.pp.write_zarr(lazy, tmp_path / "out.zarr")
     assert not (tmp_path / "out.zarr").exists()
+
+
+def test_a_lazy_h5ad_is_saved_whole(tmp_path):
+    ad.AnnData(np.eye(3), uns={"genes": ["A", "B"]}).write_h5ad(tmp_path / "in.h5ad")
+    ub.pp.write_zarr(ad.experimental.read_lazy(tmp_path / "in.h5ad"), tmp_path / "out.zarr")
+    saved = ad.read_zarr(tmp_path / "out.zarr")
+    assert (saved.X.trace(), list(saved.uns["genes"])) == (3, ["A", "B"])

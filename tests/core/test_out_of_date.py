@@ -167,3 +167,17 @@ def test_a_lazy_input_is_read_in_one_chunk_only():
     counts = counts.map_blocks(lambda block, block_id: read.append(block_id) or block, meta=counts._meta)
     assert Fingerprint.of(counts).match(counts) is Match.SAME
     assert read == [(0, 0)] * 2
+
+
+@pytest.mark.parametrize(("name", "part"), [("prism", "Cancer"), ("tumeric", "stroma"), ("spots", "Cancer")])
+def test_a_subset_of_genes_keeps_its_cpm(analysed, name, part):
+    few = ub.get.profiles(analysed[name][::2, 40:50], part).to_df()
+    np.testing.assert_allclose(
+        few, ub.get.profiles(analysed[name], part).to_df().loc[few.index, few.columns], rtol=1e-5
+    )
+
+
+def test_a_layer_that_was_logged_in_place_is_refused(bulk):
+    sc.pp.log1p(bulk, layer="my_prism_Cancer")
+    with pytest.raises(ValueError, match="has changed since the fit"):
+        ub.get.profiles(bulk, "Cancer")

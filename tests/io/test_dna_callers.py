@@ -107,6 +107,14 @@ def test_calls_without_a_normal(tmp_path):
     assert read(*(record.format("SOMATIC") for record in inherited))["passed"].all()
 
 
+def test_blank_lines_and_broken_files(tmp_path):
+    path = vcf(tmp_path / "P1_CR.vcf", f"A T . PASS . {COUNTS['mutect2']}\n")
+    assert ub.pp.read_snvs(path)["sample"].tolist() == ["P1_CR"]
+    path.write_text(path.read_text().replace("#CHROM", "CHROM"))
+    with pytest.raises(ValueError, match="is not VCF"):
+        ub.pp.read_snvs(path)
+
+
 def test_unknown_counts_are_refused(tmp_path):
     with pytest.raises(ValueError, match="fields that we know"):
         ub.pp.read_snvs(vcf(tmp_path / "T1.vcf", "A T . PASS . XX 0 30"))

@@ -16,19 +16,20 @@ def load_annotations(adata: AnnData) -> AnnData:
     """Load the tables and results that `read_lazy` left on disk, in place. Matrices stay lazy."""
     if isinstance(adata.obs, pd.DataFrame) and isinstance(adata.var, pd.DataFrame):
         return adata
-    adata.obs, adata.var = _loaded(adata.obs), _loaded(adata.var)
+    adata.obs, adata.var = loaded(adata.obs), loaded(adata.var)
     for tables in (adata.obsm, adata.varm):
         for name, table in list(tables.items()):
-            tables[name] = table if is_lazy(table) else _loaded(table)
+            tables[name] = table if is_lazy(table) else loaded(table)
     for key, entry in list(adata.uns.items()):
         if isinstance(entry, dict) and "unbulk_version" in entry:
-            adata.uns[key] = _loaded(entry)
+            adata.uns[key] = loaded(entry)
     return adata
 
 
-def _loaded(value: Any) -> Any:
+def loaded(value: Any) -> Any:
+    """Bring a lazy array or table, or a dict of them, into memory."""
     if isinstance(value, dict):
-        return {name: _loaded(item) for name, item in value.items()}
+        return {name: loaded(item) for name, item in value.items()}
     if is_lazy(value):
         return value.compute()
     return value.to_memory() if hasattr(value, "to_memory") and hasattr(value, "columns") else value

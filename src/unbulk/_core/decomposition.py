@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from unbulk._core.blocks import is_lazy, stack_blocks, take_rows
 from unbulk._core.inputs import modality, preview, require_known
 from unbulk._core.provenance import require_current
 from unbulk._core.results import read_result, safe_names, slot_name, write_result
@@ -18,10 +20,11 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-    from unbulk._core.blocks import Matrix
+    from unbulk._core.blocks import Block, Matrix
     from unbulk._core.inputs import Data
 
 NORMAL = "normal"
+_CHECKED_ROWS = 8
 
 
 def write_decomposition(
@@ -71,7 +74,13 @@ def write_decomposition(
     part_names = names[: len(parts)]
     columns = safe_names([*names, *(f"{name} in {group}" for group in groups for name in names)])
     flat = {name: table.reshape(adata.n_vars, -1) for name, table in gene_tables.items()}
+    if layers and not any(map(is_lazy, layers.values())):  # so that a profile's CPM outlast a subset of genes
+        totals = [
+            stack_blocks(_row_totals, layers[p])[0] if p in layers else np.full(adata.n_obs, np.nan) for p in parts
+        ]
+        sample_tables = {**sample_tables, "totals": np.column_stack(totals)}
     uns = {
+        "n_covered": int(np.sum(covered)),
         "method": method,
         "parts": list(parts),
         "part_names": part_names,
@@ -94,6 +103,19 @@ def write_decomposition(
         varm={name: pd.DataFrame(table, adata.var_names, columns[: table.shape[1]]) for name, table in flat.items()},
         layers={part_names[list(parts).index(part)]: layer for part, layer in layers.items()},
     )
+
+
+def _row_totals(contribution: Block) -> tuple[np.ndarray]:
+    """Add up a block of a layer over the genes that are covered."""
+    return (np.asarray(without_gaps(contribution).sum(axis=1), float).ravel(),)
+
+
+def without_gaps(block: Block) -> Block:
+    """Return a block of a layer with 0 for the genes that are not covered."""
+    if sparse.issparse(block):
+        block = block.tocsr()
+        return sparse.csr_matrix((np.fmax(block.data, 0), block.indices, block.indptr), block.shape)
+    return np.fmax(block, 0)
 
 
 def read_decomposition(data: Data, key: str | None = None, *, mod: str | None = None) -> Decomposition:
@@ -192,7 +214,17 @@ class Decomposition:
                 f"The fit under {self.key!r} kept no layer for {part!r} (it kept: {preview(self.layered_parts)}). "
                 f"Run it again with {part!r} in `profiles=`."
             )
-        return self._piece("layers", self.uns["part_names"][self.parts.index(str(part))])
+        name = self.uns["part_names"][self.parts.index(str(part))]
+        layer = self._piece("layers", name)
+        if self.has("obsm", "totals") and self.covered.sum() == self.uns["n_covered"] and not is_lazy(layer):
+            first = slice(0, _CHECKED_ROWS)
+            totals = self._piece("obsm", "totals")[name].to_numpy()[first]
+            if not np.allclose(_row_totals(take_rows(layer, first))[0], totals, rtol=1e-3):
+                raise ValueError(
+                    f"layers[{slot_name(self.key, name)!r}] has changed since the fit. Run `tl.{self.method}` again, "
+                    "and normalise what `get.profiles` returns, not the layer."
+                )
+        return layer
 
     def _piece(self, slot: str, name: str) -> Any:
         store, stored_name = getattr(self.adata, slot), slot_name(self.key, name)

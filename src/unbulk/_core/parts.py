@@ -13,6 +13,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from unbulk._core.blocks import is_lazy
+from unbulk._core.decomposition import without_gaps
 from unbulk._core.fingerprint import Fingerprint, Match
 from unbulk._core.inputs import preview
 from unbulk._core.provenance import find_input, fingerprint
@@ -46,6 +47,10 @@ def part_profiles(decomposition: Decomposition, part: str, *, normalize: bool = 
         shares = decomposition.fractions[str(part)].to_numpy(np.float32)
         values = contribution[:, genes]
         return (values.toarray() if sparse.issparse(values) else values) / np.where(shares > 0, shares, np.nan)[:, None]
+    if normalize and decomposition.has("obsm", "totals") and len(genes) < decomposition.uns["n_covered"]:
+        factors = per_million(decomposition.sample_table("totals")[str(part)].to_numpy()).astype(np.float32)
+        values = part_profiles(decomposition, part, normalize=False)
+        return values.multiply(factors[:, None]).tocsr() if sparse.issparse(values) else values * factors[:, None]
     if is_lazy(contribution):
         rows = contribution.rechunk({1: -1})
         values = rows.map_blocks(_on_genes, genes, normalize, chunks=(rows.chunks[0], len(genes)), meta=rows._meta)
@@ -84,17 +89,10 @@ def _sum_of_parts(decomposition: Decomposition, known: Fingerprint | None) -> Ma
     if decomposition.signed or not is_whole:
         return None
     total = reduce(add, map(decomposition.contribution, decomposition.parts))
-    total = total.map_blocks(_without_gaps, meta=total._meta) if is_lazy(total) else _without_gaps(total)
+    total = total.map_blocks(without_gaps, meta=total._meta) if is_lazy(total) else without_gaps(total)
     is_logged = "(" in decomposition.params.get("unit", "")
     found = known.match(total, decomposition.covered) if known else Match.UNKNOWN
     return total if found in (Match.SAME, Match.UNKNOWN) or (is_logged and found is Match.NORMALISED) else None
-
-
-def _without_gaps(block: Block) -> Block:
-    if sparse.issparse(block):
-        block = block.tocsr()
-        return sparse.csr_matrix((np.fmax(block.data, 0), block.indices, block.indptr), block.shape)
-    return np.fmax(block, 0)
 
 
 def _sizes(rna_per_cell: Mapping[str, float] | pd.Series, parts: list[str]) -> np.ndarray:

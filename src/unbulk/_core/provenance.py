@@ -114,7 +114,7 @@ def find_input(adata: AnnData, key: str, *, reread: bool = False) -> tuple[Match
 def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
     entry = adata.uns[key]
     if "inputs" in entry:
-        sources = entry["inputs"]["results"]
+        sources = entry["inputs"].get("results", {})
     else:  # format 1 has no ids, so a source that has one was made later
         sources = {name: "" for _, name in _named(entry.get("params", {})) if name != key}
     for name, identity in sources.items():

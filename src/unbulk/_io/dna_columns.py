@@ -19,8 +19,8 @@ _SEX_AND_MITOCHONDRIAL = {"23": "X", "24": "Y", "25": "MT", "M": "MT"}
 _EXTENSION = re.compile(r"\.(txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|cncf)(\.(b?gz|bz2))?$|\.(gz|bz2)$", re.I)
 # What callers add to a sample's name, or put in its place.
 _TAGS = re.compile(
-    r"((^|[._])(call(ed)?|cncf|seg(s|ments)?|raw|purple|cnv|somatic|snvs?|snp|indels?|modelfinal|cr|subclones|dnacopy"
-    r"|filtered|results|variants|maf|vcf|seqz)|[._](mutect2?|strelka2?))+$",
+    r"((^|[._])(somatic|results|variants|segments(_raw)?|subclones|dnacopy|cncf|filtered)"
+    r"|(^|\.)(call(ed)?|segs?|raw|purple|cnv|snvs?|snp|indels?|modelfinal|cr|maf|vcf|seqz)|\.(mutect2?|strelka2?))+$",
     re.I,
 )
 

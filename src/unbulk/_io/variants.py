@@ -16,7 +16,7 @@ _USED = (
     *("alt_count", "ref_count", "depth", "vaf", "normal_alt", "normal_ref", "population", "passed", "filter", "status"),
 )
 # `wga` marks every variant of an amplified library, and MuSE's first four tiers are grades of a pass.
-_PASSING = r"((\.|pass(ed)?|keep|wga|native_wga_mix|tier[1-4])?([;,]|$))+"
+_PASSING = r"((pass(ed)?|keep|wga|native_wga_mix|tier[1-4])?\.?([;,] ?|$))+"
 _NOT_SOMATIC = r"germline|loh|wildtype|reference|post.transcr|^(none|[0135]|afdiff|samplespecific|deletion)$"
 _COMMON_ALLELE = 0.001  # its frequency in the population
 _IN_NORMAL, _LEAST_READS = 0.2, 3  # the share of a normal's reads that no stray cancer cells explain

@@ -22,14 +22,15 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     except ImportError as error:
         raise ImportError('Reading VCF needs cyvcf2: `pip install cyvcf2`, or `pip install ".[vcf]"`.') from error
 
-    with closing(VCF(str(path))) as reader:
-        header, samples = reader.raw_header, reader.samples or ["TUMOR"]  # LoFreq writes no sample column
-        tumours, normal = _roles(samples, header, tumour, path)
-        labels = {column: name if re.fullmatch(_TUMOUR, samples[column]) else samples[column] for column in tumours}
-        try:
-            rows = [row for record in reader for row in _rows(str(record).rstrip("\n").split("\t"), labels, normal)]
-        except Exception as error:  # cyvcf2 raises nothing more exact
-            raise ValueError(f"{path} is truncated or is not valid VCF ({error}).") from error
+    try:
+        with closing(VCF(str(path))) as reader:
+            header, samples = reader.raw_header, reader.samples or ["TUMOR"]  # LoFreq writes no sample column
+            records = [str(record).rstrip("\n").split("\t") for record in reader if record.CHROM]
+    except Exception as error:  # cyvcf2 raises nothing more exact
+        raise ValueError(f"{path} is truncated, has stray blanks, or is not VCF ({error}).") from error
+    tumours, normal = _roles(samples, header, tumour, path)
+    labels = {column: name if re.fullmatch(_TUMOUR, samples[column]) else samples[column] for column in tumours}
+    rows = [row for cells in records for row in _rows(cells, labels, normal)]
     table = pd.DataFrame(rows, columns=[*_COLUMNS, "filter", "status", "pop_af"])
     is_raw = "##source=Mutect2" in header and normal is None and len(table) and (table["filter"] == ".").all()
     if is_raw or "##filtering_status=Warning: unfiltered" in header:
@@ -104,4 +105,4 @@ def _allele_counts(fields: dict[str, str], alleles: list[str]) -> list[float]:
 
 
 def _numbers(text: str) -> list[float]:
-    return [np.nan if value == "." else float(value) for value in text.split(",") if value]
+    return [float(value) if value[-1].isdigit() else np.nan for value in text.split(",") if value]

@@ -14,7 +14,7 @@ import numpy as np
 import zarr
 from scipy import sparse
 
-from unbulk._core.annotations import load_annotations
+from unbulk._core.annotations import load_annotations, loaded
 from unbulk._core.blocks import is_lazy, is_sparse
 from unbulk._core.fingerprint import Match
 from unbulk._core.provenance import find_input
@@ -67,7 +67,8 @@ def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
     lazy = {name: layer for name, layer in adata.layers.items() if is_lazy(layer)}
     rest = ad.AnnData(
         layers={name: layer for name, layer in adata.layers.items() if name not in lazy},
-        **{slot: getattr(adata, slot) for slot in ("obs", "var", "uns", "obsm", "varm", "obsp", "varp", "raw")},
+        uns=loaded(dict(adata.uns)),
+        **{slot: getattr(adata, slot) for slot in ("obs", "var", "obsm", "varm", "obsp", "varp", "raw")},
     )
     staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
     try:
