@@ -93,6 +93,19 @@ def test_renamed_groups_outdate_only_what_shows_their_labels(bulk, analysed):
             read(bulk)
 
 
+@pytest.mark.parametrize("name", ["prism", "tumeric"])
+def test_new_groups_outdate_only_what_was_made_by_group(analysed, name):
+    data = analysed[name].copy()
+    fit = read_decomposition(data)
+    group, column = fit.groups[0], fit.params["groupby"]
+    data.obs[column] = np.roll(data.obs[column], 1)
+    assert ub.get.fractions(data).equals(ub.get.fractions(analysed[name]))
+    assert ub.get.mean_profiles(data).equals(ub.get.mean_profiles(analysed[name]))
+    for read in (ub.get.crosstalk, lambda data: ub.get.mean_profiles(data, group=group)):
+        with pytest.raises(ValueError, match=rf"obs\['{column}'\] has changed"):
+            read(data)
+
+
 def test_harmless_changes(bulk, analysed, round_trip):
     bulk.obs = bulk.obs.astype({"os_time": np.float32, "os_event": float, "phase": str}).drop(columns="patient")
     bulk.X = sparse.csc_matrix(bulk.X.astype(np.float64))

@@ -25,9 +25,8 @@ if TYPE_CHECKING:
 FINGERPRINT = "fingerprint"
 # The settings that name a result or a column, besides all that end in `_key`.
 _NAMING = {"key", "groupby", "covariates", "features", "estimates", "normal", "purity_sd"}
-# These only put samples together, so their labels may be renamed. So may a fit's groups, until one is asked for.
+# These only put samples together, so their labels may be renamed.
 _GROUPING = {"patient_key", "replicate_key", "library_key", "batch_key", "covariates"}
-_FITS = {"decomposition", "purity"}
 _TOOLS = {"scale factor": "pp.scale_factors", "validation": "tl.validate_reference"}
 
 
@@ -67,7 +66,7 @@ def identify(*contents: Any) -> str:
 
 def require_current(adata: AnnData, key: str, *, with_groups: bool = False) -> None:
     """Refuse a result whose inputs have changed, or that was made from such a result."""
-    # With its groups, only the fit's own columns are in question: the rest was checked when it was read.
+    # A decomposition's `groupby` counts only once its groups are asked for. The rest was checked when it was read.
     reasons = _changed_columns(adata, key, with_groups=True) if with_groups else _changes(adata, key, {key})
     if reason := next(reasons, None):
         raise ValueError(f"The result under {key!r} is out of date: {reason} Run `{_tool(adata.uns[key])}` again.")
@@ -124,7 +123,7 @@ def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
             seen.add(name)
             for reason in _changes(adata, name, seen):
                 yield f"so is {name!r}, which it was made from, since {reason} Start with `{_tool(source)}`."
-    yield from _changed_columns(adata, key, with_groups=entry["kind"] not in _FITS)
+    yield from _changed_columns(adata, key, with_groups=entry["kind"] != "decomposition")
     found, layer = find_input(adata, key)
     if found is Match.OTHER:
         where = "X" if layer is None else f"the layer {layer!r}"
@@ -134,14 +133,15 @@ def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
 def _changed_columns(adata: AnnData, key: str, *, with_groups: bool) -> Iterator[str]:
     entry, holders = adata.uns[key], column_holders(adata)
     table = adata.obsm.get(f"{key}_{FINGERPRINT}", ())
-    renamable = _GROUPING if with_groups else {*_GROUPING, "groupby"}
-    labelled = {name for setting, name in _named(entry.get("params", {})) if setting not in renamable}
+    named = [pair for pair in _named(entry.get("params", {})) if with_groups or pair[0] != "groupby"]
+    renamable = {*_GROUPING, "groupby"} if entry["kind"] == "purity" else _GROUPING
+    labelled = {name for setting, name in named if setting not in renamable}
     for i, name in enumerate(map(str, entry.get("inputs", {}).get("columns", ()))):
-        if name not in holders or f"column{i}" not in table:
+        if name not in holders or f"column{i}" not in table or all(name != used for _, used in named):
             continue
         column = joined_column(adata, holders[name], name)
         old, new = table[f"column{i}"].to_numpy(), column_codes(column)
-        is_covariate = column.dtype.kind in "fiu" and ("covariates", name) in _named(entry["params"])
+        is_covariate = column.dtype.kind in "fiu" and ("covariates", name) in named
         if len(changed := adata.obs_names[old != new]):
             if not is_renaming(old, new) or column.dtype.kind == "f" or is_covariate:
                 yield f"obs[{name!r}] has changed, in {len(changed)} samples such as {changed[0]!r}."
