@@ -10,6 +10,7 @@ import pytest
 import unbulk as ub
 
 PAIRS = pd.DataFrame({"ligand": ["HGF", "CXCL12"], "receptor": ["MET", "CXCR4"]})
+SLIDES = pd.DataFrame({"gene": "MET", "compartment": ["Tumor", "Stroma"], "value": [2, 1]})
 BY_PHASE = {"reference": "before", "patient_key": "patient"}
 # The object that a getter or plot is tried on, if not "prism", and the arguments that it needs.
 CALLS = {
@@ -27,6 +28,7 @@ CALLS = {
     "pl.region_contrast": ("spots", ("HGF", "MET"), ("Fibroblast", "Cancer")),
     "pl.ternary": ("prism", ["Cancer", "Fibroblast", "T cell"]),
     **dict.fromkeys(["get.purity", "pl.purity", "pl.purity_agreement"], ("genomes",)),
+    **dict.fromkeys(["get.slide_concordance", "pl.slide_concordance"], ("prism", SLIDES)),
     **dict.fromkeys(["get.copy_number", "pl.copy_number"], ("real",)),
     **dict.fromkeys(["get.specific_genes", "pl.specific_genes"], ("tumeric",)),
     **dict.fromkeys(["get.validation", "pl.validation"], ("reference",)),

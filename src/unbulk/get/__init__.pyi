@@ -14,6 +14,7 @@ from ._profiles import mean_profiles as mean_profiles
 from ._profiles import profiles as profiles
 from ._purity import purity as purity
 from ._signatures import signatures as signatures
+from ._slides import slide_concordance as slide_concordance
 from ._spatial import ligrec as ligrec
 from ._spatial import spatial_scatter as spatial_scatter
 from ._spatial_crosstalk import region_contrasts as region_contrasts

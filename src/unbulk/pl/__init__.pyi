@@ -19,6 +19,7 @@ from ._reference import reference as reference
 from ._region_contrast import region_contrast as region_contrast
 from ._signatures import signatures as signatures
 from ._signatures import subtypes as subtypes
+from ._slides import slide_concordance as slide_concordance
 from ._spatial import edge_profile as edge_profile
 from ._spatial import spatial as spatial
 from ._specificity import specificity as specificity

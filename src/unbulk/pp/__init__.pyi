@@ -9,4 +9,6 @@ from ._read_bulk import read_bulk as read_bulk
 from ._reference import reference as reference
 from ._reference import reference_from_profiles as reference_from_profiles
 from ._scale_factors import scale_factors as scale_factors
+from ._slides import measure_slide as measure_slide
+from ._slides import read_qupath as read_qupath
 from ._write_zarr import write_zarr as write_zarr

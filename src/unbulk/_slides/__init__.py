@@ -1,0 +1,1 @@
+"""Measure stained slides by compartment, and set them beside a decomposition."""
