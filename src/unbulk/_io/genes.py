@@ -25,6 +25,7 @@ _ID_SPELLINGS = {
     r"^(?:(\S+) \((\w+)\)|(ENS[A-Z]*G\d+)[_:](.+)|(.+)[_:](ENS[A-Z]*G\d+))$": r"\1\3\5|\2\4\6",
 }
 _SMALLEST_SHARE = 0.1  # of the shorter gene list
+_FEWEST_KNOWN = 0.2  # the share of a list of symbols that the table must know
 _RECENT: deque[tuple[list[pa.Array], "_Labels"]] = deque(maxlen=6)  # one fit asks about the same genes many times
 
 
@@ -66,6 +67,12 @@ class _Labels:
 def gene_symbols(var: pd.DataFrame) -> pd.Index:
     """Return each gene's current symbol, else the symbol given in var, else its own name."""
     return _index(_labels(var).symbols)
+
+
+def are_ids(var: pd.DataFrame) -> np.ndarray:
+    """Tell which of var's own names are no symbols: those that hold an id, and all of a list of probes."""
+    own = _labels(var[[]])
+    return _mask(pc.is_valid(own.identifier)) | ((own.rows >= 0).mean() < _FEWEST_KNOWN)
 
 
 def is_human_gene(names: Iterable[object]) -> np.ndarray:
@@ -263,7 +270,7 @@ def _label(own: pa.Array, *columns: pa.Array) -> _Labels:
     rows[rows < 0] = _resolve(pc.if_else(pc.equal(respelled, rest), None, respelled))
     known = _table("genes")["symbol"].take(pa.array(rows, mask=rows < 0)).combine_chunks()
     is_family = _mask(pc.is_in(known, _families()))
-    are_made_up = len(rows) >= 50 and (rows >= 0).mean() < 0.2  # then a former symbol such as G10 is chance
+    are_made_up = len(rows) >= 50 and (rows >= 0).mean() < _FEWEST_KNOWN  # then a former symbol such as G10 is chance
     is_doubtful = is_family | (are_made_up & _mask(pc.not_equal(known, given)))
     rows[is_doubtful & _mask(pc.is_null(identifier))] = -1
     known = pc.if_else((rows >= 0) & ~is_family, known, None)

@@ -5,24 +5,41 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
+from pandas.api.types import is_list_like
+from scipy import sparse
 
+from unbulk._core.arguments import as_names, require_share
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.obs import obs_table
 from unbulk._core.parts import part_profiles
+from unbulk._core.results import safe_names
+from unbulk._io.gene_tables import named_by_symbol
+from unbulk._stats.observed import linear_profiles
+from unbulk._stats.signals import MIN_FRACTION
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from collections.abc import Sequence
 
+    from unbulk._core.blocks import Matrix
+    from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
 
 
 @shared_parameters
 def profiles(
-    data: Data, part: str, *, key: str | None = None, normalize: bool = True, mod: str | None = None
+    data: Data,
+    part: str | Sequence[str] | None = None,
+    *,
+    key: str | None = None,
+    normalize: bool = True,
+    symbols: bool = True,
+    min_fraction: float = MIN_FRACTION,
+    mod: str | None = None,
 ) -> AnnData:
-    """Return one part's expression in each sample, ready for scanpy.
+    """Return one part's expression in each sample, or several parts' in one object, ready for scanpy.
 
     The parts of a gene are split from one number, so a change in one part leaks into the others. To compare groups,
     use :func:`unbulk.tl.differential`, not a test on these values.
@@ -30,14 +47,20 @@ def profiles(
     Parameters
     ----------
     data
-        After :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`.
+        After :func:`unbulk.tl.prism`, :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.from_fractions`.
     part
-        A cell type, or ``"cancer"`` or ``"stroma"``.
+        A cell type, or ``"cancer"`` or ``"stroma"``. A list gives those parts stacked, as LIANA takes them, and None
+        all that have a layer.
     key
         The decomposition's key; needed only if there are several.
     normalize
         True gives the profile within the part, in CPM. False gives the part's contribution to the input, which
         already includes its share. Log ratios of protein have no total, and are divided by the share instead.
+    symbols
+        Name the genes by symbol where the bulk has ids, which go to ``var["gene_id"]``. Of several genes with one
+        symbol, the most expressed takes it, and the others keep their ids. False keeps the bulk's names.
+    min_fraction
+        Stacked parts have no row for a sample with a smaller share of the part, or none.
     {mod}
 
     Returns
@@ -45,6 +68,9 @@ def profiles(
     Samples x covered genes: dense, sparse or lazy, like the input. It has the bulk's `obs`, `var` and coordinates, the
     part's share in ``obs["fraction"]``, and ``var["reliability"]`` where the fit gives one.
     A sample that could not be fitted is NaN.
+
+    Stacked parts have a row for each ``obs["cell_type"]`` and ``obs["sample"]``, and ``varm["reliability"]``. The
+    bulk's own columns of these names, and `fraction`, get the prefix ``bulk_``.
 
     Examples
     --------
@@ -54,18 +80,54 @@ def profiles(
     >>> cancer = ub.get.profiles(bulk, "Cancer")
     >>> round(float(cancer.X[0].sum()), -2)
     1000000.0
+    >>> ub.get.profiles(bulk, ["Cancer", "Fibroblast"]).obs["cell_type"].cat.categories.tolist()
+    ['Cancer', 'Fibroblast']
     """
-    decomposition = read_decomposition(data, key, mod=mod)
-    adata, genes = decomposition.adata, np.flatnonzero(decomposition.covered)
-    values = part_profiles(decomposition, part, normalize=normalize)
-    obs, var = obs_table(data, mod), adata.var.iloc[genes].copy()
-    if "fraction" not in obs:
-        obs["fraction"] = decomposition.fractions[str(part)]
-    if decomposition.has("varm", "reliability"):
-        var["reliability"] = decomposition.gene_table("reliability")[str(part)].to_numpy()[genes]
-    obsm = {name: adata.obsm[name].copy() for name in ("spatial",) if name in adata.obsm}
+    require_share(min_fraction, "min_fraction")
+    fit = read_decomposition(data, key, mod=mod)
+    adata, genes, obs = fit.adata, np.flatnonzero(fit.covered), obs_table(data, mod)
+    var = adata.var.iloc[genes].copy()
+    if symbols:
+        var = named_by_symbol(var, linear_profiles(fit) @ fit.fractions.mean().to_numpy())
+    reliability = fit.gene_table("reliability").iloc[genes] if fit.has("varm", "reliability") else None
+    if part is None or is_list_like(part):
+        parts = fit.layered_parts if part is None else as_names(part)
+        values, obs, rows = _stacked(fit, parts, obs, normalize, min_fraction)
+        names = safe_names(parts)
+        varm = {} if reliability is None else {"reliability": pd.DataFrame(reliability[parts].values, var.index, names)}
+    else:
+        values, rows, varm = part_profiles(fit, str(part), normalize=normalize), np.arange(len(obs)), {}
+        if "fraction" not in obs:
+            obs["fraction"] = fit.fractions[str(part)]
+        if reliability is not None:
+            var["reliability"] = reliability[str(part)].to_numpy()
+    obsm = {name: np.asarray(adata.obsm[name])[rows] for name in ("spatial",) if name in adata.obsm}
     uns = {name: adata.uns[name] for name in ("spatial",) if name in adata.uns}
-    return AnnData(values, obs=obs, var=var, obsm=obsm, uns=uns)
+    return AnnData(values, obs=obs, var=var, obsm=obsm, varm=varm, uns=uns)
+
+
+def _stacked(
+    fit: Decomposition, parts: list[str], obs: pd.DataFrame, normalize: bool, min_fraction: float
+) -> tuple[Matrix, pd.DataFrame, np.ndarray]:
+    """Return the parts' profiles one under another, their `obs`, and the sample of each row."""
+    if not parts:
+        raise ValueError("There is no part to stack. Name some, or fit again with `profiles=True`.")
+    fractions, blocks, kept = fit.fractions, [], []
+    for part in parts:
+        values = part_profiles(fit, part, normalize=normalize)
+        kept.append(np.flatnonzero((fractions[part] >= min_fraction) & (fractions[part] > 0)))
+        blocks.append(values[kept[-1]])
+    rows, codes = np.concatenate(kept), np.repeat(np.arange(len(parts)), list(map(len, kept)))
+    own = {
+        "cell_type": pd.Categorical.from_codes(codes, parts).remove_unused_categories(),
+        "sample": pd.Categorical.from_codes(rows, obs.index).remove_unused_categories(),
+        "fraction": fractions[parts].to_numpy()[rows, codes],
+    }
+    table = obs.iloc[rows].rename(columns={name: f"bulk_{name}" for name in own}).assign(**own)
+    table.index = pd.Index(
+        [f"{name}:{parts[code]}" for name, code in zip(table.index, codes, strict=True)], dtype="str"
+    )
+    return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks), table, rows
 
 
 @shared_parameters
@@ -77,7 +139,7 @@ def mean_profiles(
     Parameters
     ----------
     data
-        After :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`.
+        After :func:`unbulk.tl.prism`, :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.from_fractions`.
     key
         The decomposition's key; needed only if there are several.
     group
