@@ -2,10 +2,13 @@
 
 import ast
 import doctest
+import graphlib
 import inspect
 import re
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -16,6 +19,9 @@ SOURCE = Path(ub.__file__).parent
 PROJECT = Path(__file__).parents[1]
 PUBLIC = ("pp", "tl", "get", "pl", "datasets")
 PRIVATE = [path.name for path in SOURCE.glob("_[a-z]*") if (path / "__init__.py").exists()]
+METHODS = sorted(set(PRIVATE) - {"_stats", "_io", "_core", "_data"})
+LAYERS = [["_prism"], [method for method in METHODS if method != "_prism"], ["_stats"], ["_io"], ["_core"], ["_data"]]
+DISTRIBUTIONS = {"PIL": "pillow", "skimage": "scikit-image", "sklearn": "scikit-learn"}
 MAY_IMPORT = {"pl": {"get"}, "datasets": {"pp"}, "__init__": set(PUBLIC), "__main__": set(PUBLIC)}
 FUNCTIONS = [f"{package}.{name}" for package in PUBLIC for name in getattr(ub, package).__all__]
 
@@ -41,22 +47,51 @@ def imports():
     return [(path.relative_to(SOURCE), name) for path in SOURCE.rglob("*.py") for name in imported_names(path)]
 
 
-def test_imports_point_down(imports):
-    upward = []
-    for path, name in imports:
-        layer = path.with_suffix("").parts[0]
-        top, *rest = name.split(".")
-        reached = set(rest[:1] or PUBLIC) & set(PUBLIC) if top == "unbulk" else set()
-        if reached - {layer} - MAY_IMPORT.get(layer, set()):
-            upward.append(f"{path}: {name}")
-    assert upward == []
+def package_of(path):
+    return path.with_suffix("").parts[0]
 
 
-def test_private_imports_point_down(imports):
-    rank = {"_core": 0, "_io": 1, "_stats": 2, "_prism": 4}
-    pairs = {(path, name.split(".")[1]) for path, name in imports if name.startswith("unbulk._")}
-    upward = [(str(p), to) for p, to in pairs if p.parts[0] in PRIVATE and rank.get(to, 3) > rank.get(p.parts[0], 3)]
-    assert {path.split("/")[0] for path, _ in upward} <= {"_io", "_stats"}
+@pytest.fixture(scope="module")
+def links(imports):
+    """List each import of one of unbulk's packages by another, as (file, its package, the imported one)."""
+    own = [(path, name.split(".")[1:2] or PUBLIC) for path, name in imports if name.split(".")[0] == "unbulk"]
+    found = {(str(path), package_of(path), to) for path, targets in own for to in targets}
+    return sorted((path, source, to) for path, source, to in found if to != source and to in (*PUBLIC, *PRIVATE))
+
+
+def test_public_packages_are_imported_only_from_above(links):
+    assert [(path, to) for path, source, to in links if to in PUBLIC and to not in MAY_IMPORT.get(source, ())] == []
+
+
+def test_private_imports_point_down(links):
+    rank = {package: position for position, row in enumerate(LAYERS) for package in row}
+    assert [(path, to) for path, source, to in links if source in rank and rank.get(to, -1) < rank[source]] == []
+
+
+def test_methods_do_not_import_each_other_in_a_circle(links):
+    graph = graphlib.TopologicalSorter()
+    for _, source, to in links:
+        graph.add(source, to)
+    assert set(graph.static_order()) >= set(METHODS)  # a circle raises, and is named
+
+
+def test_only_a_methods_adapter_knows_anndata(imports):
+    objects = r"(anndata|mudata|spatialdata)\b|unbulk\._core\.(inputs\.Data|decomposition\.Decomposition)$"
+    readers = r"unbulk\._core\.(obs|results|provenance)\b|unbulk\.\w+\.adapter\b|.*\.read_decomposition$"
+    maths = [(p, name) for p, name in imports if package_of(p) in METHODS and "adapter" not in p.with_suffix("").parts]
+    assert {package_of(path) for path, _ in maths} == set(METHODS)
+    assert [(str(path), name) for path, name in maths if re.match(f"{objects}|{readers}", name)] == []
+
+
+def test_what_is_imported_is_declared_and_nothing_else(imports):
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [own for extra, own in project["optional-dependencies"].items() if extra not in ("test", "doc", "dev")]
+    required, optional = (
+        {re.match(r"[\w-]+", line)[0] for line in lines} for lines in (project["dependencies"], chain(*extras))
+    )
+    modules = {name.split(".")[0] for _, name in imports} - sys.stdlib_module_names
+    imported = {DISTRIBUTIONS.get(module, module.replace("_", "-")) for module in modules}
+    assert required <= imported <= required | optional
 
 
 def test_only_datasets_uses_the_network(imports):
