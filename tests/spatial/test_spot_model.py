@@ -90,6 +90,7 @@ def test_layers_stay_sparse_and_sum_to_the_counts(tissue):
 def test_no_cube_of_spots_genes_and_types_is_built(lab):
     spots = lab.section(side=45, depth=8)
     silent = ad.AnnData(sparse.csr_matrix((spots.n_obs, 20_000), dtype=spots.X.dtype), obs=spots.obs[[]])
+    silent.var_names = "SILENT" + silent.var_names
     wide = ad.concat([spots, silent], axis=1, merge="first")
     tracemalloc.start()
     with pytest.warns(UserWarning, match="low counts"):

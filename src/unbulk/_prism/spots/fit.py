@@ -14,9 +14,10 @@ from unbulk._core.blocks import map_items, stack_blocks, take_rows
 from unbulk._core.subsets import spread_subset
 from unbulk._prism.gene_filter import UNINFORMATIVE
 from unbulk._prism.problem import CONVERGED, LOW_COUNTS, NO_COUNTS, NOT_CONVERGED, Fit
-from unbulk._prism.spots.leak import estimate_leak
+from unbulk._prism.spots.leak import estimate_leak, is_ambient
 from unbulk._prism.spots.likelihood import expected, fit_shares, to_shares, with_values
-from unbulk._prism.spots.slide import Slide, States, learn_slide, reference_states
+from unbulk._prism.spots.pools import States, fit_pools, reference_states
+from unbulk._prism.spots.slide import Slide, learn_slide
 from unbulk._prism.spots.smoothing import RINGS, Smoothing, choose_smoothing, neighbour_shares
 from unbulk._spatial.graph import neighbourhoods, slide_rows
 
@@ -26,14 +27,19 @@ if TYPE_CHECKING:
 
 
 _BLOCK_ROWS = 256
-_SAMPLED_SPOTS = 1000  # of a slide, to learn its profiles
+_SAMPLED_SPOTS = 2000  # of a slide, to learn its profiles
+_TESTED_SPOTS = 500  # for ambient RNA
+_FIRST_PRIOR = Smoothing(2.0)
 _SAMPLED_COUNTS = 1e6  # shallow slides give more spots than that to the choice of smoothing
 _POOLED_COUNTS, _MOST_POOLED_RINGS = 300.0, 3
 
 
 @dataclass(frozen=True)
 class _Spots:
-    """Fitted spots. Shares and their variances are of the weighted counts, whose totals are `depth`."""
+    """Fitted spots. Shares and their variances are of the weighted counts, whose totals are `depth`.
+
+    `shares` has a column for each component, padded to the slide with the most; `variances` has one for each type.
+    """
 
     shares: np.ndarray
     variances: np.ndarray
@@ -52,7 +58,7 @@ def fit_spots(
     rng: int | np.random.Generator = 0,
 ) -> Fit:
     """Fit every slide on its own. `graph` links spots of one slide only."""
-    n_spots, n_types = len(problem.libraries), len(problem.reference.types)
+    n_spots = len(problem.libraries)
     graph = sparse.csr_matrix((n_spots, n_spots)) if graph is None else graph
     totals, usable = _over_spots(problem, partial(_totals, problem.shared, problem.suitable))
     members = [rows[usable[rows] > 0] for rows in slide_rows(problem.libraries)]
@@ -62,27 +68,27 @@ def fit_spots(
     codes = np.full(n_spots, -1)
     for code, rows in enumerate(members):
         codes[rows] = code
-    learn = partial(_learn, problem, reference_states(problem.reference), graph, usable)
+    learn = partial(_learn, problem, reference_states(problem.reference), graph, usable, leak)
     slides = list(map_items(learn, members, n_jobs=problem.n_jobs, progress="Learning slides"))
 
     def fit_all(prior: np.ndarray, leaked: np.ndarray, start: np.ndarray) -> _Spots:
         return _Spots(*_over_spots(problem, partial(_fit_block, problem.shared, slides), codes, prior, leaked, start))
 
-    means = np.array([slide.shares for slide in slides])[codes]
-    leaked, prior = np.zeros_like(means), Smoothing(n_types / 4).prior(means)
+    means = _padded([slide.shares for slide in slides])[codes]
+    leaked, prior = np.zeros_like(means), _padded([_FIRST_PRIOR.prior(slide.shares) for slide in slides])[codes]
     first = fit_all(prior, leaked, means)
     # Every slide gets the same stream, so that its result does not depend on the others.
     seed = int(np.random.default_rng(rng).integers(2**32))
 
     def tune(code: int) -> tuple[float, Smoothing]:
-        rows, rate = members[code], 0.0
-        links = graph[rows][:, rows]
+        rows, slide, rate = members[code], slides[code], 0.0
+        links, cells, depth = graph[rows][:, rows], (rows, slice(len(slide.shares))), first.depth[rows]
         if leak:
-            spots = first.shares[rows], first.variances[rows], first.depth[rows]
-            rate, leaked[rows] = estimate_leak(*spots, slides[code].fitted_profiles, links)
-        own = to_shares(np.maximum(first.shares[rows] - leaked[rows], 0.0))
-        links = links if smooth else None
-        smoothing, prior[rows] = _prior(problem, slides[code], rows, own, first.depth[rows], leaked[rows], links, seed)
+            rate, leaked[cells] = estimate_leak(first.shares[cells], first.variances[rows], depth, slide, links)
+        own = to_shares(np.maximum(first.shares[cells] - leaked[cells], 0.0))
+        smoothing, prior[cells] = _prior(
+            problem, slide, rows, own, depth, leaked[cells], links if smooth else None, seed
+        )
         return rate, smoothing
 
     rates, smoothings = zip(*map_items(tune, range(len(slides)), n_jobs=problem.n_jobs), strict=True)
@@ -91,7 +97,9 @@ def fit_spots(
     status = np.where(final.converged, np.where(totals < min_counts, LOW_COUNTS, CONVERGED), NOT_CONVERGED)
     status = np.where(codes < 0, NO_COUNTS, status).astype(object)
     settings = pd.DataFrame({"slide": [problem.libraries[rows[0]] for rows in members], "leak": rates})
-    fit = _as_fit(slides, codes, final, leaked, status, settings.join(pd.DataFrame(smoothings)))
+    settings["ambient"] = [slide.shares @ slide.is_ambient for slide in slides]
+    settings["cancer_odds"] = [slide.cancer_odds for slide in slides]
+    fit = _as_fit(slides, members, codes, final, leaked, status, settings.join(pd.DataFrame(smoothings)))
     unused = problem.suitable.copy()
     unused[np.concatenate([slide.genes for slide in slides])] = False
     return replace(fit, gene_status=np.where(unused, UNINFORMATIVE, problem.gene_status))
@@ -99,32 +107,50 @@ def fit_spots(
 
 def _as_fit(
     slides: list[Slide],
+    members: list[np.ndarray],
     codes: np.ndarray,
     spots: _Spots,
     leaked: np.ndarray,
     status: np.ndarray,
     settings: pd.DataFrame,
 ) -> Fit:
-    """Turn shares of the weighted counts into shares of all reads."""
-    coverage = np.array([slide.coverage for slide in slides])[codes]
-    shares = np.where(codes[:, None] < 0, np.nan, spots.shares)
-    own = (1 - leaked.sum(axis=1, keepdims=True)) * shares / coverage
-    reads, fractions = own + leaked / coverage, to_shares(own)
-    counting = spots.variances / (shares * (1 - shares) + 1e-12)
-    model = np.array([slide.model_error for slide in slides])[codes] ** 2
-    profiles = np.array([slide.profiles.T for slide in slides], np.float32)
+    """Turn components' shares of the weighted counts into types' shares of all reads."""
+    reads, foreign = np.full_like(leaked, np.nan), np.full(len(codes), np.nan)
+    fractions, errors = np.full((2, *spots.variances.shape), np.nan)
+    gene_reads = np.zeros((len(slides[0].profiles), fractions.shape[1]))
+    for slide, rows in zip(slides, members, strict=True):
+        cells = rows, slice(len(slide.shares))
+        own = (1 - leaked[rows].sum(axis=1, keepdims=True)) * spots.shares[cells] / slide.coverage
+        reads[cells] = own + leaked[cells] / slide.coverage
+        by_type = own @ slide.own_membership
+        fractions[rows], foreign[rows] = to_shares(by_type), 1 - by_type.sum(axis=1) / reads[cells].sum(axis=1)
+        errors[rows] = _errors(
+            fractions[rows], spots.shares[cells] @ slide.own_membership, spots.variances[rows], slide
+        )
+        gene_reads += (slide.profiles * (spots.depth[rows] @ reads[cells])) @ slide.membership
+    parts = [(slide.profiles.astype(np.float32), slide.membership.astype(np.float32)) for slide in slides]
     return Fit(
-        split=partial(_split_weights, profiles),
+        split=partial(_split_weights, parts),
         per_row=(codes, reads),
         status=status,
-        obs={"misfit": spots.misfit, "leaked": 1 - own.sum(axis=1) / reads.sum(axis=1)},
+        obs={"misfit": spots.misfit, "leaked": np.maximum(foreign, 0.0)},
         var={"platform": np.exp(np.mean([np.log(slide.platform) for slide in slides], axis=0))},
-        sample_tables={
-            "fractions": fractions,
-            "fraction_sd": np.sqrt((counting + model) * fractions * (1 - fractions)),
-        },
+        sample_tables={"fractions": fractions, "fraction_sd": errors},
+        # Counts are split in proportion, so a type's values follow the spots as far as it makes the gene.
+        gene_tables={"reliability": to_shares(gene_reads)},
         extra={"slides": settings},
     )
+
+
+def _errors(fractions: np.ndarray, shares: np.ndarray, variances: np.ndarray, slide: Slide) -> np.ndarray:
+    """Add the model's error to the posterior's spread."""
+    own = shares.sum(axis=1, keepdims=True)
+    counting = variances / (shares * (1 - shares) + 1e-12) / own
+    return np.sqrt((counting + slide.model_error**2) * fractions * (1 - fractions))
+
+
+def _padded(rows: list[np.ndarray]) -> np.ndarray:
+    return np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows])
 
 
 def _over_spots(problem: Problem, function: partial[Arrays], *per_row: np.ndarray) -> Arrays:
@@ -142,15 +168,29 @@ def _load(problem: Problem, rows: np.ndarray) -> sparse.csr_matrix:
     return problem.shared(sparse.csr_matrix(take_rows(problem.matrix, rows)))
 
 
-def _learn(problem: Problem, states: States, graph: sparse.csr_matrix, depth: np.ndarray, rows: np.ndarray) -> Slide:
-    """Learn a slide from a sample of its spots, each pooled with its neighbours where single spots are too shallow."""
-    links, pools = graph[rows][:, rows], sparse.identity(len(rows), format="csr")
+def _learn(
+    problem: Problem, states: States, graph: sparse.csr_matrix, depth: np.ndarray, leak: bool, rows: np.ndarray
+) -> Slide:
+    """Learn a slide from a sample of its spots, each summed with its neighbours where single spots are too shallow."""
+    links, sums, depth = graph[rows][:, rows], sparse.identity(len(rows), format="csr"), depth[rows]
     for rings in range(1, _MOST_POOLED_RINGS + 1):
-        if np.median(pools @ depth[rows]) < _POOLED_COUNTS:
-            pools = neighbourhoods(links, rings)
-    pools = pools[spread_subset(len(rows), min(_SAMPLED_SPOTS, len(rows) ** 2 // pools.nnz))]
-    needed = np.unique(pools.indices)
-    return learn_slide(pools[:, needed] @ _load(problem, rows[needed]), states, problem.suitable, problem.kept)
+        if np.median(sums @ depth) < _POOLED_COUNTS:
+            sums = neighbourhoods(links, rings)
+    single = sums.nnz == len(rows)
+    sample = spread_subset(len(rows), min(_SAMPLED_SPOTS, len(rows) ** 2 // sums.nnz))
+    needed = np.unique(sums[sample].indices)
+    counts = sums[sample][:, needed] @ _load(problem, rows[needed])
+    pools = fit_pools(counts, states, problem.suitable)
+    learn = partial(learn_slide, pools, states, problem.suitable, problem.kept)
+    if leak and single and links.nnz and pools.has_cancer and len(states.means) > 1:
+        slide, tested = learn(ambient=True), spread_subset(len(sample), _TESTED_SPOTS)
+        start, spots = np.tile(slide.shares, (len(tested), 1)), sample[tested]
+        weighted = slide.weighted(slide.fitted_counts(counts[tested]))
+        shares = fit_shares(weighted, slide.fitted_profiles, _FIRST_PRIOR.prior(start), 0 * start, start)[0]
+        around = links[spots] @ depth / np.maximum(links[spots].getnnz(axis=1), 1)
+        if is_ambient(shares @ slide.is_ambient * depth[spots], depth[spots], around):
+            return slide
+    return learn(ambient=False)
 
 
 def _prior(
@@ -189,17 +229,17 @@ def _fit_block(
     start: np.ndarray,
 ) -> Arrays:
     counts = shared(sparse.csr_matrix(block))
-    shares, variances = start.copy(), np.full_like(start, np.nan)
+    shares, variances = start.copy(), np.full((len(codes), slides[0].membership.shape[1]), np.nan)
     depth, converged, misfit = np.zeros(len(codes)), np.zeros(len(codes), bool), np.full(len(codes), np.nan)
     for code in np.unique(codes[codes >= 0]):
         rows, slide = np.flatnonzero(codes == code), slides[code]
-        fitted = slide.fitted_counts(counts[rows])
+        fitted, cells = slide.fitted_counts(counts[rows]), (rows, slice(len(slide.shares)))
         weighted, profiles = slide.weighted(fitted), slide.fitted_profiles
-        shares[rows], variances[rows], converged[rows] = fit_shares(
-            weighted, profiles, prior[rows], leaked[rows], start[rows]
+        shares[cells], variances[rows], converged[rows] = fit_shares(
+            weighted, profiles, prior[cells], leaked[cells], start[cells], groups=slide.own_membership
         )
         depth[rows] = np.asarray(weighted.sum(axis=1)).ravel()
-        observed = (1 - leaked[rows].sum(axis=1, keepdims=True)) * shares[rows] + leaked[rows]
+        observed = (1 - leaked[rows].sum(axis=1, keepdims=True)) * shares[cells] + leaked[cells]
         misfit[rows] = _misfit(fitted, observed * depth[rows, None], profiles / slide.weights[:, None], slide)
     return shares, variances, depth, converged, misfit
 
@@ -212,10 +252,20 @@ def _misfit(counts: sparse.csr_matrix, amounts: np.ndarray, profiles: np.ndarray
     return np.sqrt(np.maximum(excess + fitted, 0.0) / np.maximum(fitted, 1e-300))
 
 
-def _split_weights(profiles: np.ndarray, counts: Block, codes: np.ndarray, reads: np.ndarray) -> np.ndarray:
+def _split_weights(
+    parts: list[tuple[np.ndarray, np.ndarray]], counts: Block, codes: np.ndarray, reads: np.ndarray
+) -> np.ndarray:
     """Split in proportion to each type's expected counts, leaked ones included."""
-    reads = reads.astype(np.float32)
-    if not sparse.issparse(counts):
-        return reads[:, :, None] * profiles[codes]
-    rows = np.repeat(np.arange(len(codes)), np.diff(counts.indptr))
-    return (reads[rows] * profiles[codes[rows], :, counts.indices]).T
+    n_types, is_sparse = parts[0][1].shape[1], sparse.issparse(counts)
+    weights = np.full(
+        (n_types, counts.nnz) if is_sparse else (len(codes), n_types, counts.shape[1]), np.nan, np.float32
+    )
+    for row in np.flatnonzero(codes >= 0):
+        profiles, membership = parts[codes[row]]
+        by_type = membership.T * reads[row, : len(membership)].astype(np.float32)
+        if is_sparse:
+            entries = slice(*counts.indptr[row : row + 2])
+            weights[:, entries] = by_type @ profiles.take(counts.indices[entries], axis=0).T
+        else:
+            weights[row] = by_type @ profiles.T
+    return weights

@@ -2,6 +2,7 @@
 
 Leaked RNA looks like any other mixture of the types, so one spot cannot show it. A slide shows it in two ways: sparse
 spots resemble their surroundings more than dense spots do, and no spot has less of a type than leaks into it.
+Ambient RNA that also has a profile of its own is a component of the slide, and is only tested here.
 """
 
 from __future__ import annotations
@@ -15,7 +16,10 @@ from unbulk._spatial.graph import diffuse
 if TYPE_CHECKING:
     from scipy import sparse
 
+    from unbulk._prism.spots.slide import Slide
+
 _RATES = np.linspace(0.0, 0.5, 51)
+_LEAST_RATE = 0.1  # the prior's pull on sparse spots can pass for a smaller leak
 _LOCAL_SHARES = (0.0, 0.5)  # of the leak that settles nearby; the rest spreads over the whole slide
 _DIFFUSION_STEPS = 8
 _MOST_LEAKED = 0.9  # of a spot's counts
@@ -23,23 +27,40 @@ _LEAST_COUNTS, _LEAST_SPOTS = 100.0, 50
 _EVIDENCE = 12.0  # twice the log likelihood ratio that a leak needs
 _MOST_NOISE = 0.15  # of the variance among spots
 _BELOW_FLOOR = 0.05  # the share of spots that may fall clearly short of their leak
+_MOST_ELASTICITY = 0.5  # of ambient reads on a spot's depth: 0 if they come from elsewhere, 1 if they are its own
+
+
+def is_ambient(reads: np.ndarray, depth: np.ndarray, around: np.ndarray) -> bool:
+    """Tell whether spots hold as many of these reads whatever their own depth, given the depth `around` them."""
+    logs = np.log(np.column_stack([depth, around]) + _LEAST_COUNTS)
+    logs -= logs.mean(axis=0)
+    slopes, squares, rank, _ = np.linalg.lstsq(logs, reads / reads.mean() - 1)
+    if len(reads) < _LEAST_SPOTS or rank < 2:
+        return False
+    error = np.sqrt(squares[0] / len(reads) * np.linalg.inv(logs.T @ logs)[0, 0])
+    return bool(slopes[0] + 2 * error < _MOST_ELASTICITY)
 
 
 def estimate_leak(
-    shares: np.ndarray, variances: np.ndarray, depth: np.ndarray, profiles: np.ndarray, graph: sparse.csr_matrix
+    shares: np.ndarray, variances: np.ndarray, depth: np.ndarray, slide: Slide, graph: sparse.csr_matrix
 ) -> tuple[float, np.ndarray]:
-    """Return the share of one slide's RNA that leaks, and the leaked shares of each spot's counts, spots x types."""
+    """Return the share of one slide's RNA that leaks, and the leaked shares of each spot's counts, like `shares`.
+
+    `shares` are spots x components, and `variances` spots x types.
+    """
     best = 0.0, np.zeros_like(shares)
     deep = depth >= _LEAST_COUNTS
     if deep.sum() < _LEAST_SPOTS:
         return best
-    counts = shares * depth[:, None]
+    counts, types = shares * depth[:, None] * ~slide.is_ambient, slide.own_membership
     nearby = diffuse(graph, counts, _DIFFUSION_STEPS)
     for local in _LOCAL_SHARES if graph.nnz else (0.0,):
         arriving = (local * nearby + (1 - local) * counts.mean(axis=0)) / np.maximum(depth, 1.0)[:, None]
-        spots = shares[deep], arriving[deep], depth[deep]
-        rate = min(_rate_from_contrast(*spots, profiles), _rate_from_floor(*spots, variances[deep]))
-        if rate > best[0]:
+        rate = min(
+            _rate_from_contrast(shares[deep], arriving[deep], depth[deep], slide.fitted_profiles),
+            _rate_from_floor(shares[deep] @ types, arriving[deep] @ types, depth[deep], variances[deep]),
+        )
+        if rate > max(best[0], _LEAST_RATE):
             best = rate, _leaked(rate, arriving)
     return best
 

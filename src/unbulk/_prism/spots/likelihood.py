@@ -30,16 +30,24 @@ def to_shares(amounts: np.ndarray) -> np.ndarray:
 
 
 def fit_shares(
-    counts: sparse.csr_matrix, profiles: np.ndarray, prior: np.ndarray, leaked: np.ndarray, start: np.ndarray
+    counts: sparse.csr_matrix,
+    profiles: np.ndarray,
+    prior: np.ndarray,
+    leaked: np.ndarray,
+    start: np.ndarray,
+    *,
+    groups: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each spot's own shares, their variances, and whether Newton's method converged.
 
     Each profile sums to 1. `prior` holds Dirichlet pseudo-counts and `leaked` the shares of the spot's counts that
-    came from elsewhere; like `start`, they are spots x types.
+    came from elsewhere; like `start`, they are spots x types. With `groups`, types x groups, the variances are those
+    of the groups' sums.
     """
     profiles = np.ascontiguousarray(profiles)
     own = 1.0 - leaked.sum(axis=1, keepdims=True)
-    shares, variances = start.copy(), np.empty_like(start)
+    groups = np.eye(start.shape[1]) if groups is None else groups
+    shares, variances = start.copy(), np.empty((len(start), groups.shape[1]))
     active, types = np.arange(len(start)), np.arange(start.shape[1])
     pattern = _pattern(counts)
     for _ in range(_MOST_STEPS):
@@ -54,7 +62,7 @@ def fit_shares(
         along_sum = covariance.sum(axis=2)
         covariance -= along_sum[:, :, None] * along_sum[:, None, :] / along_sum.sum(axis=1)[:, None, None]
         step = -np.einsum("skl,sl->sk", covariance, push)
-        variances[active] = np.maximum(covariance[:, types, types], 0.0)
+        variances[active] = np.maximum((covariance @ groups * groups).sum(axis=1), 0.0)
         moved = np.maximum(now + step, 0.1 * now)
         shares[active] = to_shares(moved)
         active = active[-(step * push).sum(axis=1) > _TOLERANCE]

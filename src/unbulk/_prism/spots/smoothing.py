@@ -22,7 +22,7 @@ RINGS = (1, 2)
 _HELD_OUT = 0.25
 _STRENGTHS = 2.0 ** np.arange(13)
 _LOCAL_SHARES = (0.6, 0.9, 0.98)
-_LEAST_PRIOR = 0.02
+_LEAST_PRIOR = 0.1  # counts, of all components together
 _HALF_TRUSTED = 50.0  # the counts at which a neighbour has half its full weight
 _EVIDENCE = 2.0  # standard errors by which neighbours must improve the prediction
 
@@ -37,7 +37,7 @@ class Smoothing:
 
     def prior(self, mean: np.ndarray, around: np.ndarray | float = 0.0) -> np.ndarray:
         """Return the pseudo-counts, given the slide's mean shares and the neighbours'."""
-        return self.strength * ((1 - self.local) * mean + self.local * around) + _LEAST_PRIOR
+        return self.strength * ((1 - self.local) * mean + self.local * around) + _LEAST_PRIOR / mean.shape[-1]
 
 
 def neighbour_shares(shares: np.ndarray, depth: np.ndarray, graph: sparse.csr_matrix, rings: int) -> np.ndarray:

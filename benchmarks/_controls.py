@@ -1,0 +1,65 @@
+"""Slides whose answer is known in part: without cancer, of nothing but cancer, and with one tumour beside normal tissue."""
+
+from collections.abc import Iterator
+
+import anndata as ad
+import cases
+import numpy as np
+import pandas as pd
+from _data import read
+from _spots import composition, draw, field, section
+from scipy.spatial import KDTree
+from tissue import by_symbol
+
+SIDE, DEPTH = 20, 3000
+MARGIN = 2.5  # spots between a real control and the nearest cancer
+
+
+def thinned(samples: ad.AnnData, shares: np.ndarray, rng: np.random.Generator) -> ad.AnnData:
+    """Simulate spots that draw their reads from real bulk samples, in spots x samples shares."""
+    profiles = samples.to_df().to_numpy(float)
+    amounts = shares * DEPTH * rng.lognormal(0, 0.3, (len(shares), 1))
+    return section(draw(amounts, profiles / profiles.sum(axis=1, keepdims=True), rng), samples.var_names, SIDE)
+
+
+def cancer_free_parts() -> Iterator[tuple[str, ad.AnnData]]:
+    """Cut from real sections what lies away from any cancer. Some of the cancer's RNA has still leaked there."""
+    spots = read("spatial/breast_her2st_spatial")
+    for name in ("B1", "G2", "H1"):
+        slide = spots[spots.obs["section"] == name]
+        places, label = slide.obs[["array_x", "array_y"]].to_numpy(float), slide.obs["pathology"].astype(str)
+        distance = KDTree(places[label.str.contains("cancer")]).query(places)[0]
+        yield name, slide[(distance > MARGIN) & (label != "undetermined")].copy()
+
+
+def from_bulk(cohort: str, n_slides: int, rng: np.random.Generator) -> Iterator[tuple[ad.AnnData, ad.AnnData]]:
+    """Yield a slide of five normal samples, and the same with a tumour that makes up `obs["tumour"]` of each spot."""
+    bulk = by_symbol(read(cohort))
+    normals = np.flatnonzero(bulk.obs["sample_type"] == "normal")
+    tumours = np.flatnonzero((bulk.obs["sample_type"] != "normal") & (bulk.obs["purity_absolute"] > 0.6))
+    for tumour in rng.choice(tumours, n_slides, replace=False):
+        rows, shares = rng.choice(normals, 5, replace=False), composition(SIDE, 5, 2, rng)
+        share = np.clip(0.2 + 0.8 * field((SIDE, SIDE), 1, 3, rng), 0, 1)
+        mixed = thinned(bulk[[tumour, *rows]], np.hstack([share, (1 - share) * shares]), rng)
+        mixed.obs["tumour"] = share.ravel()
+        yield thinned(bulk[rows], shares, rng), mixed
+
+
+def of_states(source: str, malignant: str, seed: int) -> tuple[ad.AnnData, ad.AnnData]:
+    """Return a slide of one held-out cancer and blends of normal states, across platforms, and the states left."""
+    case = cases.mixture(source, malignant, fold=seed % 2, platform=cases.platform_effect(), n=1 + seed, seed=seed)
+    rng = np.random.default_rng(seed)
+    shares = composition(SIDE, len(case.types), 2, rng) * rng.lognormal(0, 1, len(case.types))
+    shares[:, case.types.index(malignant)] *= 4
+    shares /= shares.sum(axis=1, keepdims=True)
+    spots = thinned(ad.AnnData(case.expected[-1], var=case.bulk.var), shares, rng)
+    spots.obsm["truth"] = pd.DataFrame(shares, spots.obs_names, case.types)
+    return spots, case.cells
+
+
+def pure_cancer(n_slides: int, rng: np.random.Generator) -> Iterator[ad.AnnData]:
+    """Yield slides of two breast cancer cell lines each."""
+    lines = read("bulk/breast_cell_lines")
+    lines = lines[lines.obs["malignant"] & (lines.to_df().sum(axis=1) > 1e6)]
+    for rows in rng.permutation(lines.n_obs)[: 2 * n_slides].reshape(-1, 2):
+        yield thinned(lines[rows], composition(SIDE, 2, 3, rng), rng)

@@ -1,0 +1,151 @@
+"""Sum a slide's spots into pools of like spots, and fit the pools with the reference's states as they are.
+
+This fit learns nothing from the slide, so no type can drift into another. It decides which types the slide holds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import linalg
+from scipy.cluster import hierarchy
+
+from unbulk._core.indicator import indicator
+from unbulk._prism.spots.likelihood import to_shares
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+    from unbulk._prism.reference import Reference
+
+HALF_WEIGHT = 1e-3  # the share of the reads at which a gene counts half: overdispersion
+
+_FLOOR = 2e-7  # of any gene's share of a profile
+_STATE_PRIOR = 2e4  # counts of its type's mean that are added to a state
+_MOST_VARIANCE, _LONE_VARIANCE = 3.0, 0.3  # relative, among a type's states; the second where no type has two
+_MOST_GENES = 3000
+_MOST_POOLS, _POOL_COUNTS = 24, 4e4  # the counts of an average pool
+_LEAST_POOL = 0.1  # of those: a smaller pool is a few stray spots
+_PCA_GENES, _PCA_COMPONENTS = 1000, 12
+_HALF_TRUSTED = 500.0  # the counts at which a spot's expression has half its weight in the pooling
+_PLATFORM_VARIANCE = 0.3  # relative, of a gene between the reference's assay and the slide's
+_STATE_VARIANCE = 0.5  # the share of the variance among a type's states that a blend of them leaves
+_FREEDOM = 4.0  # of Student's t
+_STEPS, _REWEIGHT_EVERY, _OVERSHOOT = 120, 4, 1.7  # multiplicative steps are raised to the last
+
+
+@dataclass(frozen=True)
+class States:
+    """The reference's rows (states or patients) and types, as profiles that sum to 1."""
+
+    profiles: np.ndarray  # states x genes
+    row_type: np.ndarray
+    row_state: np.ndarray
+    means: np.ndarray  # types x genes
+    variance: np.ndarray  # types x genes: among the type's states, relative to their mean
+    malignant: int | None
+
+    @property
+    def membership(self) -> np.ndarray:
+        """States x types, 0 or 1."""
+        return np.eye(len(self.means), dtype=np.float32)[self.row_type]
+
+    def telling_genes(self, usable: np.ndarray, level: np.ndarray) -> np.ndarray:
+        """Pick the usable genes that best tell the types apart, when they are read at `level`."""
+        relative = self.means[:, usable] / self.means[:, usable].mean(axis=0)
+        information = (relative * np.log(relative)).mean(axis=0) * level[usable]
+        return np.sort(np.flatnonzero(usable)[np.argsort(-information, kind="stable")[:_MOST_GENES]])
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Pools of like spots, with each state's reads in them."""
+
+    counts: np.ndarray  # pools x genes
+    n_spots: np.ndarray
+    amounts: np.ndarray  # pools x states
+    cancer_odds: np.ndarray  # the cancer's share over that of the types which would take its place; NaN without one
+
+    @property
+    def has_cancer(self) -> bool:
+        """Whether cancer outweighs its look-alikes anywhere. Normal cells' misfit passes for less than themselves."""
+        return bool(self.cancer_odds.max() >= 1)
+
+
+def reference_states(reference: Reference) -> States:
+    """Turn a reference's sums into profiles, and measure the spread among each type's rows."""
+    members = np.eye(len(reference.types))[:, reference.row_type]
+    sizes = np.maximum(reference.counts.sum(axis=1, keepdims=True), 1e-300)
+    weights = to_shares(members * np.sqrt(sizes.T))
+    # Summed profiles may be on any scale, so the prior stays small beside the type's typical row.
+    prior = np.minimum(_STATE_PRIOR, 0.1 * weights @ sizes)[reference.row_type]
+    means = weights @ (reference.counts / sizes) + _FLOOR
+    centres = means[reference.row_type]
+    profiles = (reference.counts + prior * centres) / (sizes + prior) + _FLOOR
+    variance = np.minimum(weights @ (profiles - centres) ** 2 / means**2, _MOST_VARIANCE)
+    lone = members.sum(axis=1) == 1
+    variance[lone] = _LONE_VARIANCE if lone.all() else np.median(variance[~lone], axis=0)
+    return States(profiles, reference.row_type, reference.row_state, means, variance, reference.malignant_index)
+
+
+def fit_pools(spots: sparse.csr_matrix, states: States, suitable: np.ndarray) -> Pools:
+    """Pool the spots and fit the pools. Where no pool shows cancer, they are fitted without it."""
+    members = indicator(codes := _cluster(spots[:, suitable]), codes.max() + 1)
+    counts, n_spots = (members @ spots).toarray(), np.bincount(codes)
+    totals = counts[:, suitable].sum(axis=1)
+    large = totals >= min(_LEAST_POOL * _POOL_COUNTS, totals.max())
+    counts, n_spots = counts[large], n_spots[large]
+
+    # A marker that is never seen shows that its type is absent, unless the matrix is padded with unmeasured genes.
+    typical, seen = states.means.mean(axis=0), counts.any(axis=0)
+    genes = states.telling_genes(suitable, typical)
+    if seen[genes].mean() < 0.5:
+        genes = states.telling_genes(suitable & seen, typical)
+    amounts = _fit_states(counts, states, genes, np.ones(len(states.row_type), bool))
+    if states.malignant is None or len(states.means) == 1:
+        return Pools(counts, n_spots, amounts, np.full(len(counts), np.nan if states.malignant is None else np.inf))
+    without = _fit_states(counts, states, genes, states.row_type != states.malignant)
+    shares, others = (to_shares(values @ states.membership) for values in (amounts, without))
+    substitutes = to_shares(np.maximum(others - shares, 1e-12))
+    odds = shares[:, states.malignant] / ((substitutes * shares).sum(axis=1) + 1e-3)
+    pools = Pools(counts, n_spots, amounts, odds)
+    return pools if pools.has_cancer else Pools(counts, n_spots, without, odds)
+
+
+def _cluster(spots: sparse.csr_matrix) -> np.ndarray:
+    """Code the spots by Ward's clustering of their expression's principal components and their depth."""
+    totals = np.asarray(spots.sum(axis=0)).ravel()
+    n_pools = int(min(_MOST_POOLS, totals.sum() / _POOL_COUNTS, spots.shape[0]))
+    if n_pools < 2:
+        return np.zeros(spots.shape[0], int)
+    counts = spots[:, np.argsort(-totals)[: min(_PCA_GENES, np.count_nonzero(totals))]].toarray().astype(np.float32)
+    depth, mean = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / counts.sum()
+    residuals = (counts - depth * mean) / (depth + _HALF_TRUSTED) / np.sqrt(mean * (1 + mean / (3 * HALF_WEIGHT)))
+    top = max(len(mean) - _PCA_COMPONENTS, 0), len(mean) - 1
+    scores = residuals @ linalg.eigh(residuals.T @ residuals, subset_by_index=top)[1]
+    log_depth = np.log1p(np.maximum(depth, np.quantile(depth, 0.05)))
+    tree = hierarchy.ward(np.hstack([scores, log_depth * scores[:, -1].std() / np.sqrt(2)]))
+    return hierarchy.fcluster(tree, n_pools, "maxclust") - 1
+
+
+def _fit_states(counts: np.ndarray, states: States, genes: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Return pools x states reads, by quasi-likelihood with errors that are relative and heavy-tailed."""
+    counts, profiles = counts[:, genes].astype(np.float32), states.profiles[allowed][:, genes].astype(np.float32)
+    membership = states.membership[allowed]
+    spread = (_STATE_VARIANCE * states.variance[:, genes] * states.means[:, genes] ** 2).astype(np.float32)
+    even = 1 / (membership @ membership.sum(axis=0))
+    amounts = (counts.sum(axis=1, keepdims=True) + 1) * even / even.sum() / profiles.sum(axis=1)
+    for step in range(_STEPS):
+        mean = amounts @ profiles
+        if step % _REWEIGHT_EVERY == 0:
+            weights = 1 / (mean + _PLATFORM_VARIANCE * mean**2 + (amounts @ membership) ** 2 @ spread)
+            if step:
+                deviance = 2 * (counts * np.log(np.maximum(counts / mean, 1e-9)) - counts + mean)
+                weights /= _FREEDOM + deviance * mean * weights
+            observed = (weights * counts) @ profiles.T
+        amounts = np.maximum(amounts * (observed / ((weights * mean) @ profiles.T)) ** _OVERSHOOT, 1e-6)
+    result = np.zeros((len(counts), len(allowed)))
+    result[:, allowed] = amounts
+    return result
