@@ -51,3 +51,26 @@ def test_a_lazy_h5ad_is_saved_whole(tmp_path):
     ub.pp.write_zarr(ad.experimental.read_lazy(tmp_path / "in.h5ad"), tmp_path / "out.zarr")
     saved = ad.read_zarr(tmp_path / "out.zarr")
     assert (saved.X.trace(), list(saved.uns["genes"])) == (3, ["A", "B"])
+
+
+@pytest.mark.parametrize("tables_loaded", [False, True])
+def test_no_tool_reads_zeros_from_a_moved_input(tables_loaded, analysed, tmp_path):
+    bulk = analysed["prism"]
+    ad.AnnData(bulk.X, bulk.obs[["dna_purity"]], bulk.var[[]]).write_zarr(tmp_path / "in.zarr")
+    lazy = ad.experimental.read_lazy(tmp_path / "in.zarr")
+    if tables_loaded:
+        lazy.obs, lazy.var = lazy.obs.to_memory(), lazy.var.to_memory()
+    (tmp_path / "in.zarr").rename(tmp_path / "moved.zarr")
+    for call, *arguments in (
+        (ub.pp.read_bulk,),
+        (ub.pp.assemble,),
+        (ub.pp.convert_units, "cpm"),
+        (ub.pp.write_zarr, tmp_path / "new" / "out.zarr"),
+        (ub.tl.prism, analysed["reference"]),
+        (ub.tl.tumeric, "dna_purity"),
+    ):
+        with pytest.raises(FileNotFoundError, match="has been moved"):
+            call(lazy, *arguments)
+    (tmp_path / "moved.zarr").rename(tmp_path / "in.zarr")
+    ub.pp.write_zarr(lazy, tmp_path / "new" / "out.zarr")
+    assert ad.read_zarr(tmp_path / "new" / "out.zarr").obs.equals(bulk.obs[["dna_purity"]])

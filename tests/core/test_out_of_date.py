@@ -106,6 +106,12 @@ def test_new_groups_outdate_only_what_was_made_by_group(analysed, name):
             read(data)
 
 
+def test_genes_that_trade_names_outdate_the_fit(bulk):
+    bulk.var = bulk.var.sort_index()
+    with pytest.raises(ValueError, match="traded names"):
+        ub.get.fractions(bulk)
+
+
 def test_harmless_changes(bulk, analysed, round_trip):
     bulk.obs = bulk.obs.astype({"os_time": np.float32, "os_event": float, "phase": str}).drop(columns="patient")
     bulk.X = sparse.csc_matrix(bulk.X.astype(np.float64))

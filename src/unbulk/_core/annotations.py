@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from unbulk._core.blocks import is_lazy
+from unbulk._core.stores import require_stores
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -16,6 +17,7 @@ def load_annotations(adata: AnnData) -> AnnData:
     """Load the tables and results that `read_lazy` left on disk, in place. Matrices stay lazy."""
     if isinstance(adata.obs, pd.DataFrame) and isinstance(adata.var, pd.DataFrame):
         return adata
+    require_stores(adata.layers.values())
     adata.obs, adata.var = loaded(adata.obs), loaded(adata.var)
     for tables in (adata.obsm, adata.varm):
         for name, table in list(tables.items()):

@@ -27,6 +27,7 @@ FINGERPRINT = "fingerprint"
 _NAMING = {"key", "groupby", "covariates", "features", "estimates", "normal", "purity_sd"}
 # These only put samples together, so their labels may be renamed.
 _GROUPING = {"patient_key", "replicate_key", "library_key", "batch_key", "covariates"}
+_MOST_TRADED_NAMES = 0.05  # an update of symbols hands a few from one gene to another
 _TOOLS = {"scale factor": "pp.scale_factors", "validation": "tl.validate_reference"}
 
 
@@ -52,7 +53,7 @@ def record_inputs(
         found = Fingerprint.of(matrix)
         inputs["matrix"] = {"values": found.values, "shape": list(found.shape), "graph": _graph(matrix)}
         tables["obsm"] = found.rows.assign(**codes).set_axis(adata.obs_names)
-        tables["varm"] = found.columns.set_axis(adata.var_names)
+        tables["varm"] = found.columns.assign(name=_name_codes(adata.var_names)).set_axis(adata.var_names)
     return inputs, tables
 
 
@@ -124,6 +125,12 @@ def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
             for reason in _changes(adata, name, seen):
                 yield f"so is {name!r}, which it was made from, since {reason} Start with `{_tool(source)}`."
     yield from _changed_columns(adata, key, with_groups=entry["kind"] != "decomposition")
+    if "name" in (genes := adata.varm.get(f"{key}_{FINGERPRINT}", ())):
+        probed = genes[genes["probe"] >= 0]
+        now = _name_codes(probed.index)
+        # New ids or symbols leave each column its gene. Other columns' names do not.
+        if ((now != probed["name"]) & np.isin(now, genes["name"])).mean() > _MOST_TRADED_NAMES:
+            yield "the genes have traded names."
     found, layer = find_input(adata, key)
     if found is Match.OTHER:
         where = "X" if layer is None else f"the layer {layer!r}"
@@ -155,6 +162,10 @@ def _named(params: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if setting in _NAMING or setting.endswith("_key"):
             names = value if isinstance(value, list | tuple | np.ndarray) else [value]
             yield from ((setting, str(name)) for name in names if isinstance(name, str))
+
+
+def _name_codes(names: pd.Index) -> np.ndarray:
+    return pd.util.hash_array(names.to_numpy(object), categorize=False).astype(np.uint32)
 
 
 def _owner(adata: AnnData, column: str) -> str | None:

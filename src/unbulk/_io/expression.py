@@ -11,6 +11,8 @@ from scipy import sparse
 
 from unbulk._core.blocks import dense, is_sparse, stack_blocks, take_rows
 from unbulk._core.inputs import preview, require_known
+from unbulk._core.stores import require_stores
+from unbulk._core.subsets import spread_subset
 from unbulk._io.columns import ambiguous
 from unbulk._io.genes import gene_lengths
 from unbulk._io.units import LOG_RATIO, PER_LENGTH, UNIT_HELP, UNKNOWN, Evidence, Label, Unit, recognise
@@ -110,7 +112,7 @@ def survey(matrix: Matrix) -> Evidence:
     n_rows = matrix.shape[0]
     if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
         extremes = _extremes(matrix)[0]
-        chosen = np.unique(np.linspace(0, n_rows - 1, _SAMPLED_ROWS).astype(int))
+        chosen = spread_subset(n_rows, _SAMPLED_ROWS)
         rows = dense((matrix.tocsr() if getattr(matrix, "format", "csc") != "csc" else matrix)[chosen])
     else:
         extremes = stack_blocks(_extremes, matrix, rows=2000 if is_sparse(matrix) else None)[0]
@@ -211,11 +213,11 @@ def from_raw(adata: AnnData, layer: str | None) -> tuple[AnnData, str | None]:
 def select_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:
     """Return X, a layer or, for "raw", `.raw`, and its name for messages."""
     matrix, where = _stored_matrix(adata, layer, what)
+    require_stores([matrix])
     if sparse.issparse(matrix) and matrix.dtype == np.float16:  # scipy can hold these, but not compute with them
         matrix = type(matrix)((matrix.data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
-    return (
-        matrix.astype(np.float32) if isinstance(matrix, np.ndarray) and matrix.dtype == np.float16 else matrix
-    ), where
+    is_half = isinstance(matrix, np.ndarray) and matrix.dtype == np.float16
+    return matrix.astype(np.float32) if is_half else matrix, where
 
 
 def _stored_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:

@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from unbulk._core.inputs import preview, require_unique_samples
 from unbulk._core.log import logger
+from unbulk._core.stores import require_stores
 from unbulk._io.samples import is_tcga_normal, join_samples, match_samples
 from unbulk.pp._read_bulk import read_bulk
 
@@ -57,6 +58,8 @@ def assemble(rna: Table, *, cna: Table | None = None, protein: Table | None = No
     """
     from mudata import MuData
 
+    for table in (rna, cna, protein):
+        require_stores(table.layers.values() if isinstance(table, AnnData) else ())
     modalities = {"rna": rna.to_memory(copy=True) if isinstance(rna, AnnData) else read_bulk(rna)}
     require_unique_samples(modalities["rna"])
     names = modalities["rna"].obs_names

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import shutil
 import tempfile
 import warnings
@@ -19,6 +18,7 @@ from unbulk._core.blocks import is_lazy, is_sparse
 from unbulk._core.fingerprint import Match
 from unbulk._core.provenance import find_input
 from unbulk._core.results import result_keys
+from unbulk._core.stores import require_stores
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -59,8 +59,9 @@ def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
     if path.exists():
         raise FileExistsError(f"{path} exists, and the lazy layers may be reading from it. Choose a new path.")
     load_annotations(adata)
-    stored = _stored_arrays(adata)
-    _require_present(stored)
+    slots: tuple[Any, ...] = adata.layers, adata.obsm, adata.varm, adata.obsp, adata.varp
+    matrices = [getattr(adata.raw, "X", None), *(matrix for slot in slots for matrix in slot.values())]
+    require_stores(matrices)
     for key in result_keys(adata, "decomposition"):
         if find_input(adata, key, reread=True)[0] is Match.OTHER and find_input(adata, key)[0] is Match.SAME:
             raise ValueError(f"The input has changed on disk since {key!r} was fitted. Put it back, or fit again.")
@@ -70,6 +71,7 @@ def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
         uns=loaded(dict(adata.uns)),
         **{slot: getattr(adata, slot) for slot in ("obs", "var", "obsm", "varm", "obsp", "varp", "raw")},
     )
+    path.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
     try:
         ad.io.write_zarr(staging / path.name, rest, consolidate_metadata=False)
@@ -80,51 +82,10 @@ def write_zarr(adata: ad.AnnData, path: str | PathLike[str]) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")  # as anndata does, whose readers use it
             zarr.consolidate_metadata(root.store)
-        _require_present(stored)
+        require_stores(matrices)
         (staging / path.name).rename(path)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-def _stored_arrays(adata: ad.AnnData) -> list[Any]:
-    """List the zarr arrays that the object's Dask arrays read, however deep in their tasks those are."""
-    slots: tuple[Any, ...] = (
-        adata.layers,
-        adata.obsm,
-        adata.varm,
-        adata.obsp,
-        adata.varp,
-        {"raw": getattr(adata.raw, "X", None)},
-    )
-    graphs = [value.dask for slot in slots for value in slot.values() if is_lazy(value)]
-    if not graphs:
-        return []
-    import cloudpickle
-
-    found = {}
-
-    class Walker(cloudpickle.Pickler):
-        def persistent_id(self, value: object) -> int | None:
-            if isinstance(value, zarr.Group | zarr.Array):
-                found[str(value.store_path)] = value
-            is_data = isinstance(value, zarr.Group | zarr.Array | np.ndarray)
-            return 0 if is_data or type(value).__module__.startswith(("h5py", "_thread")) else None
-
-    Walker(io.BytesIO()).dump(graphs)
-    return list(found.values())
-
-
-def _require_present(stored: list[Any]) -> None:
-    """Refuse to read from a store that is gone: zarr would give zeros for every chunk that it does not find."""
-    for node in stored:
-        try:
-            now = zarr.open(node.store, path=node.path, mode="r")
-        except FileNotFoundError:
-            now = None
-        if now is None or getattr(now, "shape", None) != getattr(node, "shape", None):
-            raise FileNotFoundError(
-                f"The lazy input {node.store_path} has been moved, deleted or replaced. Put it back, or read it again."
-            )
 
 
 def _write_dense(root: zarr.Group, layers: dict[str, Matrix]) -> None:
