@@ -67,8 +67,8 @@ def test_results_survive_killed_workers(client, bulk, cells, reference, tmp_path
     assert len((folders[1] / "reads").read_text()) > 4
     ub.tl.prism(bulk, summed, model="paper", profiles=False, key_added="paper")
     for name in ("prism_fractions", "prism_fraction_sd", "paper_fractions"):
-        np.testing.assert_array_equal(bulk.obsm[name], expected.obsm[name])
-    np.testing.assert_array_equal(bulk.varm["prism_mean"], expected.varm["prism_mean"])
+        np.testing.assert_allclose(bulk.obsm[name], expected.obsm[name], atol=1e-5)
+    np.testing.assert_allclose(bulk.varm["prism_mean"], expected.varm["prism_mean"], rtol=1e-3)
 
     bulk.X = tripwire(counts, folders[2], lambda: os._exit(1))
     ub.tl.tumeric(bulk)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numba
 from numba.core import config, event
+from numba.extending import register_jitable
 
 from unbulk._core.log import logger
 
@@ -36,6 +37,11 @@ def kernel[F: Callable[..., object]](function: F) -> F:
             compiled.enable_caching()
             config.CACHE_DIR = chosen
     return cast("F", compiled)
+
+
+def inner[F: Callable[..., object]](function: F) -> F:
+    """Mark a function that only kernels call. It needs no wrapper or cache of its own, and so compiles faster."""
+    return cast("F", register_jitable(**OPTIONS)(function))
 
 
 def _private_folder() -> str | None:

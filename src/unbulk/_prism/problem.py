@@ -14,6 +14,8 @@ from unbulk._prism.gene_filter import FITTED
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
+    import pandas as pd
+
     from unbulk._core.blocks import Block, Matrix
     from unbulk._prism.reference import Reference
 
@@ -45,6 +47,7 @@ class Problem:
 
     matrix: Matrix  # as stored, on the bulk's own genes: run the block runner over it, and `shared` on each block
     quantity: str  # "counts", "cpm", "tpm", "fpkm" or "linear"
+    symbols: pd.Index  # of the bulk's own genes
     shared: SharedGenes
     reference: Reference
     gene_status: np.ndarray  # FITTED, or why a gene does not suit a fit
@@ -79,4 +82,5 @@ class Fit:
     var: Mapping[str, np.ndarray] = field(default_factory=dict)  # numbers, for each shared gene
     sample_tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # samples x types
     gene_tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # shared genes x types
+    rna_per_cell: np.ndarray | None = None  # replaces the reference's, where the model knows the bulk's platform
     extra: Mapping[str, Any] = field(default_factory=dict)  # entries of uns

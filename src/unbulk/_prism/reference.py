@@ -34,6 +34,7 @@ class Reference:
     types: list[str]
     malignant: str | None
     var: pd.DataFrame
+    per_length: bool = False  # whether the values were divided by gene length, as TPM are
 
     @property
     def malignant_index(self) -> int | None:
@@ -46,9 +47,17 @@ class Reference:
         sizes = self.by_type(self.total_counts) / self.by_type(self.n_cells)
         return sizes if np.isfinite(sizes).all() else None
 
+    def sizes(self, genes: np.ndarray) -> np.ndarray | None:
+        """Return the counts of an average cell of each type on some genes, or None where cell sizes are unknown."""
+        return None if self.rna_per_cell is None else self.by_type(self.counts @ genes) / self.by_type(self.n_cells)
+
     def by_type(self, values: np.ndarray) -> np.ndarray:
         """Add up values that have an entry for each row."""
         return indicator(self.row_type, len(self.types)) @ values
+
+    def in_reads(self, lengths: np.ndarray) -> Self:
+        """Multiply values that were divided by gene length by these relative lengths."""
+        return replace(self, counts=self.counts * lengths, squares=self.squares * lengths**2, per_length=False)
 
     def on_genes(self, positions: np.ndarray, var: pd.DataFrame) -> Self:
         """Move each gene to its position in `var`, adding up those that share one and leaving out those at -1."""

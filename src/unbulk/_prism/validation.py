@@ -10,12 +10,10 @@ import pandas as pd
 from scipy.optimize import isotonic_regression
 
 from unbulk._core.indicator import indicator
-from unbulk._prism.adaptive.basis import describe
-from unbulk._prism.adaptive.cohort import learn_shares
-from unbulk._prism.adaptive.fit import LEARNING_SAMPLES, fit_samples
-from unbulk._prism.adaptive.samples import ReadScale, SampleModel
-from unbulk._prism.gene_filter import FITTED, UNINFORMATIVE, are_usable
-from unbulk._prism.problem import Problem, SharedGenes
+from unbulk._prism.adaptive.learn import Learner
+from unbulk._prism.adaptive.samples import Samples
+from unbulk._prism.adaptive.survey import ReadScale
+from unbulk._prism.gene_filter import are_usable
 
 if TYPE_CHECKING:
     from unbulk._prism.reference import Reference
@@ -190,11 +188,7 @@ def _mix(
 def _fit(
     reference: Reference, usable: np.ndarray, values: np.ndarray, reads: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
-    status, codes = np.where(usable, FITTED, UNINFORMATIVE), np.zeros(len(values), np.int64)
-    shared = SharedGenes(np.arange(len(usable)), len(usable))
-    problem = Problem(values, "linear", shared, reference, status, np.zeros_like(usable), codes, codes, n_jobs)
     profiles, _ = ReadScale(usable, None, are_counts=False)(values)
-    basis, variation = describe(reference, usable)
-    terms = learn_shares(problem, basis, variation, profiles[:LEARNING_SAMPLES], reads[:LEARNING_SAMPLES])
-    no_purity = np.full((len(values), 2), np.nan)
-    return fit_samples(SampleModel(basis, terms, None), profiles, reads, no_purity, n_jobs).fractions
+    samples = Samples(profiles, reads, *np.full((2, len(reads), 2), np.nan))
+    model, _, _ = Learner(reference, usable, np.zeros_like(usable), n_jobs).shares(samples.take, np.arange(len(reads)))
+    return model.fit_all(samples, n_jobs).fractions

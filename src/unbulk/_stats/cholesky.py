@@ -5,12 +5,12 @@ Kernels of other files call this, and numba's cache will not notice an edit here
 
 import numpy as np
 
-from unbulk._core.jit import kernel
+from unbulk._core.jit import inner
 
 _SMALLEST_PIVOT = 1e-10
 
 
-@kernel
+@inner
 def solve(system: np.ndarray) -> np.ndarray:
     """Solve a system given as a float64 matrix's lower triangle, with the right-hand side as one more row.
 

@@ -9,9 +9,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
-from unbulk._core.jit import OPTIONS
+from unbulk._core.jit import OPTIONS, inner
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -35,7 +35,7 @@ def log(x: Any) -> Any:
     return np.log(x)
 
 
-@register_jitable(**OPTIONS)
+@inner
 def _horner(coefficients: tuple[Any, ...], x: Any) -> Any:
     total = coefficients[0]
     for index in range(1, len(coefficients)):

@@ -101,7 +101,8 @@ def ovarian_reference() -> AnnData:
 
 
 def _from_states(atlas: str) -> AnnData:
-    return pp.reference_from_profiles(summed_states(atlas), "cell_type", state_key="state", malignant=_MALIGNANT[atlas])
+    states, unit = summed_states(atlas), "tpm" if atlas == "SKCM" else "counts"
+    return pp.reference_from_profiles(states, "cell_type", state_key="state", malignant=_MALIGNANT[atlas], unit=unit)
 
 
 def summed_states(atlas: str) -> AnnData:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return how far each type's expression of each gene comes from the samples, and not from the reference.
 
-    The score is the share of the type's variance between samples that the bulk reveals, under the model. Near 1, the
-    type makes most of the gene's variation, and its values follow each sample. Near 0, they repeat the cohort's mean or
+    A gene's variation between samples, less its noise, is divided among the types by their squared shares of its
+    reads. Near 1, the type makes the gene, and its values follow each sample. Near 0, they repeat the cohort's mean or
     echo other types. It speaks of differences between samples, not of the mean level.
 
     Parameters

@@ -8,7 +8,7 @@ from unbulk._core.inputs import modality
 from unbulk._prism.adapter.frozen import freeze, is_frozen
 from unbulk._prism.adapter.problem import read_problem
 from unbulk._prism.adapter.reference import read_reference
-from unbulk._prism.adaptive.model import cohort_terms
+from unbulk._prism.adaptive.model import learn
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -65,5 +65,5 @@ def freeze_reference(
     problem = read_problem(
         bulk, sums, keep_genes=keep_genes, purity_key=purity_key, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs
     )
-    cohorts, (terms,) = cohort_terms(problem, None, unknown=unknown)
-    return freeze(adata.var, cohorts.problem, reference, terms, unknown=unknown)
+    samples, (terms,) = learn(problem, unknown=unknown)
+    return freeze(adata.var, samples.problem, reference, terms, unknown=unknown)

@@ -70,4 +70,5 @@ def merge_types(
         squares=sums.squares,
         sums={name: getattr(sums, name) for name in SUMS},
         malignant=malignant,
+        per_length=sums.per_length,
     )

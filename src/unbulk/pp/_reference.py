@@ -14,7 +14,8 @@ from unbulk._core.blocks import dense, is_sparse, sum_blocks
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
 from unbulk._core.log import logger, warn
-from unbulk._io.expression import from_raw, linear_expression
+from unbulk._io.expression import UNIT_KEY, from_raw, linear_expression
+from unbulk._io.units import PER_LENGTH
 from unbulk._prism.adapter.reference import read_reference, reference_rows, write_reference
 from unbulk._prism.cells.sums import mixture_terms, sum_cells, sum_mixtures
 
@@ -36,6 +37,7 @@ def reference(
     state_key: str | None = None,
     malignant: str | None = None,
     layer: str | None = None,
+    unit: str | None = None,
     scale_key: str | None = None,
     unlabelled: Literal["ignore", "fit"] = "ignore",
     mod: str | None = None,
@@ -59,6 +61,8 @@ def reference(
         The type that holds the cancer cells.
     layer
         The layer that holds the counts, or ``"raw"`` for `.raw`. By default, `X`.
+    unit
+        ``"tpm"`` or ``"fpkm"`` for full-length protocols such as Smart-seq2, if the values were divided by gene length.
     scale_key
         The `obs` column of each cell's scale factor, as from :func:`unbulk.pp.scale_factors`.
         By default, a cell's total count.
@@ -86,7 +90,7 @@ def reference(
     adata = load_annotations(modality(cells, mod))
     labels = _labels(cells, cell_type_key, state_key, patient_key, malignant, mod)
     scale = np.full(len(labels), np.nan) if scale_key is None else _numbers(cells, scale_key, mod, needed=False)
-    matrix, var = _counts(adata, layer)
+    matrix, var, per_length = _counts(adata, layer, unit)
     codes, rows = reference_rows(labels)
     block_cells = _SPARSE_BLOCK_CELLS if is_sparse(matrix) else _DENSE_BLOCK_CELLS
     run = partial(sum_blocks, rows=block_cells, n_jobs=n_jobs, progress="Summing cells")
@@ -94,14 +98,14 @@ def reference(
     if unscaled.any():
         logger.info("Ignored %d cells without a scale factor.", unscaled.sum())
     sums = _in_reads(run(partial(sum_cells, n_rows=len(rows)), matrix, np.where(unscaled, -1, codes), scale))
-    result = _assemble(rows, var, sums, sums[-1], malignant)
+    result = _assemble(rows, var, sums, sums[-1], malignant, per_length)
     if (codes < 0).any() and unlabelled == "fit":
         patients, types = labels["patient"].cat, read_reference(result)
         function = partial(sum_mixtures, terms=mixture_terms(types), n_patients=len(patients.categories))
         parts = run(function, matrix, np.where(codes < 0, patients.codes, -1))
         rows = _with_mixture_rows(rows, types.types, patients.categories, has_states=state_key is not None)
         sums = tuple(np.concatenate(pair) for pair in zip(sums, parts, strict=True))
-        result = _assemble(rows, var, sums, sums[-1], malignant)
+        result = _assemble(rows, var, sums, sums[-1], malignant, per_length)
         logger.info("Fitted %d cells without a type as mixtures, and added their parts.", (codes < 0).sum())
     elif (codes < 0).any():
         logger.info('Ignored %d cells without a type; `unlabelled="fit"` would use them.', (codes < 0).sum())
@@ -141,7 +145,9 @@ def reference_from_profiles(
     layer
         The layer that holds the profiles, such as ``"sum"`` after :func:`scanpy.get.aggregate`. By default, `X`.
     unit
-        ``"linear"`` declares that small values, such as means per cell, are not logarithms.
+        ``"tpm"`` or ``"fpkm"`` declares that the values were divided by gene length, as for most sorted populations.
+        A bulk in TPM or FPKM is then taken as it is, and its shares are of transcripts and not of reads. ``"linear"``
+        declares that small values, such as means per cell, are not logarithms.
     {mod}
 
     Returns
@@ -165,7 +171,7 @@ def reference_from_profiles(
     cell_numbers = (
         None if n_cells_key is None else _numbers(profiles, n_cells_key, mod, needed=labels["cell_type"].notna())
     )
-    matrix, var = _counts(adata, layer, unit)
+    matrix, var, per_length = _counts(adata, layer, unit)
     codes, rows = reference_rows(labels)
     if (codes < 0).any():
         logger.info("Ignored %d profiles without a type.", (codes < 0).sum())
@@ -179,7 +185,9 @@ def reference_from_profiles(
         n_cells = np.bincount(codes[codes >= 0], cell_numbers[codes >= 0])
     # Shares or percentages would be read as almost no counts, and so as almost no evidence.
     factor = 1e6 * n_profiles.sum() / scale.sum() if 0 < scale.sum() < 101 * n_profiles.sum() else 1.0
-    result = _assemble(rows, var, (counts * factor, squares * factor, scale * factor, n_profiles), n_cells, malignant)
+    result = _assemble(
+        rows, var, (counts * factor, squares * factor, scale * factor, n_profiles), n_cells, malignant, per_length
+    )
     _report(result, warn_of_one_donor=patient_key is not None)
     return result
 
@@ -214,9 +222,11 @@ def _numbers(data: Data, key: str, mod: str | None, *, needed: bool | pd.Series)
     return values
 
 
-def _counts(adata: AnnData, layer: str | None, unit: str | None = None) -> tuple[Matrix, pd.DataFrame]:
+def _counts(adata: AnnData, layer: str | None, unit: str | None) -> tuple[Matrix, pd.DataFrame, bool]:
+    """Return the matrix, its genes, and whether it is known to be per length: UMIs per million look like TPM too."""
     adata, layer = from_raw(adata, layer)
-    return linear_expression(adata, layer=layer, unit=unit, what="reference").matrix, adata.var
+    source = linear_expression(adata, layer=layer, unit=unit, what="reference")
+    return source.matrix, adata.var, source.quantity in PER_LENGTH and bool(unit or layer or UNIT_KEY in adata.uns)
 
 
 def _in_reads(sums: Arrays) -> Arrays:
@@ -235,7 +245,7 @@ def _with_mixture_rows(rows: pd.DataFrame, types: list[str], patients: pd.Index,
 
 
 def _assemble(
-    rows: pd.DataFrame, var: pd.DataFrame, sums: Arrays, n_cells: np.ndarray, malignant: str | None
+    rows: pd.DataFrame, var: pd.DataFrame, sums: Arrays, n_cells: np.ndarray, malignant: str | None, per_length: bool
 ) -> AnnData:
     counts, squares, scale, n_observations = sums
     present = n_observations >= 0.5
@@ -254,6 +264,7 @@ def _assemble(
         squares=squares,
         sums={"scale": scale, "n_observations": n_observations, "n_cells": n_cells, "total_counts": totals},
         malignant=None if malignant is None else str(malignant),
+        per_length=per_length,
     )
 
 

@@ -53,7 +53,8 @@ def prism(
 ) -> Data | None:
     """Split each bulk sample or spatial spot into the cell types of a single-cell reference.
 
-    Genes are matched by name. The fit uses the suitable ones, and then every shared gene is split.
+    Genes are matched by name. The fit uses the suitable ones, and then every shared gene is split. Any type may be
+    absent from a sample, the cancer too.
 
     Parameters
     ----------
@@ -71,8 +72,9 @@ def prism(
         The `obs` column of slides or batches. Each is fitted as a cohort of its own, with its own platform effect, so
         small batches are better left together. The paper's model fits each sample alone, and has no use for it.
     purity_key
-        An `obs` column of known shares of cancer cells, such as DNA purity, that anchors the malignant share. RNA per
-        cell comes from the reference's cell sizes or else from the cohort. Samples without a value are fitted freely.
+        An `obs` column of known shares of cancer cells, such as DNA purity, or 0 for normal tissue. They act inside the
+        fit, and also teach it the platform's effect. RNA per cell comes from the reference's cell sizes or else from
+        the cohort. Leave NaN where the purity is unknown.
     unknown
         Add a part called ``"unknown"`` for a cell type that the reference lacks. It needs eight samples, and is 0
         where they show no sign of a missing type.
@@ -113,7 +115,10 @@ def prism(
     ``varm["prism_mean"]``, ``varm["prism_sd"]``
         Each type's mean profile in CPM, and its standard error across samples.
     ``obs["prism_status"]``, ``obs["prism_scale"]``
-        ``"converged"`` or the reason why not, and the scale factor.
+        ``"converged"``, or what is wrong with the sample; and the scale factor. A sample that is empty, logged or
+        unlike the reference gets NaN shares, and a cohort of such samples is an error.
+    ``obs["prism_cancer_probability"]``
+        The probability that a bulk sample holds any cancer. Under 0.1, it is fitted without.
     ``var["prism_covered"]``, ``var["prism_fitted"]``, ``var["prism_status"]``
         Which genes were split, which were fitted, and why the others were not.
     ``obsm["prism_fraction_sd"]``

@@ -43,7 +43,8 @@ def test_states(bulk, cells, error):
 @pytest.mark.parametrize(("n_types", "n_patients", "limit"), [(2, 4, 0.03), (30, 3, 0.01), (5, 80, 0.02)])
 def test_few_types_many_types_and_many_rows(invented, error, n_types, n_patients, limit):
     bulk, summed = invented(n_types, n_patients=n_patients, n_samples=10)
-    fitted = fit(bulk, ub.pp.reference_from_profiles(summed, "cell_type", patient_key="patient", malignant="type 1"))
+    malignant = "type 1" if n_types < 30 else None  # a cancer is let differ far more than these invented types do
+    fitted = fit(bulk, ub.pp.reference_from_profiles(summed, "cell_type", patient_key="patient", malignant=malignant))
     assert (fitted.obs["prism_status"] == "converged").all()
     assert error(fitted) < limit
 
@@ -91,12 +92,11 @@ def test_purity_pulls_the_cancer_share_towards_it(bulk, cells, reference, has_si
     np.testing.assert_allclose(ub.get.fractions(true).sum(axis=1), 1)
 
 
-def test_samples_without_a_purity_are_fitted_freely(bulk, reference, fitted):
+def test_known_purities_teach_the_cohort_but_bind_only_their_own_samples(bulk, reference, fitted):
     known = np.arange(48) % 3 > 0
     bulk.obs["purity"] = (bulk.obs["true_purity"] - 0.15).clip(0.02).where(known)
     moved = (ub.get.fractions(fit(bulk, reference, purity_key="purity")) - ub.get.fractions(fitted))["Cancer"]
-    assert moved[~known].abs().max() < 0.01
-    assert moved[known].mean() < -0.01
+    assert moved[known].mean() < 1.2 * moved[~known].mean() < 0
 
 
 def test_each_batch_gets_its_own_platform_effect(bulk, reference):

@@ -50,11 +50,18 @@ def read_problem(
     match = match_genes(adata.var, reference.var)
     first = first_members(match.query)
     var = gene_info(adata.var).iloc[first].set_axis(match.names)
-    symbols = gene_symbols(adata.var)[first]
+    own_symbols = gene_symbols(adata.var)
+    symbols = own_symbols[first]
     # Ids of other species have no known symbol, but the reference may give one.
     given = gene_symbols(reference.var)[first_members(match.target)]
     var["symbol"] = symbols.where(~symbols.str.match(r"ENS[A-Z]*G\d|\d+$"), given)
     matched = reference.on_genes(match.target, var)
+    factors = read_count_factors(adata, expression.quantity)
+    if reference.per_length and factors is not None:  # the two agree as they are
+        factors = None
+    elif reference.per_length and expression.quantity != "linear":
+        lengths = read_count_factors(adata, "tpm")
+        matched = matched if lengths is None else matched.in_reads(lengths[first])
     kept = _kept_genes(adata.var, match.query, len(var), [keep_genes] if isinstance(keep_genes, str) else keep_genes)
     status = gene_status(matched, kept)
     if (status == FITTED).sum() < len(matched.types):
@@ -71,10 +78,10 @@ def read_problem(
     if merged := match.merged(adata.var_names):
         examples = preview(map(" + ".join, merged.values()), 5)
         logger.info("Summed rows that name one gene, for %d genes: %s.", len(merged), examples)
-    factors = read_count_factors(adata, expression.quantity)
     return Problem(
         expression.matrix,
         expression.quantity,
+        own_symbols,
         SharedGenes(match.query, len(var)),
         matched,
         status,

@@ -13,6 +13,7 @@ from unbulk._core.annotations import load_annotations
 from unbulk._core.blocks import dense, take_rows
 from unbulk._core.indicator import indicator
 from unbulk._core.inputs import preview
+from unbulk._core.results import FORMAT_VERSION
 from unbulk._prism.reference import Reference
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["LABELS", "SUMS", "Reference", "read_reference", "reference_rows", "write_reference"]
 
-FORMAT_VERSION = 1
 LABELS = ["cell_type", "state", "patient"]
 _KEY = "unbulk_reference"
 SUMS = ["scale", "n_observations", "n_cells", "total_counts"]
@@ -40,6 +40,7 @@ def write_reference(
     squares: np.ndarray,
     sums: Mapping[str, np.ndarray],
     malignant: str | None,
+    per_length: bool,
 ) -> AnnData:
     """Build a reference from labelled sums (see `Reference`), adding up those that share their labels."""
     codes, rows = reference_rows(labels)
@@ -47,6 +48,7 @@ def write_reference(
     obs = pd.DataFrame({name: rows[name].cat.remove_unused_categories().array for name in LABELS})
     obs = obs.assign(**{name: merge @ sums[name] for name in SUMS}).set_axis(obs.index.astype(str))
     uns = {"format_version": FORMAT_VERSION, "unbulk_version": version("unbulk"), "malignant": malignant}
+    uns["per_length"] = per_length
     return AnnData(merge @ counts, obs=obs, var=var.copy(), layers={"squares": merge @ squares}, uns={_KEY: uns})
 
 
@@ -80,4 +82,5 @@ def read_reference(adata: AnnData) -> Reference:
         types=labels,
         malignant=uns.get("malignant") if uns.get("malignant") in labels else None,
         var=adata.var,
+        per_length=bool(uns.get("per_length")),
     )

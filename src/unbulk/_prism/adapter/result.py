@@ -84,7 +84,7 @@ def store_fit(
         var={"fitted": reasons == FITTED, "status": pd.Categorical(reasons), "gene": shared_names}
         | {name: on_bulk_genes(values) for name, values in fit.var.items()},
         params=params,
-        rna_per_cell=reference.rna_per_cell,
+        rna_per_cell=reference.rna_per_cell if fit.rna_per_cell is None else fit.rna_per_cell,
         groups=() if groups is None else list(groups.cat.categories),
         extra={"matched_read_share": float(read_share), **fit.extra},
     )

@@ -10,23 +10,11 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from unbulk._core.indicator import indicator
+from unbulk._prism.adaptive import constants as c
+from unbulk._prism.adaptive.platform import platform_covariates
 
 if TYPE_CHECKING:
     from unbulk._prism.reference import Reference
-
-_MOST_STATES = 90  # over all types; more are merged, since a fit's cost grows with their square
-_MALIGNANT_COMPONENTS = 10
-_LOOK_ALIKES = 3
-_LOOK_ALIKE_DISTANCE = 1.1  # the root mean square log ratio of expressed genes
-_OVERDISPERSION = 2.0  # of summed cells, over Poisson counts
-_FULL_WEIGHT_COUNTS = 3e4  # a patient with far more counts than this is as good as any other
-_PRIOR_FREEDOM = 10.0
-_NORMAL_VARIANCE, _MALIGNANT_VARIANCE = 0.12, 0.4
-_BLENDED_VARIANCE = 0.15  # the share of a type's variance that a blend of its states leaves
-# The prior sds of the malignant factors. Wider ones turn normal tissue malignant.
-_COMPONENT_SCALE, _TOWARDS_TYPE, _TOWARDS_LOOK_ALIKE = 0.25, 0.025, 0.4
-_EXPRESSED = 2e-5
-_LOG_FLOOR = 1e-5
 
 
 @dataclass(frozen=True)
@@ -40,6 +28,7 @@ class Basis:
     state_type: np.ndarray  # in increasing order
     state_share: np.ndarray  # the usual share of each state in its type
     factors: np.ndarray  # factors x genes: log fold changes of the malignant type, each of prior sd 1
+    covariates: np.ndarray  # the same for all types at once: what a sample's own platform effect follows
     malignant: int  # -1 without one
     usable: np.ndarray  # genes that compare between assays
     correlation: float  # between the deviations of two types in one patient
@@ -55,15 +44,16 @@ class Basis:
         return (self.state_type == np.arange(self.n_types)[:, None]).astype(np.float64)
 
     def expected(self, amounts: np.ndarray, scores: np.ndarray, genes: slice | np.ndarray = slice(None)) -> np.ndarray:
-        """Return samples x types x genes: what each type contributes, given its states' amounts and factor scores."""
+        """Return samples x types x genes: what each type contributes, for scores on the factors and covariates."""
         states, amounts = self.states[:, genes], amounts.astype(np.float32)
         parts = np.empty((len(amounts), self.n_types, states.shape[1]), np.float32)
         edges = np.searchsorted(self.state_type, np.arange(self.n_types + 1))
         for part in range(self.n_types):
             own = slice(edges[part], edges[part + 1])
             np.matmul(amounts[:, own], states[own], out=parts[:, part])
-        if len(self.factors):
-            parts[:, self.malignant] *= np.exp(np.clip(scores.astype(np.float32) @ self.factors[:, genes], -8, 8))
+        moves, slopes = np.split(scores.astype(np.float32), [len(self.factors)], axis=1)
+        parts[:, self.malignant] *= np.exp(moves @ self.factors[:, genes])
+        parts *= np.exp(slopes @ self.covariates[:, genes])[:, None]
         return parts
 
 
@@ -89,9 +79,10 @@ def describe(reference: Reference, usable: np.ndarray) -> tuple[Basis, Variation
     total, unexplained = _variances(rows, malignant)
     states, state_type, state_share = _states(rows, total, malignant)
     factors = _factors(rows, states[state_type != malignant], malignant)
-    counting = np.log1p(_OVERDISPERSION / (rows.mean * rows.effective_depth[:, None]))
+    covariates = c.SLOPE_SD * platform_covariates(reference.var, rows.expressed)
+    counting = np.log1p(c.OVERDISPERSION / (rows.mean * rows.effective_depth[:, None]))
     return (
-        Basis(states, state_type, state_share, factors, malignant, usable, _correlation(rows)),
+        Basis(states, state_type, state_share, factors, covariates, malignant, usable, _correlation(rows)),
         Variation(rows.mean, unexplained, counting, np.bincount(rows.type)),
     )
 
@@ -110,21 +101,18 @@ class _Rows:
         self.by_state = indicator(self.state, int(self.state.max()) + 1).astype(np.float32)
 
         # Patients count about equally within a state, and states by the root of their size.
-        weight = self.depth / (self.depth + _FULL_WEIGHT_COUNTS)
+        weight = self.depth / (self.depth + c.FULL_WEIGHT_READS)
         weight *= (np.sqrt(self.by_state @ self.depth) / (self.by_state @ weight))[self.state]
         self.weight = weight / (self.by_type @ weight)[self.type]
         self.effective_depth = 1 / (self.by_type @ (self.weight**2 / self.depth))
         mean = self.by_type.multiply(self.weight / self.depth).tocsr() @ self.counts
-        # A gene that a type never showed gets a fraction of a count, more if other types express it.
-        floor = np.minimum(
-            0.5 * mean.mean(axis=0) + 0.05 / self.effective_depth[:, None], 1 / self.effective_depth[:, None]
-        )
-        self.mean = mean + 0.6 * floor
-        self.expressed = usable & (self.mean.mean(axis=0) > _EXPRESSED)
+        depth = self.effective_depth[:, None]
+        self.mean = mean + np.clip(mean.mean(axis=0) * depth / 3, c.LEAST_PSEUDOCOUNT, c.PSEUDOCOUNT) / depth
+        self.expressed = usable & (self.mean.mean(axis=0) > c.EXPRESSED)
 
         self.expected = self.depth[:, None] * self.mean[self.type]
-        self.information = self.expected / (self.expected + 10)
-        self._log_ratio = np.log((self.counts + 2) / (self.expected + 2))
+        self.information = self.expected / (self.expected + c.INFORMATIVE_READS)
+        self._log_ratio = np.log((self.counts + c.OVERDISPERSION) / (self.expected + c.OVERDISPERSION))
         self.deviation = self.centred(self.type)
 
     def centred(self, groups: np.ndarray) -> np.ndarray:
@@ -136,13 +124,14 @@ class _Rows:
     def spread(self, deviation: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each type's sum of squares beyond counting noise, and its degrees of freedom."""
         free = (1 - 1 / np.bincount(groups)[groups]).astype(np.float32)[:, None]
-        excess = np.maximum(deviation**2 - _OVERDISPERSION * self.expected / (self.expected + 2) ** 2, 0)
+        counting = c.OVERDISPERSION * self.expected / (self.expected + c.OVERDISPERSION) ** 2
+        excess = np.maximum(deviation**2 - counting, 0)
         return self.by_type @ (excess * self.information * (free > 0)), self.by_type @ (self.information * free)
 
 
 def _as_counts(sums: np.ndarray) -> np.ndarray:
     """Give rows of averages or shares a depth: their least value is taken as one read, within plausible totals."""
-    if (sums[:, :2000] == np.rint(sums[:, :2000])).all() and (sums[:, -2000:] == np.rint(sums[:, -2000:])).all():
+    if (sums == np.rint(sums)).all():
         return sums
     totals = np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)
     least = np.min(sums, axis=1, keepdims=True, where=sums > 0, initial=np.inf)
@@ -152,20 +141,22 @@ def _as_counts(sums: np.ndarray) -> np.ndarray:
 def _variances(rows: _Rows, malignant: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each type's whole variance and that which a blend of states leaves, shrunk across genes and types."""
     is_malignant = (np.arange(len(rows.mean)) == malignant)[:, None]
-    level = np.where(is_malignant, _MALIGNANT_VARIANCE, _NORMAL_VARIANCE).astype(np.float32)
-    trend = level * (1 + np.sqrt(3e-5 / (rows.mean + 3e-6))) / 1.5
+    level = np.where(is_malignant, c.MALIGNANT_VARIANCE, c.NORMAL_VARIANCE).astype(np.float32)
+    trend = level * (1 + np.sqrt(c.EXPRESSED / (rows.mean + c.EXPRESSED / 10)))
     squares, freedom = rows.spread(rows.deviation, rows.type)
     # A gene that varies in some types tends to vary in the others.
     by_gene = ((squares / trend).sum(axis=0) + 3) / (freedom.sum(axis=0) + 3)
     prior = trend * by_gene / np.average(by_gene, weights=rows.expressed + 1e-9).astype(np.float32)
-    total = (squares + _PRIOR_FREEDOM * prior) / (freedom + _PRIOR_FREEDOM)
+    total = (squares + c.VARIANCE_PRIOR_DF * prior) / (freedom + c.VARIANCE_PRIOR_DF)
     has_states = (np.bincount(rows.type[np.unique(rows.state, return_index=True)[1]]) > 1)[:, None] & ~is_malignant
     if not has_states.any():
         return total, total
-    within = _BLENDED_VARIANCE * prior
+    within = c.BLENDED_VARIANCE * prior
     if rows.state.max() + 1 < len(rows.state):
         squares, freedom = rows.spread(rows.centred(rows.state), rows.state)
-        within = (squares + _PRIOR_FREEDOM * np.where(freedom > 0, prior, within)) / (freedom + _PRIOR_FREEDOM)
+        within = (squares + c.VARIANCE_PRIOR_DF * np.where(freedom > 0, prior, within)) / (
+            freedom + c.VARIANCE_PRIOR_DF
+        )
     return total, np.where(has_states, within, total)
 
 
@@ -177,13 +168,13 @@ def _states(rows: _Rows, variance: np.ndarray, malignant: int) -> tuple[np.ndarr
         codes = np.unique(rows.state[own], return_inverse=True)[1]
         groups.append(codes if codes.max() > 0 and part != malignant else np.arange(len(own)))
     sizes = np.array([codes.max() + 1 for codes in groups])
-    most = max(cap for cap in range(1, _MOST_STATES + 1) if cap == 1 or np.minimum(sizes, cap).sum() <= _MOST_STATES)
+    most = max(cap for cap in range(1, c.MOST_STATES + 1) if cap == 1 or np.minimum(sizes, cap).sum() <= c.MOST_STATES)
     profiles, shares = [], []
     for part, (own, codes) in enumerate(zip(members, groups, strict=True)):
         if sizes[part] > most:
             codes = _merge_alike(indicator(codes, sizes[part]), rows, own, most)[codes]
         pool = indicator(codes, int(codes.max()) + 1).astype(np.float32)
-        pseudocount = _OVERDISPERSION / np.maximum(variance[part], 0.05)
+        pseudocount = c.OVERDISPERSION / variance[part]
         profiles.append(
             rows.mean[part] * (pool @ rows.counts[own] + pseudocount) / (pool @ rows.expected[own] + pseudocount)
         )
@@ -201,29 +192,20 @@ def _merge_alike(pool: np.ndarray, rows: _Rows, own: np.ndarray, n_groups: int) 
 
 
 def _factors(rows: _Rows, normal_states: np.ndarray, malignant: int) -> np.ndarray:
-    """Let cancer cells move along their own principal components, and part of the way towards any normal type.
+    """Let cancer cells move part of the way towards the normal types and states that resemble them.
 
-    The second kind keeps a tumour that resembles a normal type from being counted as that type: only the genes that
-    the normal type alone expresses strongly are left to tell the two apart.
+    That keeps a tumour from being counted as its cell of origin: only the genes that the normal type alone expresses
+    strongly are left to tell the two apart.
     """
     if malignant < 0:
         return np.empty((0, rows.mean.shape[1]), np.float32)
-    own = rows.type == malignant
-    deviation = rows.deviation[own] * np.sqrt(rows.weight[own])[:, None]
-    expressed = deviation[:, rows.expressed]
-    axes = np.linalg.eigh(expressed @ expressed.T)[1][:, ::-1][:, : min(_MALIGNANT_COMPONENTS, own.sum() - 1)]
-
-    def towards(profiles: np.ndarray) -> np.ndarray:
-        return np.log((profiles + _LOG_FLOOR) / (rows.mean[malignant] + _LOG_FLOOR))
-
-    to_states = towards(normal_states)
-    nearest = np.argsort((to_states[:, rows.expressed] ** 2).sum(axis=1), kind="stable")[:_LOOK_ALIKES]
-    moves = np.vstack([towards(np.delete(rows.mean, malignant, axis=0)), to_states[nearest]])
-    scales = np.repeat([_TOWARDS_TYPE, _TOWARDS_LOOK_ALIKE], [len(rows.mean) - 1, len(nearest)])[:, None]
-    # A normal type that is far from the cancer is no look-alike, and cancer must not be free to become it.
-    is_near = np.sqrt((moves[:, rows.expressed] ** 2).mean(axis=1)) < _LOOK_ALIKE_DISTANCE
-    capped = scales * moves / np.sqrt(1 + (moves / 3) ** 2)
-    return np.vstack([_COMPONENT_SCALE * axes.T @ deviation, capped[is_near]]).astype(np.float32)
+    others = np.vstack([np.delete(rows.mean, malignant, axis=0), normal_states])
+    moves, n_others = np.log((others + c.LOG_FLOOR) / (rows.mean[malignant] + c.LOG_FLOOR)), len(rows.mean) - 1
+    distance = np.sqrt((moves[:, rows.expressed] ** 2).mean(axis=1))
+    sd = np.where(np.arange(len(moves)) < n_others, c.TOWARDS_TYPE, 0)
+    sd[n_others + np.argsort(distance[n_others:], kind="stable")[: c.N_LOOK_ALIKES]] = c.TOWARDS_LOOK_ALIKE
+    kept = (sd > 0) & (distance < c.LOOK_ALIKE_DISTANCE)
+    return (sd[kept, None] * moves[kept] / np.hypot(1, moves[kept] / c.LARGEST_MOVE)).astype(np.float32)
 
 
 def _correlation(rows: _Rows) -> float:
@@ -231,7 +213,7 @@ def _correlation(rows: _Rows) -> float:
     pairs = (rows.patient[:, None] == rows.patient) & (rows.type[:, None] != rows.type)
     if rows.patient.max() == rows.patient.min() or not pairs.any():
         return 0.0
-    measured = (rows.expected[:, rows.expressed] > 5).astype(np.float32)
+    measured = (rows.expected[:, rows.expressed] > c.INFORMATIVE_READS / 2).astype(np.float32)
     deviation = rows.deviation[:, rows.expressed] * measured
     squares = (deviation**2 @ measured.T)[pairs].sum()
     return float(np.clip((deviation @ deviation.T)[pairs].sum() / (squares + 1), 0, 0.8))

@@ -1,4 +1,4 @@
-"""Learn from a cohort how its platform, its cancers and its usual composition differ from the reference's."""
+"""Learn from a cohort how its platform and its cancers differ from the reference's."""
 
 from __future__ import annotations
 
@@ -9,192 +9,134 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unbulk._core.blocks import map_items
-from unbulk._prism.adaptive.share_kernels import Design, Workspace, improve, predict
-from unbulk._prism.adaptive.shares import EXCESS_WEIGHT, FREEDOM, ShareModel, ShareTerms
+from unbulk._prism.adaptive import constants as c
+from unbulk._prism.adaptive.markers import gene_weights
+from unbulk._prism.adaptive.shares import Prediction, ShareModel, ShareTerms, t_weight
 
 if TYPE_CHECKING:
     from unbulk._prism.adaptive.basis import Basis, Variation
-    from unbulk._prism.problem import Problem
+    from unbulk._prism.adaptive.shares import Observed
 
-_N_GENES = 2300
-_LEAST_LEVEL = 3e-5  # of a fitted gene, as a share of the reads of the type that expresses it most
-_HIGHEST_LEVEL, _MOST_CONTRAST = 3e-3, 50.0  # past these, a gene gains no more weight
-_MALIGNANT_SHIFT = 0.02  # the prior variance of the cohort's mean cancer profile, over that between patients
-_COHORT_PULL = 0.4  # how far the prior of the types' shares moves from equal ones to the cohort's mean
-_ROUNDS, _FIRST_STEPS = 6, 3
-_SAMPLES_A_TASK = 8
+_BLOCK_ROWS = 16
 
 
 def learn_shares(
-    problem: Problem, basis: Basis, variation: Variation, profiles: np.ndarray, reads: np.ndarray
+    basis: Basis,
+    variation: Variation,
+    profiles: np.ndarray,
+    reads: np.ndarray,
+    *,
+    target: np.ndarray,
+    has_cancer: np.ndarray,
+    kept: np.ndarray,
+    n_jobs: int | None,
 ) -> ShareTerms:
-    """Alternate between fitting some of a cohort's samples and updating what they have in common."""
-    weight = _gene_weights(basis, variation.mean, problem.kept, profiles.any(axis=0))
+    """Alternate between fitting the samples and updating what they have in common."""
+    weight = gene_weights(variation.mean, basis.usable & profiles.any(axis=0), kept)
     variance = variation.between_samples + variation.counting / 2
-    terms = ShareTerms(
-        weight=weight,
-        shift=np.zeros_like(variance),
-        variance=variance,
-        length_trend=np.zeros(len(weight)),
-        state_share=basis.state_share,
-        type_share=np.full(basis.n_types, 1 / basis.n_types),
-        platform_variance=0.3,
-        scale=1.0,
-        first_scale=1.0,
-        n_samples=len(reads),
-    )
-    log_length = np.log(problem.reference.var["length"].astype(np.float64))
-    log_length = (log_length - log_length[weight > 0].median()).fillna(0).clip(-2.5, 2.5).to_numpy()
-    cohort = _Cohort(ShareModel(basis, terms), profiles, reads, variation, log_length, problem.n_jobs)
-    for index in range(_ROUNDS):
-        cohort.refit(terms, _FIRST_STEPS if index == 0 else 1)
-        terms = cohort.update(terms, is_first=index == 0)
+    variance[np.arange(basis.n_types) == basis.malignant] *= c.MALIGNANT_INFLATION
+    zeros = np.zeros(len(weight))
+    terms = ShareTerms(weight, zeros, zeros, zeros, variance, c.FIRST_PLATFORM_VARIANCE, 1.0, len(reads))
+    model = ShareModel(basis, terms)
+    cohort = _Learner(model, model.observe(profiles, reads, target, has_cancer), variation)
+    for index in range(c.ROUNDS):
+        terms = cohort.update(terms, cohort.refit(terms, 1 if index else c.FIRST_STEPS, n_jobs), is_first=not index)
     return terms
 
 
-def _gene_weights(basis: Basis, mean: np.ndarray, kept: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """Choose and weigh genes by level and by contrast between types.
+class _Learner:
+    """The samples that parameters are learned from, with their current points."""
 
-    The errors of weakly contrasting genes are correlated, so that thousands of them would outvote the true markers.
-    """
-    level = mean.max(axis=0)
-    contrast = np.exp(2 * np.log(mean + 1e-6).std(axis=0)) * np.maximum(basis.states.max(axis=0) / level, 1) ** 0.8
-    contrast = np.minimum(contrast, _MOST_CONTRAST)
-    candidates = np.flatnonzero(basis.usable & measured & (level > _LEAST_LEVEL))
-    if len(candidates) < basis.n_types:
-        raise ValueError(
-            f"The bulk has reads for only {len(candidates)} of the genes that can be fitted, too few for "
-            f"{basis.n_types} cell types. Check that the matrix holds expression, and pass more genes."
-        )
-    chosen = kept.copy()
-    chosen[candidates[np.argsort(-(level * contrast**0.55)[candidates], kind="stable")[:_N_GENES]]] = True
-    weight = chosen * np.minimum(level, _HIGHEST_LEVEL) ** 0.25 * contrast**0.95
-    return weight / weight[chosen].mean()
+    def __init__(self, model: ShareModel, observed: Observed, variation: Variation) -> None:
+        self.basis, self.genes, self.observed = model.basis, model.genes, observed
+        self.marker_weight, self.type_variance = model.weight, model.variance
+        self.mean_variance = c.MEAN_VARIANCE * model.variance / np.sqrt(variation.n_rows)[:, None]
+        self.covariates = model.basis.covariates / c.SLOPE_SD
+        self.points, self.scale = model.start(observed), np.ones(len(observed.values))
 
+    def refit(self, terms: ShareTerms, n_steps: int, n_jobs: int | None) -> Prediction:
+        """Step every sample's point under these parameters."""
+        blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(self.scale), _BLOCK_ROWS)]
+        pieces = map_items(partial(self._refit_block, ShareModel(self.basis, terms), n_steps), blocks, n_jobs=n_jobs)
+        return Prediction(*map(np.concatenate, zip(*pieces, strict=True)))
 
-def _t_weight(squared_z: np.ndarray) -> np.ndarray:
-    """Return the weight that Student's t gives to a standardised residual."""
-    return (FREEDOM + 1) / (FREEDOM + squared_z)
+    def _refit_block(self, model: ShareModel, n_steps: int, rows: slice) -> Prediction:
+        observed = self.observed.take(rows)
+        for _ in range(n_steps):
+            self.points[rows], self.scale[rows], _precision = model.step(self.points[rows], self.scale[rows], observed)
+        return model.predict(self.points[rows], observed)
 
-
-class _Cohort:
-    """The samples that terms are learned from, with their current fit on the fitted genes."""
-
-    def __init__(
-        self,
-        model: ShareModel,
-        profiles: np.ndarray,
-        reads: np.ndarray,
-        variation: Variation,
-        log_length: np.ndarray,
-        n_jobs: int | None,
-    ) -> None:
-        self.basis, self.genes, self.n_jobs = model.basis, model.genes, n_jobs
-        self.observed, self.reads, self.log_length = model.cut(profiles), reads, log_length
-        self.base_weight, self.type_variance = model.design.weight, model.design.variance
-        self.mean_variance = 0.7 * self.type_variance / np.sqrt(variation.n_rows)[:, None]
-        self.points, self.scale = model.start(self.observed), np.ones(len(reads))
-        self.share = np.empty((len(reads), *self.type_variance.shape), np.float32)
-        self.residual, self.variance = np.empty_like(self.observed), np.empty_like(self.observed)
-        self.platform, self.malignant_shift = np.zeros((2, len(self.genes)), np.float32)
-
-    def refit(self, terms: ShareTerms, n_steps: int) -> None:
-        """Step every sample's point under these terms."""
-        step = partial(self._refit_some, ShareModel(self.basis, terms).design, n_steps)
-        list(map_items(step, range(0, len(self.reads), _SAMPLES_A_TASK), n_jobs=self.n_jobs))
-
-    def _refit_some(self, design: Design, n_steps: int, first: int) -> None:
-        gain = np.empty_like(design.shift)
-        for row in range(first, min(first + _SAMPLES_A_TASK, len(self.reads))):
-            sample = (design, self.observed[row], 1 / self.reads[row], self.points[row])
-            out = Workspace(gain, self.share[row], self.residual[row], self.variance[row])
-            self.scale[row] = improve(*sample, self.scale[row], n_steps, 0.0, out)[0]
-            predict(*sample, out)
-
-    def update(self, terms: ShareTerms, *, is_first: bool) -> ShareTerms:
-        """Return the terms that suit the current fit."""
-        n_samples, basis, residual = len(self.reads), self.basis, self.residual
-        variance, centred = self.variance * self.scale[:, None].astype(np.float32), residual
+    def update(self, terms: ShareTerms, at: Prediction, *, is_first: bool) -> ShareTerms:
+        """Return the parameters that suit the current fit."""
+        n_samples, genes, residual = len(self.scale), self.genes, at.residual
+        variance, centred = at.variance * self.scale[:, None].astype(np.float32), residual
         if is_first:  # the scales still hold the platform's variance
-            variance, centred = self.variance, residual - np.median(residual, axis=0) * (n_samples / (n_samples + 1))
-        precision = _t_weight(centred**2 / variance) / variance
-        precision *= np.where(centred > 0, np.float32(EXCESS_WEIGHT), np.float32(1))
+            variance, centred = at.variance, residual - np.median(residual, axis=0) * (n_samples / (n_samples + 1))
+        precision = t_weight(centred**2 / variance) / variance
+        precision *= np.where(centred > 0, np.float32(c.EXCESS_WEIGHT), np.float32(1))
         total = precision.sum(axis=0)
-        mean_share = np.einsum("sg,skg->kg", precision, self.share) / total
-        gap = (residual * precision).sum(axis=0) / total + self.platform
+        mean_share = np.einsum("sg,skg->kg", precision, at.share) / total
+        gap = (residual * precision).sum(axis=0) / total + terms.platform[genes]
         gap_variance = 1 / total + (mean_share**2 * self.mean_variance).sum(axis=0)
 
-        trend = terms.length_trend[self.genes]
-        platform_variance = terms.platform_variance
-        for _ in range(6):
-            squared, spread = (gap - trend) ** 2, platform_variance + gap_variance
-            ratio = np.sum(_t_weight(squared / spread) * squared / spread**2) / np.sum(1 / spread)
-            platform_variance = max(float(platform_variance * ratio), 1e-3)
-        typical = _t_weight((gap - trend) ** 2 / (platform_variance + gap_variance))
-        weight = self.base_weight * typical**1.6
+        squared = (gap - terms.trend[genes]) ** 2
+        platform_variance = _variance_component(squared, gap_variance, terms.platform_variance)
+        typical = t_weight(squared / (platform_variance + gap_variance))
+        prior_precision = self.marker_weight * typical / (platform_variance + gap_variance)
+        rescale, slopes = self._common_step(at, precision * self.marker_weight, mean_share, gap, prior_precision)
+        self.points[:, : len(self.basis.states)] *= np.exp(rescale)[self.basis.state_type]
+        trend, prior = slopes @ self.covariates, platform_variance / typical
+        platform = trend.copy()
+        platform[genes] += (gap - rescale @ mean_share - trend[genes]) * prior / (prior + gap_variance)
+        residual -= rescale.astype(np.float32) @ at.share + (platform - terms.platform)[genes]
 
-        prior_precision = weight * typical / (platform_variance + gap_variance)
-        rescale, slope = self._common_step(precision * weight.astype(np.float32), mean_share, gap, prior_precision)
-        self.points[:, : len(basis.states)] *= np.exp(rescale)[basis.state_type]
-        gap, trend = gap - rescale @ mean_share, slope * self.log_length[self.genes]
-        prior = platform_variance / typical
-        platform = (trend + (gap - trend) * prior / (prior + gap_variance)).astype(np.float32)
-        residual -= rescale.astype(np.float32) @ self.share + platform - self.platform
-        self.platform = platform
-
-        shift = np.zeros_like(terms.shift)
-        shift[:, self.genes] = platform
-        if basis.malignant >= 0:
-            shift[basis.malignant, self.genes] += self._shift_malignant(precision)
+        shift, weight = terms.malignant_shift.copy(), np.zeros_like(terms.weight)
+        if self.basis.malignant >= 0:
+            share, old = at.share[:, self.basis.malignant], shift[genes].astype(np.float32)
+            ridge = 1 / (c.MALIGNANT_SHIFT * self.type_variance[self.basis.malignant])
+            information = (precision * share**2).sum(axis=0)
+            shift[genes] = ((precision * share * residual).sum(axis=0) + information * old) / (information + ridge)
+            residual -= share * (shift[genes] - old)
         # Genes that vary between samples more than the model allows are mostly markers of a state that it lacks.
-        spread = np.minimum(residual**2 / self.variance, 50)
-        weight *= ((spread.sum(axis=0) / (spread.mean() + 1e-12) + 8) / (n_samples + 8)) ** -0.8
-        weights = np.zeros_like(terms.weight)
-        weights[self.genes] = np.maximum(weight * self.base_weight.sum() / weight.sum(), 1e-6)
-        amounts = self.points[:, : len(basis.states)]
-        totals = amounts @ basis.membership.T
-        blends, pull = amounts / totals[:, basis.state_type], _COHORT_PULL * n_samples / (n_samples + 5)
+        spread = np.minimum(residual**2 / at.variance, c.T_DF**2)
+        excess = (spread.sum(axis=0) / (spread.mean() + c.TRACE) + c.SPREAD_PRIOR_DF) / (n_samples + c.SPREAD_PRIOR_DF)
+        weight[genes] = self.marker_weight * excess**-c.SPREAD_EXPONENT
         return replace(
             terms,
-            weight=weights,
-            shift=shift,
-            length_trend=slope * self.log_length,
-            state_share=(blends.sum(axis=0) + 3 * basis.state_share) / (n_samples + 3),
-            type_share=pull * (totals / totals.sum(axis=1, keepdims=True)).mean(axis=0) + (1 - pull) / basis.n_types,
+            weight=weight,
+            platform=platform,
+            trend=trend,
+            malignant_shift=shift,
             platform_variance=platform_variance,
             scale=float(np.median(self.scale)),
-            first_scale=float(np.median(self.scale)) if is_first else terms.first_scale,
         )
 
     def _common_step(
-        self, precision: np.ndarray, mean_share: np.ndarray, gap: np.ndarray, prior_precision: np.ndarray
-    ) -> tuple[np.ndarray, float]:
-        """Return a log factor for each type in all samples at once, and the platform's slope on log length.
+        self, at: Prediction, precision: np.ndarray, mean_share: np.ndarray, gap: np.ndarray, prior: np.ndarray
+    ) -> list[np.ndarray]:
+        """Return a log factor for each type in all samples at once, and the platform's slopes on the covariates.
 
         More of a type everywhere looks like a platform that favours its markers. Alternating steps hardly move along
-        that ridge, so this takes a Newton step with the platform factors integrated out. Two things inform it: the
-        factors' prior, and how each gene follows the types' shares from sample to sample.
+        that ridge, so this takes a Newton step with the platform effects integrated out. Two things inform it: the
+        effects' prior, and how each gene follows the types' shares from sample to sample.
         """
-        n_samples, n_types = self.share.shape[:2]
+        n_samples, n_types = at.share.shape[:2]
         root = np.sqrt(precision)
-        centred = (self.share - mean_share) * root[:, None]
+        centred = (at.share - mean_share) * root[:, None]
         # A sample's errors are correlated across genes, so few samples say little however many genes there are.
-        trust = 0.7 * n_samples**2 / (n_samples**2 + 30**2)
-        covariates = np.vstack([mean_share, self.log_length[self.genes]])
-        curvature = (covariates * prior_precision) @ covariates.T + 10 * np.eye(n_types + 1)
-        gradient = (covariates * prior_precision) @ gap
-        curvature[:n_types, :n_types] += trust * (centred @ centred.transpose(0, 2, 1)).sum(axis=0)
-        gradient[:n_types] += trust * (centred @ (root * self.residual)[..., None]).sum(axis=0)[:, 0]
-        step = np.linalg.solve(curvature, gradient)
-        return np.clip(step[:n_types], -0.5, 0.5), float(step[-1])
+        weight = c.CONTRAST_WEIGHT / (1 + (c.CONTRAST_SAMPLES / n_samples) ** 4)
+        design = np.vstack([mean_share, self.covariates[:, self.genes]])
+        curvature = (design * prior) @ design.T + c.STEP_PRECISION * np.eye(len(design))
+        gradient = (design * prior) @ gap
+        curvature[:n_types, :n_types] += weight * (centred @ centred.transpose(0, 2, 1)).sum(axis=0)
+        gradient[:n_types] += weight * (centred @ (root * at.residual)[..., None]).sum(axis=0)[:, 0]
+        rescale, slopes = np.split(np.linalg.solve(curvature, gradient), [n_types])
+        return [np.clip(rescale, -c.LARGEST_STEP, c.LARGEST_STEP), slopes]
 
-    def _shift_malignant(self, precision: np.ndarray) -> np.ndarray:
-        """Let the cohort's cancers differ a little, on average, from the reference's."""
-        share, old = self.share[:, self.basis.malignant], self.malignant_shift
-        prior = 1 / (_MALIGNANT_SHIFT * self.type_variance[self.basis.malignant])
-        new = (precision * share * (self.residual + share * old)).sum(axis=0) / (
-            (precision * share**2).sum(axis=0) + prior
-        )
-        self.residual -= share * (new - old)
-        self.malignant_shift = new
-        return new
+
+def _variance_component(squared: np.ndarray, known: np.ndarray, variance: float) -> float:
+    """Estimate the variance that heavy-tailed values have beyond their known one, by fixed-point steps."""
+    for _ in range(c.ROUNDS):
+        total = variance + known
+        variance *= float(np.sum(t_weight(squared / total) * squared / total**2) / np.sum(1 / total))
+    return max(variance, c.LEAST_PLATFORM_VARIANCE)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from unbulk._core.jit import kernel
+from unbulk._core.jit import inner, kernel
+from unbulk._prism.adaptive import constants as c
 from unbulk._stats.cholesky import solve
 from unbulk._stats.exp_log import exp, log
 
-_FREEDOM = 4.0  # of Student's t, for residuals and for the prior of the means
-_PRIOR_SAMPLES = 10.0  # what the prior of a variance is worth
+_RESIDUAL, _COUNTING, _VARIANCE, _SEEN, _PREDICTED = range(5)  # the rows of `by_sample`
 
 
 class Genes(NamedTuple):
-    """Float32 arrays with genes first. Coefficients are a platform factor, a shift a type, and the loadings.
+    """Float32 arrays with genes first. Coefficients are a platform effect, a shift a type, and the loadings.
 
     Variances are each type's own, then the one that all share.
     """
@@ -27,51 +27,69 @@ class Genes(NamedTuple):
     variances: np.ndarray  # updated
 
 
-@kernel
-def learn_genes(
-    genes: Genes, read: np.ndarray, scores: np.ndarray, malignant: int, n_steps: int, is_fresh: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Update each gene by robust ridge regression, then its variances. `scores` are factors x samples.
+class Findings(NamedTuple):
+    """By gene."""
 
-    Returns, by gene: the observed and the expected evidence for each variance; the share of each type's variance that
-    a sample reveals; and each sample's standardised malignant deviation.
-    """
+    evidence: np.ndarray  # the observed and the expected evidence for each variance
+    reliability: np.ndarray  # of each type
+    deviation: np.ndarray  # each sample's standardised malignant one
+
+
+def learn_genes(
+    genes: Genes, read: np.ndarray, scores: np.ndarray, malignant: int, n_steps: int, *, is_fresh: bool
+) -> Findings:
+    """Update each gene by robust ridge regression, then its variances. `scores` are factors x samples."""
     n_genes, n_types, n_samples = genes.expected.shape
-    evidence = np.empty((n_genes, 2, n_types + 1), f32)
-    revealed, deviation = np.empty((n_genes, n_types), f32), np.zeros((n_genes, n_samples), f32)
-    design = np.ones((1 + n_types + len(scores), n_samples), f32)
-    weighted, share = np.empty_like(design), design[1 : 1 + n_types]
-    system, by_sample = np.empty((len(design) + 1, len(design))), np.empty((5, n_samples), f32)
-    residual, counting, variance, scratch = by_sample[0], by_sample[1], by_sample[2], by_sample[3:]
+    found = Findings(*(np.zeros((n_genes, *shape), f32) for shape in ((2, n_types + 1), (n_types,), (n_samples,))))
+    size = 1 + n_types + len(scores)
+    scratch = np.ones((2, size, n_samples), f32), np.empty((5, n_samples), f32), np.empty((size + 1, size))
+    _learn(*genes, read, scores, int(malignant), n_steps, is_fresh, *found, *scratch)
+    return found
+
+
+@kernel
+def _learn(  # noqa: PLR0917  # plain arrays compile faster than tuples of them
+    expected: np.ndarray,
+    observed: np.ndarray,
+    coefficient_prior: np.ndarray,
+    variance_prior: np.ndarray,
+    coefficients: np.ndarray,
+    all_variances: np.ndarray,
+    read: np.ndarray,
+    scores: np.ndarray,
+    malignant: int,
+    n_steps: int,
+    is_fresh: bool,
+    evidence: np.ndarray,
+    reliability: np.ndarray,
+    deviation: np.ndarray,
+    designs: np.ndarray,
+    by_sample: np.ndarray,
+    system: np.ndarray,
+) -> None:
+    n_genes, n_types, n_samples = expected.shape
+    design, share = designs[0], designs[0][1 : 1 + n_types]
     for gene in range(n_genes):
-        coefficients, variances = genes.coefficients[gene], genes.variances[gene]
+        variances = all_variances[gene]
         for step in range(n_steps):
-            _predict(
-                genes.expected[gene], genes.observed[gene], read, scores, malignant, coefficients, design, by_sample
-            )
-            _total_variance(share, variances, counting, variance)
-            robust = not (is_fresh and step == 0)  # at first, every residual holds the whole platform factor
-            used = _regress(
-                design, residual, variance, robust, genes.coefficient_prior[gene], coefficients, weighted, system
-            )
+            _predict(expected[gene], observed[gene], read, scores, malignant, coefficients[gene], design, by_sample)
+            _total_variance(share, variances, by_sample)
+            robust = not (is_fresh and step == 0)  # at first, every residual holds the whole platform effect
+            used = _regress(design, designs[1], by_sample, robust, coefficient_prior[gene], coefficients[gene], system)
             if robust:
-                free = f32(max(1 - used / n_samples, 0.02))
-                _update_variances(
-                    share, residual, variance, free, genes.variance_prior[gene], variances, evidence[gene], scratch
-                )
-                _total_variance(share, variances, counting, variance)
-        for part in range(n_types):
-            explained = f32(0)
-            for sample in range(n_samples):
-                explained += share[part, sample] ** 2 / variance[sample]
-            revealed[gene, part] = variances[part] * explained / n_samples
+                free = f32(max(1 - used / n_samples, c.LEAST_RESIDUAL_DF))
+                _update_variances(share, by_sample, free, variance_prior[gene], variances, evidence[gene])
+        _total_variance(share, variances, by_sample)
+        _reliability(share, variances, by_sample, reliability[gene])
         for sample in range(n_samples if malignant >= 0 else 0):
             own = share[malignant, sample] * np.sqrt(variances[malignant])
-            deviation[gene, sample] = own * residual[sample] / (f32(0.7) * own * own + f32(0.3) * variance[sample])
-    return evidence, revealed, deviation
+            variance = (f32(1) - f32(c.DEVIATION_RIDGE)) * own * own + f32(c.DEVIATION_RIDGE) * by_sample[
+                _VARIANCE, sample
+            ]
+            deviation[gene, sample] = own * by_sample[_RESIDUAL, sample] / variance
 
 
-@kernel
+@inner
 def _predict(
     expected: np.ndarray,
     observed: np.ndarray,
@@ -80,25 +98,24 @@ def _predict(
     malignant: int,
     coefficients: np.ndarray,
     design: np.ndarray,
-    out: np.ndarray,
+    by_sample: np.ndarray,
 ) -> None:
-    """Write the slopes of the log expectation to `design`, and the residual and counting variance to `out`."""
+    """Write the slopes of the log expectation to `design`, and the residual and counting variance to `by_sample`."""
     n_types, n_samples = expected.shape
-    total, moved = out[0], out[3]
-    total[:] = 0
-    moved[:] = 0
+    total, moved, limit = by_sample[_RESIDUAL], by_sample[_SEEN], f32(c.LARGEST_FACTOR)
+    for sample in range(n_samples):
+        total[sample] = moved[sample] = 0
     for factor in range(len(scores)):
         loading = coefficients[1 + n_types + factor]
         for sample in range(n_samples):
             moved[sample] += loading * scores[factor, sample]
+    for sample in range(n_samples):
+        moved[sample] = exp(min(max(moved[sample], -limit), limit))
     for part in range(n_types):
-        gain = exp(coefficients[0] + coefficients[1 + part])
+        gain, own = exp(coefficients[0] + coefficients[1 + part]), design[1 + part]
         for sample in range(n_samples):
-            design[1 + part, sample] = expected[part, sample] * gain
-        for sample in range(n_samples if part == malignant else 0):
-            design[1 + part, sample] *= exp(min(max(moved[sample], f32(-6)), f32(6)))
-        for sample in range(n_samples):
-            total[sample] += design[1 + part, sample]
+            own[sample] = expected[part, sample] * (gain * moved[sample] if part == malignant else gain)
+            total[sample] += own[sample]
     for part in range(n_types):
         for sample in range(n_samples):
             design[1 + part, sample] /= total[sample]
@@ -107,35 +124,35 @@ def _predict(
             design[1 + n_types + factor, sample] = design[1 + malignant, sample] * scores[factor, sample]
     for sample in range(n_samples):
         inverse = f32(1) / (total[sample] + read[sample])
-        out[1, sample] = read[sample] * inverse
+        by_sample[_COUNTING, sample] = read[sample] * inverse
         total[sample] = log((observed[sample] + read[sample]) * inverse)
 
 
-@kernel
-def _total_variance(share: np.ndarray, variances: np.ndarray, counting: np.ndarray, out: np.ndarray) -> None:
-    for sample in range(len(out)):
-        out[sample] = counting[sample] + variances[-1]
+@inner
+def _total_variance(share: np.ndarray, variances: np.ndarray, by_sample: np.ndarray) -> None:
+    total = by_sample[_VARIANCE]
+    for sample in range(len(total)):
+        total[sample] = by_sample[_COUNTING, sample] + variances[-1]
     for part in range(len(share)):
-        for sample in range(len(out)):
-            out[sample] += share[part, sample] ** 2 * variances[part]
+        for sample in range(len(total)):
+            total[sample] += share[part, sample] * share[part, sample] * variances[part]
 
 
-@kernel
+@inner
 def _regress(
     design: np.ndarray,
-    residual: np.ndarray,
-    variance: np.ndarray,
+    weighted: np.ndarray,
+    by_sample: np.ndarray,
     robust: bool,
     prior: np.ndarray,
     coefficients: np.ndarray,
-    weighted: np.ndarray,
     system: np.ndarray,
 ) -> float:
     """Take one Gauss-Newton step, update the residual, and return about the degrees of freedom used."""
-    size, n_samples = design.shape
+    (size, n_samples), residual, variance = design.shape, by_sample[_RESIDUAL], by_sample[_VARIANCE]
     for sample in range(n_samples):
-        squared = residual[sample] ** 2 if robust else variance[sample]
-        weighted[0, sample] = f32(_FREEDOM + 1) / (f32(_FREEDOM) * variance[sample] + squared)
+        squared = residual[sample] * residual[sample] if robust else variance[sample]
+        weighted[0, sample] = f32(c.SPLIT_T_DF + 1) / (f32(c.SPLIT_T_DF) * variance[sample] + squared)
     for row in range(1, size):
         for sample in range(n_samples):
             weighted[row, sample] = weighted[0, sample] * design[row, sample]
@@ -147,50 +164,61 @@ def _regress(
             for sample in range(n_samples):
                 total += values[sample] * weighted[column, sample]
             system[row, column] = total
-    # A gene far from the reference gets a wider prior.
+    # The prior is Student's t too: a gene far from the reference gets a wider one.
     gap, gap_variance = system[size, 0] / system[0, 0], 1 / system[0, 0]
     for row in range(size):
-        gap += system[row, 0] / system[0, 0] * coefficients[row]
-        gap_variance += (system[row, 0] / system[0, 0]) ** 2 * prior[row]
-    tightness = (_FREEDOM + 1) / (_FREEDOM + gap**2 / gap_variance)
+        slope = system[row, 0] / system[0, 0]
+        gap += slope * coefficients[row]
+        gap_variance += slope * slope * prior[row]
+    tightness = (c.SPLIT_T_DF + 1) / (c.SPLIT_T_DF + gap * gap / gap_variance)
     for row in range(size):
         system[row, row] += tightness / prior[row]
         system[size, row] -= tightness / prior[row] * coefficients[row]
     change, used = solve(system), 0.0
     for row in range(size):
-        used += max(1 - tightness / prior[row] / system[row, row] ** 2, 0.0)
-        step = f32(min(max(change[row], -3.0), 3.0))
+        used += max(1 - tightness / (prior[row] * system[row, row] * system[row, row]), 0.0)
+        step = f32(min(max(change[row], -c.LARGEST_GENE_STEP), c.LARGEST_GENE_STEP))
         coefficients[row] += step
         for sample in range(n_samples):
             residual[sample] -= step * design[row, sample]
     return used
 
 
-@kernel
+@inner
 def _update_variances(
-    share: np.ndarray,
-    residual: np.ndarray,
-    variance: np.ndarray,
-    free: f32,
-    prior: np.ndarray,
-    variances: np.ndarray,
-    evidence: np.ndarray,
-    scratch: np.ndarray,
+    share: np.ndarray, by_sample: np.ndarray, free: f32, prior: np.ndarray, variances: np.ndarray, evidence: np.ndarray
 ) -> None:
     """Scale each variance by the ratio of the squared residuals that it accounts for to those that it predicts."""
-    seen, predicted = scratch[0], scratch[1]
-    for sample in range(len(residual)):
-        squared, inverse = residual[sample] ** 2, f32(1) / variance[sample]
-        seen[sample] = f32(_FREEDOM + 1) * squared * inverse / (f32(_FREEDOM) * variance[sample] + squared)
-        predicted[sample] = free * inverse
+    seen, predicted = by_sample[_SEEN], by_sample[_PREDICTED]
+    for sample in range(len(seen)):
+        residual, variance = by_sample[_RESIDUAL, sample], by_sample[_VARIANCE, sample]
+        squared = residual * residual
+        seen[sample] = f32(c.SPLIT_T_DF + 1) * squared / (variance * (f32(c.SPLIT_T_DF) * variance + squared))
+        predicted[sample] = free / variance
     for part in range(len(variances)):
-        above, below = f32(0), f32(0)
-        if part < len(share):
-            for sample in range(len(residual)):
-                above += share[part, sample] ** 2 * seen[sample]
-                below += share[part, sample] ** 2 * predicted[sample]
-        else:
-            above, below = seen.sum(), predicted.sum()
-        own = variances[part]
+        above, below, own, row = f32(0), f32(0), variances[part], share[min(part, len(share) - 1)]
+        for sample in range(len(seen)):
+            weight = row[sample] * row[sample] if part < len(share) else f32(1)
+            above += weight * seen[sample]
+            below += weight * predicted[sample]
         evidence[0, part], evidence[1, part] = above * own, below * own
-        variances[part] = (above * own * own + _PRIOR_SAMPLES * prior[part]) / (below * own + _PRIOR_SAMPLES)
+        variances[part] = (above * own * own + c.VARIANCE_PRIOR_DF * prior[part]) / (below * own + c.VARIANCE_PRIOR_DF)
+
+
+@inner
+def _reliability(share: np.ndarray, variances: np.ndarray, by_sample: np.ndarray, out: np.ndarray) -> None:
+    """Divide the part of the gene's variance that is not noise among the types, by their squared shares of it."""
+    weight = by_sample[_SEEN]
+    for sample in range(len(weight)):
+        weight[sample] = 0
+    for part in range(len(share)):
+        for sample in range(len(weight)):
+            weight[sample] += share[part, sample] * share[part, sample]
+    for sample in range(len(weight)):
+        noise = (by_sample[_COUNTING, sample] + variances[-1]) / by_sample[_VARIANCE, sample]
+        weight[sample] = (f32(1) - noise) / weight[sample]
+    for part in range(len(share)):
+        total = f32(0)
+        for sample in range(len(weight)):
+            total += share[part, sample] * share[part, sample] * weight[sample]
+        out[part] = total / len(weight)

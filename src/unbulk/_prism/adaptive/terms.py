@@ -16,17 +16,8 @@ if TYPE_CHECKING:
     from typing import Self
 
 _GROUPS = {"basis": Basis, "shares": ShareTerms, "profiles": ProfileTerms}
-_NOT_BY_GENE = {
-    "state_type",
-    "state_share",
-    "type_share",
-    "scale",
-    "first_scale",
-    "n_samples",
-    "malignant",
-    "platform_variance",
-    "correlation",
-}
+_OWN = ("rna_ratio", "quiet_log_odds", "reads_per_amount")
+_NOT_BY_GENE = {"state_type", "state_share"}  # of the arrays
 
 
 @dataclass(frozen=True)
@@ -36,22 +27,41 @@ class Terms:
     basis: Basis
     shares: ShareTerms
     profiles: ProfileTerms
-    rna_ratio: float  # of a cancer cell to another, for references without cell sizes
+    rna_ratio: float  # of a cancer cell to the average other cell
+    quiet_log_odds: float  # see presence.py
+    reads_per_amount: np.ndarray  # by type: the bulk's reads on all genes, for a usable read of the reference
 
     def flatten(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """Return the arrays whose last axis is genes, and the other values, by name."""
         by_gene: dict[str, Any] = {}
-        others: dict[str, Any] = {"rna_ratio": self.rna_ratio}
-        for group, kind in _GROUPS.items():
-            for name in (field.name for field in fields(kind)):
-                (others if name in _NOT_BY_GENE else by_gene)[f"{group}_{name}"] = getattr(getattr(self, group), name)
+        others: dict[str, Any] = {name: getattr(self, name) for name in _OWN}
+        for group in _GROUPS:
+            for name, value in vars(getattr(self, group)).items():
+                (by_gene if np.ndim(value) and name not in _NOT_BY_GENE else others)[f"{group}_{name}"] = value
         return by_gene, others
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Undo `flatten`."""
+        values = _from_format_1(values) if "shares_shift" in values else values
         groups = {
             group: kind(**{field.name: values[f"{group}_{field.name}"] for field in fields(kind)})
             for group, kind in _GROUPS.items()
         }
-        return cls(**groups, rna_ratio=float(values["rna_ratio"]))
+        return cls(**groups, **{name: values[name] for name in _OWN})
+
+
+def _from_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 held the platform effect once for each type, with the cancer's shift added to its own."""
+    shift, malignant = values["shares_shift"], int(values["basis_malignant"])
+    platform = shift[malignant - 1]
+    return {
+        **values,
+        "basis_covariates": shift[:0].astype(np.float32),
+        "basis_state_share": values["shares_state_share"],
+        "shares_platform": platform,
+        "shares_malignant_shift": shift[malignant] - platform,
+        "shares_trend": values["shares_length_trend"],
+        "quiet_log_odds": 0.0,
+        "reads_per_amount": np.ones(len(shift)),
+    }

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from unbulk._prism.adaptive.basis import describe
-from unbulk._prism.adaptive.cohort import learn_shares
-from unbulk._prism.adaptive.fit import fit_samples
-from unbulk._prism.adaptive.samples import SampleModel
+from unbulk._prism.adaptive.constants import LEARNING_SAMPLES
+from unbulk._prism.adaptive.learn import Learner
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-    from unbulk._prism.adaptive.fit import Cohorts
+    from unbulk._prism.adaptive.samples import Samples
+    from unbulk._prism.adaptive.survey import Survey
     from unbulk._prism.problem import Fit, Problem
     from unbulk._prism.reference import Reference
 
@@ -40,16 +39,17 @@ class _Fitted(NamedTuple):
     platform_variance: float
 
 
-def unknown_counts(cohorts: Cohorts) -> np.ndarray | None:
+def unknown_counts(survey: Survey) -> np.ndarray | None:
     """Return a row of a reference for the missing type, or None without signs of one."""
-    problem, usable, reference = cohorts.problem, cohorts.to_reads.usable, cohorts.problem.reference
-    profiles, reads, _ = cohorts.learning_samples(cohorts.totals > 0)
-    if len(reads) < _LEAST_SAMPLES:
+    problem, usable, reference = survey.problem, survey.to_reads.usable, survey.problem.reference
+    samples = survey.load(survey.draw(survey.codes >= 0)[:LEARNING_SAMPLES])
+    profiles = samples.profiles
+    if len(profiles) < _LEAST_SAMPLES:
         raise ValueError(
             f"`unknown` learns from how samples differ, and needs at least {_LEAST_SAMPLES}. Leave it out and read "
             "`get.unexplained_genes`, or learn it from a cohort with `pp.freeze_reference`."
         )
-    fit = _fit(problem, usable, profiles, reads, len(reference.types))
+    fit = _fit(problem, usable, samples, len(reference.types))
     markers = _markers(profiles, fit, usable, reference.malignant_index)
     if markers is None:
         return None
@@ -61,7 +61,7 @@ def unknown_counts(cohorts: Cohorts) -> np.ndarray | None:
     for _ in range(_MOST_ROUNDS):
         counts = np.rint(_READS * profile / (profile @ usable))
         extended = replace(problem, reference=with_unknown(reference, counts))
-        fit = _fit(extended, usable, profiles, reads, len(reference.types))
+        fit = _fit(extended, usable, samples, len(reference.types))
         share = fit.fractions[:, -1].mean()
         # Once the share stops growing, further rounds only let the cancer's factors take the type's common genes.
         if share < _GROWTH * largest:
@@ -81,6 +81,7 @@ def with_empty_unknown(problem: Problem, fit: Fit) -> tuple[Problem, Fit]:
         split=partial(_split_with_trace, fit.split),
         sample_tables=padded(fit.sample_tables),
         gene_tables=padded(fit.gene_tables),
+        rna_per_cell=None if fit.rna_per_cell is None else np.append(fit.rna_per_cell, fit.rna_per_cell.mean()),
     )
 
 
@@ -91,16 +92,14 @@ def _split_with_trace(split: Callable[..., np.ndarray], *arrays: Any) -> np.ndar
 
 def with_unknown(reference: Reference, counts: np.ndarray) -> Reference:
     """Add the unknown type to a reference. Its cells are taken to be of average size."""
-    if UNKNOWN in reference.types:
-        raise ValueError(f"The reference already has a type called {UNKNOWN!r}. Rename it with `pp.merge_types`.")
     sizes = reference.rna_per_cell
     row = {
         "counts": counts,
         "squares": counts**2 / counts.sum(),
         "scale": counts.sum(),
         "n_observations": 1,
-        "n_cells": 1,
-        "total_counts": np.nan if sizes is None else sizes.mean(),
+        "n_cells": 1 if sizes is None else counts.sum() / sizes.mean(),
+        "total_counts": np.nan if sizes is None else counts.sum(),
         "row_type": len(reference.types),
         "row_state": reference.row_state.max() + 1,
         "row_patient": reference.row_patient.max() + (reference.row_patient.max() > 0),
@@ -109,16 +108,14 @@ def with_unknown(reference: Reference, counts: np.ndarray) -> Reference:
     return replace(reference, types=[*reference.types, UNKNOWN], **longer)
 
 
-def _fit(problem: Problem, usable: np.ndarray, profiles: np.ndarray, reads: np.ndarray, n_known: int) -> _Fitted:
-    basis, variation = describe(problem.reference, usable)
-    terms = learn_shares(problem, basis, variation, profiles, reads)
-    no_purity = np.full((len(reads), 2), np.nan)
-    samples = fit_samples(SampleModel(basis, terms, None), profiles, reads, no_purity, problem.n_jobs)
-    points = zip(samples.amounts[:, None], samples.scores[:, None], strict=True)
-    known = np.array([basis.expected(*point)[0, :n_known].sum(axis=0) for point in points])
-    trend = np.exp(terms.length_trend)
-    amounts = samples.amounts @ basis.membership.T
-    return _Fitted(known * trend, amounts, samples.fractions, variation.mean, trend, terms.platform_variance)
+def _fit(problem: Problem, usable: np.ndarray, samples: Samples, n_known: int) -> _Fitted:
+    learner, n_jobs = Learner(problem.reference, usable, problem.kept, problem.n_jobs), problem.n_jobs
+    basis, model = learner.basis, learner.shares(samples.take, np.arange(len(samples.reads)))[0]
+    estimates, trend = model.fit_all(samples, n_jobs), np.exp(model.terms.trend)
+    points = zip(estimates.amounts[:, None], estimates.scores[:, None], strict=True)
+    known = np.array([basis.expected(*point)[0, :n_known].sum(axis=0) for point in points]) * trend
+    amounts, mean = estimates.amounts @ basis.membership.T, learner.variation.mean
+    return _Fitted(known, amounts, estimates.fractions, mean, trend, model.terms.platform_variance)
 
 
 def _markers(profiles: np.ndarray, fit: _Fitted, usable: np.ndarray, malignant: int | None) -> np.ndarray | None:

@@ -1,0 +1,256 @@
+"""Refit the constants of the default PRISM model, leaving one tissue out at a time.
+
+python scripts/fit_prism.py [presence] [intervals] [tuned]
+
+presence: the weights of the evidence for cancer, and each real cohort's figures with weights that have not seen it.
+intervals: the calibration of the shares' errors, and each tissue's coverage without it.
+tuned: halves and doubles each tuned constant, and scores each tissue with the values that the others prefer.
+
+It prints values for src/unbulk/_prism/adaptive/constants.py. Copy number always comes from a baseline that has not
+seen the tissue.
+"""
+
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import anndata as ad
+import fit_copy_number_baseline as copy_number
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+import unbulk as ub
+from unbulk._prism.adapter.problem import read_problem
+from unbulk._prism.adapter.reference import read_reference
+from unbulk._prism.adaptive import constants as c
+from unbulk._prism.adaptive.learn import Learner
+from unbulk._prism.adaptive.presence import Evidence
+from unbulk._prism.adaptive.samples import SampleModel, Samples
+from unbulk._prism.adaptive.survey import survey
+from unbulk._prism.adaptive.uncertainty import share_variance
+from unbulk._prism.gene_filter import are_usable
+from unbulk._prism.reference import Reference
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
+
+import cases
+import tissue
+from _data import has_cells, read, reference_of
+
+SOURCES = {
+    "breast": cases.BREAST,
+    "lung": cases.LUNG,
+    "skin": cases.MELANOMA,
+    "marrow": cases.AML,
+    "blood": cases.BLOOD,
+}
+STUDIES = {"breast": "brca|breast", "lung": "luad|lung", "skin": "skcm|melanoma", "other": "lihc|chol|gbm|normals|ucs"}
+# Real cohorts: tissue, data set, unit, reference. "other" borrows references that lack the organ's own cells.
+REAL = [
+    ("breast", "tcga_brca_counts", "counts", "breast"),
+    ("lung", "tcga_luad_fpkmuq", "fpkm", "lung"),
+    ("skin", "tcga_skcm_counts", "counts", "skin"),
+    ("other", "tcga_lihc_fpkm", "fpkm", "breast"),
+    ("other", "tcga_chol_counts", "counts", "lung"),
+    ("other", "tcga_gbm_counts", "counts", "skin"),
+    ("other", "tcga_normals_counts", "counts", "breast"),
+    ("other", "tcga_normals_counts", "counts", "lung"),
+]
+INTERVALS = ["POSTERIOR_SD", "PATIENT_SD", "PLATFORM_SD"]
+TUNED = """TOWARDS_TYPE TOWARDS_LOOK_ALIKE LEVEL_EXPONENT T_DF EXCESS_WEIGHT MALIGNANT_INFLATION TYPE_CONCENTRATION
+STATE_CONCENTRATION PATIENT_DESIGN_EFFECT SLOPE_SD MEAN_VARIANCE MALIGNANT_SHIFT CONTRAST_WEIGHT SPREAD_EXPONENT"""
+SEED = 11  # the benchmarks' mixtures have 0
+Z_90 = special.ndtri(0.95)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Samples on a reference's genes, and their truth."""
+
+    tissue: str
+    name: str
+    reference: Reference
+    usable: np.ndarray
+    samples: Samples
+    has_cancer: np.ndarray
+    truth: np.ndarray  # shares, or DNA purity
+
+    def take(self, rows: np.ndarray, name: str) -> "Cohort":
+        """Keep some samples."""
+        kept = {"samples": self.samples.take(rows), "has_cancer": self.has_cancer[rows], "truth": self.truth[rows]}
+        return replace(self, name=f"{self.name}, {name}", **kept)
+
+    def model(self, *, is_first_pass: bool = False) -> SampleModel:
+        """Learn the cohort's parameters; the first pass takes every sample for a tumour."""
+        learner = Learner(self.reference, self.usable, np.zeros_like(self.usable), None)
+        with mock.patch.object(c, "TOLERATED_NORMALS", 1 if is_first_pass else c.TOLERATED_NORMALS):
+            return learner.shares(self.samples.take, np.random.default_rng(0).permutation(len(self.truth)))[0]
+
+    def errors(self) -> dict[str, float]:
+        """Fit as `tl.prism` does, and score the shares."""
+        shares = self.model().fit_all(self.samples, None).fractions
+        if self.truth.ndim == 2:
+            return {"rmse": np.sqrt(np.mean((shares - self.truth) ** 2))}
+        cancer = pd.Series(shares[:, self.reference.malignant_index])
+        correlation = cancer.corr(pd.Series(self.truth), min_periods=20)
+        return {"1 - r": 1 - correlation, "normal": cancer[~self.has_cancer].mean()}
+
+
+@cache
+def baseline_without(name: str) -> copy_number.Baseline:
+    """Fit the copy-number baseline without a tissue's studies."""
+    names = copy_number.TISSUE + copy_number.ONLY_CANCER + copy_number.OTHERS
+    kept = [study for study in names if not re.search(STUDIES.get(name, "blood|pbmc"), study)]
+    return copy_number.fit_baseline([copy_number.load(study) for study in kept])
+
+
+def prepare(organ: str, name: str, bulk: ad.AnnData, reference: ad.AnnData, truth: object, unit: str) -> Cohort:
+    """Match and survey a cohort. `truth` is a table of shares, or DNA purities with 0 for normal tissue."""
+    options = dict.fromkeys(["purity_key", "layer", "mod", "n_jobs"])
+    problem = read_problem(bulk, read_reference(reference), keep_genes=(), unit=unit, **options)
+    usable, sums = are_usable(problem.gene_status), problem.reference
+    with mock.patch("unbulk._prism.adaptive.survey.load_baseline", lambda: baseline_without(organ)):
+        samples = survey(problem, usable).load(np.arange(bulk.n_obs))
+    if isinstance(truth, pd.DataFrame):
+        has_cancer = truth[sums.malignant] != 0 if sums.malignant else np.ones(len(truth), bool)
+        return Cohort(organ, name, sums, usable, samples, np.asarray(has_cancer), truth[sums.types].to_numpy())
+    return Cohort(organ, name, sums, usable, samples, truth != 0, np.where(truth == 0, np.nan, truth))
+
+
+@cache
+def real_cohorts() -> list[Cohort]:
+    """Read the real cohorts."""
+    cohorts = []
+    for organ, name, unit, source in REAL:
+        bulk = tissue.by_symbol(read(f"bulk/{name}"))
+        bulk = bulk[:: 1 + bulk.n_obs // 300].copy()
+        purity = np.where(bulk.obs["sample_type"] == "normal", 0, bulk.obs.get("purity_absolute", np.nan))
+        cohorts.append(prepare(organ, f"{name}, {source}", bulk, reference_of(read(SOURCES[source][0])), purity, unit))
+    return cohorts
+
+
+@cache
+def mixtures() -> list[Cohort]:
+    """Simulate mixtures of each tissue's held-out profiles: plain, across platforms, uneven, few, and on a panel."""
+    cohorts, rng = [], np.random.default_rng(SEED)
+    for organ, (source, malignant) in SOURCES.items():
+        for fold, (name, platform) in enumerate({"plain": None, "platform": cases.platform_effect()}.items()):
+            case = cases.mixture(source, malignant, fold=1 - fold, platform=platform, seed=SEED)
+            reference = reference_of(case.cells, malignant)
+            panel = rng.choice(case.bulk.n_vars, 300, False, (p := case.bulk.X.mean(axis=0) ** 0.5) / p.sum())
+            for kind, genes in {name: slice(None), f"{name}, panel": panel}.items():
+                reads = pd.DataFrame(case.expected[:, :, genes].sum(axis=2), columns=case.types)
+                truth = reads.div(reads.sum(axis=1), axis=0)
+                cohorts.append(prepare(organ, kind, case.bulk[:, genes].copy(), reference, truth, "counts"))
+        cohorts.append(cohorts[-2].take(np.arange(6), "6 samples"))
+        if not has_cells(case.cells):
+            uneven = tissue.uneven(source, malignant, fold=1, seed=SEED)
+            cohorts.append(prepare(organ, "uneven", uneven.bulk, reference_of(uneven.cells), uneven.truth, "counts"))
+    return cohorts
+
+
+def first_passes() -> Iterator[Cohort]:
+    """Yield cohorts as the first pass may meet them: whole, their normals alone, and single samples."""
+    for cohort in real_cohorts() + [one for one in mixtures() if one.reference.malignant]:
+        yield cohort.take(np.arange(0, len(cohort.truth), 1 + len(cohort.truth) // 130), "whole")
+        if (~cohort.has_cancer).sum() >= 30 and cohort.has_cancer.any():
+            yield cohort.take(np.flatnonzero(~cohort.has_cancer)[:40], "normals")
+            for rows in (cohort.has_cancer, ~cohort.has_cancer):
+                yield from (cohort.take(np.array([row]), "alone") for row in np.flatnonzero(rows)[:6])
+
+
+def evidence_table() -> pd.DataFrame:
+    """Gather the evidence of every sample."""
+    tables = []
+    for cohort in first_passes():
+        found = cohort.model(is_first_pass=True).fit_given(cohort.samples, np.ones(len(cohort.truth), bool))[2]
+        table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields, "noise"])
+        tables.append(table.assign(tissue=cohort.tissue, name=cohort.name, has_cancer=cohort.has_cancer))
+    return pd.concat(tables, ignore_index=True)
+
+
+def fit_presence(table: pd.DataFrame) -> tuple[float, ...]:
+    """Maximise the likelihood, in which each cancer also counts as a quiet one, and a trace of cancer hardly counts."""
+    found = Evidence(*table[list(Evidence._fields[:-1])].to_numpy().T, table[["aneuploidy", "noise"]].to_numpy())
+    quiet, is_cancer = found._replace(aneuploidy=found.aneuploidy * [0, 1]), table["has_cancer"].to_numpy()
+    weight = table.groupby(["tissue", "name", "has_cancer"])["share"].transform("size").to_numpy() ** -0.5
+    weight = weight * np.where(is_cancer, np.minimum(found.share / 0.15, 1), 1)
+    weight *= np.where(is_cancer, 0.7 / weight[is_cancer].sum(), 0.3 / weight[~is_cancer].sum())  # the prior
+
+    def loss(coefficients: np.ndarray) -> float:
+        log_odds = found.design @ coefficients
+        seen = special.log_expit(np.where(is_cancer, 1, -1) * (log_odds + found.genome_log_odds))
+        return -weight @ (seen + c.QUIET_CANCERS * is_cancer * special.log_expit(log_odds + quiet.genome_log_odds))
+
+    return tuple(optimize.minimize(loss, np.zeros(found.design.shape[1])).x.round(2).tolist())
+
+
+def presence() -> None:
+    """Print the weights, and the real cohorts' figures without their tissue."""
+    table, rows = evidence_table(), {}
+    for cohort in real_cohorts():
+        alone = [cohort.take(np.flatnonzero(~cohort.has_cancer), "normals")] * bool(0 < cohort.has_cancer.mean() < 0.99)
+        with mock.patch.object(c, "PRESENCE_WEIGHTS", fit_presence(table[table["tissue"] != cohort.tissue])):
+            rows |= {one.name: one.errors() for one in [cohort, *alone]}
+    print(f"PRESENCE_WEIGHTS = {fit_presence(table)}", pd.DataFrame(rows).T.round(3).to_string(), sep="\n")
+
+
+def interval_maker(cohort: Cohort) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
+    """Fit a cohort, and return a function of the current constants: the errors, and the intervals' half widths."""
+    model = cohort.model()
+    estimates, _, _, errors = model.fit_given(cohort.samples, cohort.has_cancer)
+    shares, terms, correlation = estimates.fractions, model.terms, model.basis.correlation
+    return lambda: (np.abs(shares - cohort.truth), Z_90 * np.sqrt(share_variance(shares, errors, terms, correlation)))
+
+
+def fit_intervals(makers: list[Callable[[], tuple[np.ndarray, np.ndarray]]]) -> dict[str, float]:
+    """Minimise the mean log of the cohorts' interval scores (Gneiting and Raftery 2007)."""
+
+    def loss(logs: np.ndarray) -> float:
+        with mock.patch.multiple(c, **dict(zip(INTERVALS, np.exp(logs), strict=True))):
+            return np.mean([np.log(np.mean(half + 10 * np.maximum(e - half, 0))) for e, half in (f() for f in makers)])
+
+    best = optimize.minimize(loss, np.log([getattr(c, name) for name in INTERVALS]), bounds=[(-6, 4)] * len(INTERVALS))
+    return {name: float(f"{value:.2g}") for name, value in zip(INTERVALS, np.exp(best.x), strict=True)}
+
+
+def intervals() -> None:
+    """Print the calibration, and each cohort's coverage without its tissue."""
+    makers, coverage = {(cohort.tissue, cohort.name): interval_maker(cohort) for cohort in mixtures()}, {}
+    for organ in SOURCES:
+        with mock.patch.multiple(c, **fit_intervals([f for key, f in makers.items() if key[0] != organ])):
+            coverage |= {key: np.less_equal(*f()).mean() for key, f in makers.items() if key[0] == organ}
+    print(fit_intervals(list(makers.values())), pd.Series(coverage).unstack(0).round(2).to_string(), sep="\n")
+
+
+def tuned() -> None:
+    """Print each tissue's error for each change, over the current one, and what the other tissues would choose."""
+    cohorts = [one for one in mixtures() if "," not in one.name]
+    cohorts += [one.take(np.flatnonzero(one.has_cancer)[:100], "tumours") for one in real_cohorts()[:3]]
+
+    def log_errors(changes: dict[str, float]) -> pd.Series:
+        with mock.patch.multiple(c, **{"TRACE": c.TRACE, **changes}):
+            errors = [next(iter(one.errors().values())) for one in cohorts]
+        return pd.Series(np.log(errors)).groupby([one.tissue for one in cohorts]).mean()
+
+    current = log_errors({})
+    values = [(name, factor * getattr(c, name)) for name in TUNED.split() for factor in (0.5, 2)]
+    table = pd.DataFrame({change: log_errors(dict([change])) - current for change in values}).T
+    print(np.exp(table.assign(mean=table.mean(axis=1))).round(2).to_string())
+    for organ in table:
+        gains = table.drop(columns=organ).mean(axis=1).sort_values(ascending=False)
+        chosen = dict(gains[gains < -0.02].index)
+        print(f"{organ}: {np.exp(log_errors(chosen) - current)[organ]:.2f} times the error, with {chosen}")
+
+
+if __name__ == "__main__":
+    ub.settings.verbosity = "warning"
+    warnings.simplefilter("ignore", UserWarning)
+    for part in sys.argv[1:] or ("presence", "intervals"):
+        {"presence": presence, "intervals": intervals, "tuned": tuned}[part]()

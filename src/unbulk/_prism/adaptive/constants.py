@@ -1,0 +1,95 @@
+"""Every constant of the adaptive model. scripts/fit_prism.py refits those marked "fitted", and checks the "tuned"."""
+
+# The reference. Levels are shares of a type's reads; variances are of natural logs.
+MOST_STATES = 90  # over all types; more are merged, since a fit's cost grows with their square
+OVERDISPERSION = 2.0  # of summed cells, over Poisson counts
+FULL_WEIGHT_READS = 3e4  # a patient with far more reads than this is as good as any other
+PSEUDOCOUNT = 0.6  # reads given to a gene that a type never showed, if other types express it
+LEAST_PSEUDOCOUNT = 0.03  # and if they do not
+INFORMATIVE_READS = 10.0  # expected reads at which a row's log ratio gets half its weight
+EXPRESSED = 2e-5
+LOG_FLOOR = 1e-5  # added to levels before their ratio is taken
+NORMAL_VARIANCE, MALIGNANT_VARIANCE = 0.13, 0.3  # the prior between patients, for a strongly expressed gene
+VARIANCE_PRIOR_DF = 10.0
+BLENDED_VARIANCE = 0.15  # the part of a type's variance that a blend of its states leaves
+# Prior SDs of the cancer's moves towards a normal type, and towards each of the nearest normal states. Tuned.
+TOWARDS_TYPE, TOWARDS_LOOK_ALIKE = 0.06, 0.4
+N_LOOK_ALIKES = 3
+LOOK_ALIKE_DISTANCE = 1.1  # the root mean square log ratio past which a type is no look-alike
+LARGEST_MOVE = 3.0  # of one gene, so that a look-alike's strong markers stay its own
+
+# The genes that shares are fitted on, and their weights. Tuned.
+N_GENES = 1800
+LEVEL_EXPONENT = 0.33
+LINEAGE_WEIGHT = 0.1  # of markers against the average type; the rest goes to those against every other type
+
+# The likelihood and the priors of one sample. Tuned.
+T_DF = 10.0  # Student's t
+EXCESS_WEIGHT = 1.8  # a gene under its expectation is more often silenced or dropped than a lack of cells
+SHARED_VARIANCE = 0.035
+MALIGNANT_INFLATION = 1.6  # of the cancer's variance: a reference holds few of the ways to be a cancer
+TYPE_CONCENTRATION = 6.0  # Dirichlet, in all: half for the cancer, and the rest shared by the other types
+STATE_CONCENTRATION = 0.5  # Dirichlet, for each state within its type
+PATIENT_DESIGN_EFFECT = 90.0  # times the correlation of a patient's types, by which the likelihood overstates
+PURITY_DESIGN_EFFECT = 40.0  # the weight of a known purity against the likelihood
+SLOPE_SD = 0.15  # of a sample's own slope on each covariate of the platform
+SILENT_GENES, LEAST_SILENT = 0.1, 500  # the share of the genes that show a sample's background, and their least number
+PRIOR_SCALE = 0.7  # of the variances, for a sample that is fitted alone
+READS_TEST = 4.0  # the chi-square past which a type's unexplained reads change its amount
+
+# Newton's method.
+START_STEPS, BARRIER_STEPS, FULL_STEPS, MOST_STEPS, READS_STEPS = 10, 2, 8, 30, 3
+OVERRELAXATION = 1.5  # the power of a multiplicative update, which speeds it up
+TOLERANCE = 2e-3  # on any type's share
+TRACE = 1e-8  # the amount of a type that is absent
+
+# What a cohort teaches. Tuned.
+LEARNING_SAMPLES = 64
+ROUNDS, FIRST_STEPS = 6, 3
+FIRST_PLATFORM_VARIANCE, LEAST_PLATFORM_VARIANCE = 0.3, 1e-3
+MEAN_VARIANCE = 0.7  # of a type's mean in the reference, over that of a mean of independent patients
+MALIGNANT_SHIFT = 0.06  # the prior variance of the cohort's mean cancer, over that between patients
+CONTRAST_WEIGHT, CONTRAST_SAMPLES = 0.7, 32.0  # of differences between samples; the cohort that gets half of it
+STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type in all samples
+SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
+
+# Whether a sample holds cancer.
+PRESENCE_WEIGHTS = (4.17, 2.31, -2.32, 1.68)  # fitted: see presence.py
+QUIET_CANCERS = 0.05  # the share of cancers without copy-number changes that expression shows
+QUIET_PRIOR_SAMPLES, QUIET_SLOPE = 10.0, 3.0  # how soon, and how far, a cohort of such cancers overrules that
+VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the other cancers show
+ANEUPLOID, ANEUPLOIDY_SLOPE = (
+    0.35,
+    3.0,
+)  # the score over its noise that is even evidence, and the log odds for each e-fold more
+LEAST_PROBABILITY = 0.1  # to keep a sample's cancer; missing one is taken as nine times worse than inventing one
+LEAST_TUMOURS = 5  # to learn from them alone
+MOST_SCANNED = 400  # samples that are searched for tumours to learn from
+TOLERATED_NORMALS = 0.1  # the share of the learning samples that may turn out not to be tumours
+
+# Intervals. Fitted: see uncertainty.py.
+POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 2.1, 11.0, 0.35
+
+# Samples that cannot be fitted.
+LEAST_READS = 1e4
+NOMINAL_READS = 2e7  # of a sample whose unit hides its depth
+EXPLAINED_FOLD = 4.0  # platforms alone rarely put a gene further above its expectation
+MOST_MISFIT = 2 / 3
+MOST_FAILURES = 0.9  # of a cohort, past which the fit is refused
+LEAST_CORRELATION = 0.15  # of ranks, with the nearest type; real samples have 0.25 to 0.9
+LEAST_RANGE = 0.8  # the log ratio of a sample's 99th to its 80th percentile: over 1.3, or about 0.5 once logged
+GENOMIC_DNA_CPM = 2.0  # the lower quartile of olfactory receptors, which is 0 in clean libraries
+
+# The split of each gene. Kernels compile these in: clear `__pycache__` after changing one.
+PILOT_GENES = 1500  # these set the scale of the variances, and the samples' scores on the cohort's factors
+MOST_FACTORS, SAMPLES_A_FACTOR, GENES_A_FACTOR = 10, 4, 20
+PILOT_ROUNDS, FACTOR_ROUNDS, GENE_STEPS, SPLIT_STEPS = 6, 3, 2, 3
+SHIFT_VARIANCE = 0.3  # of a type's cohort mean, over that of a mean of the reference's patients
+LEAST_SHIFT_VARIANCE = 0.01
+WEAK_LEVEL = 1e-6  # near this, a gene varies far more
+AMBIENT_LEVEL, AMBIENT_VARIANCE = 0.15, 0.2  # of the type that makes a gene; what that leaves of the cancer's variance
+SCALE_PRIOR_DF, LEAST_PRIOR_SCALE, LEAST_RESIDUAL_DF = 20.0, 1e-3, 0.02  # for the scales of the variances' priors
+DEVIATION_RIDGE = 0.3  # keeps the cancer's deviation small where it makes little of a gene
+SPLIT_T_DF = 4.0
+LARGEST_FACTOR, LARGEST_GENE_STEP = 6.0, 3.0
+SPLIT_NOISE = 0.02  # the prior of the variance that all types share
