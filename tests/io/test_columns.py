@@ -1,5 +1,6 @@
 """Columns of numbers that are no samples."""
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +25,7 @@ def assert_reads_as(source, table, **options):
         ["logFC", "AveExpr", "t", "P.Value", "adj.P.Val", "B"],
         ["logFC", "logCPM", "LR", "PValue", "FDR"],
         ["TvsN_log2FC", "q-value (T vs N)", "mean_tumour", "Normal average", "Fold Change", "SD"],
+        ["rowSums", "Grand Total", "Total_counts", "max", "std", "CV", "n_detected"],
     ],
 )
 def test_statistics_go_to_var(names, table):
@@ -90,3 +92,36 @@ def test_files_of_several_units_are_not_samples(write):
     paths = [write("TP53\t100.5\nCD4\t7\n", name) for name in ("a.FPKM.txt", "a.htseq.counts")]
     with pytest.raises(ValueError, match="files of one unit"):
         ub.pp.read_bulk(paths)
+
+
+@pytest.mark.parametrize("twin", ["{}_log2", "{}_log2_TPM", "vst.{}"])
+def test_a_samples_logged_twin_is_no_sample(twin, table):
+    tpm = table / 7
+    assert_reads_as(tpm.add_suffix("_TPM").join(np.log2(tpm + 1).rename(columns=twin.format)), tpm)
+
+
+@pytest.mark.parametrize("summary", ["sum", "mean"])
+def test_a_summary_of_the_samples_is_refused_under_any_name(summary, counts):
+    with pytest.raises(ValueError, match="ambiguous: 'All'"):
+        ub.pp.read_bulk(counts.assign(All=counts.agg(summary, axis=1).round()))
+
+
+@pytest.mark.parametrize("turn", [lambda frame: frame, pd.DataFrame.transpose])
+def test_facts_and_totals_are_no_genes(turn, table):
+    facts = pd.DataFrame(dict.fromkeys(["group", "OS_time", "Grand Total", "lib.size"], (1.0, 2, 3)), table.columns)
+    both = turn(pd.concat([facts.T[:2], table, facts.T[2:]]))
+    assert_reads_as(both, table)
+    pd.testing.assert_frame_equal(ub.pp.read_bulk(both).obs, facts, check_dtype=False)
+
+
+def test_an_object_with_its_genes_in_rows(table):
+    assert_reads_as(ad.AnnData(table), table)
+
+
+def test_files_whose_one_column_names_no_sample(table, write):
+    assert_reads_as([write(table[name].rename("expression").to_csv(), f"{name}.csv") for name in table], table)
+
+
+def test_a_pointer_of_git_lfs_is_no_table(write):
+    with pytest.raises(ValueError, match="LFS"):
+        ub.pp.read_bulk(write("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 123\n"))

@@ -48,6 +48,9 @@ SEGMENTS = {
         "Sample Chromosome Start End Modal_HSCN_1 Modal_HSCN_2 Modal_Total_CN\nT1 1 1 900 1 2 3",
         [np.nan, np.nan, 3, 1],
     ),
+    "xena": ("sample chr start end value\nT1 1 1 900 0.2", [0.2, *[np.nan] * 3]),
+    "bed": ("#chrom start end log2\nchr1 1 900 0.2", [0.2, *[np.nan] * 3]),
+    "with R's row names": ('"line" "chrom" "start" "end" "mean"\n"1" "T1" 1 1 900 0.2', [0.2, *[np.nan] * 3]),
     "facets without SNPs": ("chrom nhet cnlr.median mafR start end\n1 0 0.2 0 1 900", [0.2, *[np.nan] * 3]),
 }
 
@@ -89,6 +92,10 @@ def test_each_callers_germline_marks(tmp_path):
         "PASS . AD 26,24 70,30": False,
         "PASS . GT:AD 0/0:50,0 0/0:99,1": False,
         "PASS . AD:FT 50,0:PASS 70,30:LowGQ": False,
+        "PASS . GT:AD 0|1:6,2 0|1:50,50": False,
+        "PASS . GT:AD 0|0:50,0 0|0:98,2": False,
+        "PASS SOMATIC;NT=het AD 25,25 70,30": False,
+        "PASS SOMATIC GT:AD 0/1:45,5 0/1:70,30": True,
     }
     snvs = ub.pp.read_snvs(vcf(tmp_path / "T1.vcf", *(f"A T . {record}" for record in records)))
     assert dict(zip(records, snvs["passed"], strict=True)) == records
@@ -99,6 +106,9 @@ def test_calls_without_a_normal(tmp_path):
         return ub.pp.read_snvs(vcf(tmp_path / "T1.vcf", *records, samples=" FORMAT T1", header=header))
 
     assert read(*(f"A T . PASS POPAF={rarity} AD 5,5" for rarity in (0.5, 7.3)))["passed"].tolist() == [False, True]
+    assert not read(*(f"A T . PASS {mark} AD 5,5" for mark in ("gnomADe_AF=0.3", "GERMLINE")))["passed"].any()
+    with pytest.raises(ValueError, match="germline calls"):
+        read("A T . PASS . AD 5,5", header="##source=HaplotypeCaller\n")
     with pytest.raises(ValueError, match=r"germline.*FilterMutectCalls"):
         read("A T . . . AD 5,5", header="##source=Mutect2\n")
     inherited = ["A T . PASS {} AD 48,52", "A T . PASS {} AD 51,49", "A T . PASS {} AD 0,100"] * 20
@@ -115,7 +125,15 @@ def test_blank_lines_and_broken_files(tmp_path):
         ub.pp.read_snvs(path)
 
 
+@pytest.mark.parametrize("normal", ["T1_N", "P1N", "none", "T1-match"])
+def test_the_tumour_is_told_from_its_partner(normal, tmp_path):
+    snvs = ub.pp.read_snvs(vcf(tmp_path / "a.vcf", "a t . PASS . AD 70,30 50,0", samples=f" FORMAT T1 {normal}"))
+    assert snvs[["sample", "vaf", "passed"]].to_numpy().tolist() == [["T1", 0.3, True]]
+
+
 def test_unknown_counts_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="fields that we know"):
+        ub.pp.read_snvs(vcf(tmp_path / "T1.vcf", "A T . PASS DP=90;AF=0.5;AN=2", samples=""))
     with pytest.raises(ValueError, match="fields that we know"):
         ub.pp.read_snvs(vcf(tmp_path / "T1.vcf", "A T . PASS . XX 0 30"))
 
@@ -138,6 +156,8 @@ def test_a_cohort_of_strelka_runs(tmp_path):
         ({"Patient": ["A", "B"], "judgement": ["KEEP", "REJECT"]}, "AB", [True, False]),
         ({"n_alt_count": [0, 20], "n_ref_count": 25}, "TT", [True, False]),
         ({"gnomAD_AF": [np.nan, 0.3]}, "TT", [True, False]),
+        ({"n_alt_count": [0, 20], "n_depth": 45}, "TT", [True, False]),
+        ({"Biopsy": ["A", "B"], "normal_vaf": [0, 0.48]}, "AB", [True, False]),
     ],
 )
 def test_tables_of_variants(columns, samples, passed):
@@ -175,6 +195,8 @@ def test_a_seg_files_first_column_is_the_sample(two_samples, header):
         (lambda table: table.assign(**{"seg.mean": [0, 0.3, -0.2, 2, 3, 1]}), "copy numbers"),
         (lambda table: table.rename(columns={"seg.mean": "ratio"}), "negative values"),
         (lambda table: table.rename(columns={"seg.mean": "log2"}).assign(gene="A", weight=1), "bins"),
+        (lambda table: table.assign(start=0.5, end=90.3), "megabases"),
+        (lambda table: pd.concat([table] * 4).assign(chrom=range(1, 25), **{"seg.mean": 0.45}), "well above 0"),
     ],
 )
 def test_segments_that_would_be_misread(two_samples, change, message):

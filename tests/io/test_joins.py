@@ -100,3 +100,23 @@ def test_other_modalities_are_not_joined_by_row_number():
     rna = pd.DataFrame(1, index=["TP53", "CD3D"], columns=["0", "1", "2"])
     cna = pd.DataFrame({"sample": [2, 0, 1], "ERBB2": [2, 0, -1], "MYC": [1, 1, 1]})
     assert list(ub.pp.assemble(rna, cna=cna)["cna"].to_df()["ERBB2"]) == [0, -1, 2]
+
+
+@pytest.mark.parametrize(
+    ("samples", "text", "message"),
+    [
+        ("123", ",lab,arm\n1,P9,c\n2,P7,b\n3,P5,a\n", "Row numbers are not taken"),
+        ("123", ",lab,arm\n1,3,c\n2,2,b\n3,9,z\n", "'column_1', 'lab'"),
+        ("123", "Order,tube,arm\n1,3,c\n2,2,b\n3,1,a\n", "'Order', 'tube'"),
+        ("PQ", "paired_with,tube,arm\nQ,P,a\nP,Q,b\n", "'paired_with', 'tube'"),
+        ("PQR", "P,a\nQ,b\nR,c\n", "header.*holds 'P'"),
+        ("PQR", "sample,P,Q,R\narm,P,b,c\nage,1,2,3\n", "header.*holds 'Q', 'R'"),
+    ],
+)
+def test_tables_that_would_give_a_sample_another_row(samples, text, message, write):
+    with pytest.raises(ValueError, match=message):
+        joined(samples, write(text))
+
+
+def test_ids_that_look_like_decimals_and_a_header_with_a_hash(write):
+    assert list(joined(["1.1", "1.10", "2.0"], write("#sample,age\n1.10,2\n2.0,3\n1.1,1\n"))["age"]) == [1, 2, 3]

@@ -260,3 +260,9 @@ def test_length_factors_bring_tpm_back_to_reads(linear, lengths, counts):
     reads = bulk.X * read_count_factors(bulk, "tpm")
     np.testing.assert_allclose(reads / reads.sum(axis=1, keepdims=True), (counts / counts.sum()).T)
     assert read_count_factors(bulk, "cpm") is None
+
+
+def test_normalised_counts_that_prove_to_be_tpm(counts, write):
+    per_length = counts / np.random.default_rng(0).uniform(500, 9000, (len(counts), 1))
+    for table, unit in ((1e6 * per_length / per_length.sum(), "tpm"), (counts / 1.37, "linear")):
+        assert ub.pp.read_bulk(write(table.to_csv(), "normalized_counts.csv")).uns["expression_unit"]["unit"] == unit

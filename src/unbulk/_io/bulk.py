@@ -24,9 +24,9 @@ _SUMMARY = (
     r"|alignment_not_unique|Total|TOTAL|total|Sum|[#!] ?[a-zA-Z_]{2}.*"
 )
 _SAMPLE_LIKE = re.compile(r"TCGA[-.]|GSM\d|[SE]RR\d|(sample|patient|tumou?r|s)[-_ ]?\d+$", re.IGNORECASE)
-_MAY_NAME_UNIT = re.compile(r"count|read|raw|pkm|[tc]pm|normali|strand|scaled", re.IGNORECASE)
-_PREFERENCE = ("counts", "", "tpm", "fpkm", "cpm", "linear")  # of a sample's several columns; "" names no unit
-_MOST_QUANTIFIER_COLUMNS = 16
+_MAY_NAME_UNIT = re.compile(r"count|read|raw|pkm|[tc]pm|normali|strand|scaled|rpm|tmm|log|vst|zsc", re.IGNORECASE)
+_PREFERENCE = ("counts", "", "tpm", "fpkm", "cpm", "linear", "logged")  # of a sample's columns; "" names no unit
+_MOST_QUANTIFIER_COLUMNS, _EDGE = 16, 30
 
 
 @dataclass
@@ -51,13 +51,11 @@ def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
     columns = pd.DataFrame(index=sheet.names)
     if (genes_in or _genes_in(sheet)) == "columns":
         obs, values = named_rows(sheet, as_columns=False)
-        return _move_sample_facts(Bulk(values, obs, columns, sheet, sheet_label(sheet)))
+        return _move_sample_facts(Bulk(values, obs, columns, sheet, sheet_label(sheet)), is_wide=True)
     var, values = named_rows(sheet)
     corner = sheet.labels.columns[0]
-    are_values = var.index[:500].str.fullmatch(r"0|\d+\.\d+").any() or not holds(
-        corner, "corner", "row_number", "probe"
-    )
-    if are_values and var.index.str.fullmatch(r"[\d.]+").all():
+    are_names = holds(corner, "corner", "row_number", "probe") and not var.index[:500].str.match(r"0$|\d+\.\d+$").any()
+    if not are_names and var.index.str.fullmatch(r"[\d.]+").all():
         raise ValueError(f"{sheet.where} has no gene names, unless in {corner!r}. If so, call that column `gene_id`.")
     facts = {row[0]: row[1:] for row in sheet.subheader} | _geo_facts(sheet)
     bulk = _one_column_a_sample(Bulk(values, columns.assign(**facts), var, sheet, sheet_label(sheet)), unit)
@@ -69,7 +67,7 @@ def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
     stems = bulk.obs.index.map(alignment_name)
     if not stems.equals(bulk.obs.index) and stems.is_unique:
         bulk.obs = bulk.obs.assign(file=bulk.obs.index).set_axis(stems)
-    return bulk
+    return _move_sample_facts(bulk, is_wide=False)
 
 
 def sheet_label(sheet: Sheet) -> Label:
@@ -83,7 +81,7 @@ def sheet_label(sheet: Sheet) -> Label:
 
 
 def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
-    """Refuse columns, whatever their names, of fractions among whole counts, or unrelated to samples that agree."""
+    """Refuse columns, whatever their names, of fractions among whole counts, that add up the rest, or are unlike it."""
     some = pd.DataFrame(bulk.values[:, :: max(1, bulk.values.shape[1] // 500)].T)
     n_known, n_fractions = (some.abs() > 0).sum(), (~whole(some)).sum()
     is_stray = (n_fractions > 0.95 * n_known) & (n_known >= 20) & may_be_counts & ((n_fractions == 0).mean() >= 0.5)
@@ -91,6 +89,9 @@ def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
         with np.errstate(invalid="ignore", divide="ignore"):
             likeness = some.rank().corrwith(some.median(axis=1).rank()).fillna(0)
         is_stray |= (likeness < 0.3) & (likeness.median() > 0.8) & (n_known > len(some) / 2)  # not a failed library
+        for summary in (some.sum(axis=1) / 2, some.mean(axis=1))[: 2 * (some.shape[1] > 3)]:
+            is_summary = some.sub(summary, axis=0).abs().max() < np.where(n_fractions, 0.02, 0.51)  # as it is rounded
+            is_stray |= is_summary & (is_summary.sum() == 1) & (summary.max() > 10)
     if len(strays := bulk.obs.index[is_stray]):
         readings = ["statistics of the genes", "samples that were logged, scaled or sorted"]
         raise ambiguous(bulk.sheet.where, preview(strays, 5), readings, "They are unlike the samples. Remove them.")
@@ -101,7 +102,7 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     names, where = bulk.obs.index, bulk.sheet.where
     samples, kinds = map(np.array, zip(*map(_sample_and_kind, names), strict=True))
     aside = names.isin(find_columns(names, "statistic", "test", "limma"))
-    aside |= names.isin(find_columns(names, "short_statistic")) & aside.any()
+    aside |= names.isin(find_columns(names, "short_statistic")) & (aside.any() | (names.str.len() > 6))
     aside |= names.isin(["t", "B", "F", "LR"]) & (find_column(names, "limma") is not None)
     if aside.all() and find_column(names, "limma", "test") is not None:
         raise ValueError(f"{where} holds a test's results ({preview(names, 6)}), and no samples.")
@@ -123,10 +124,12 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
         raise ValueError(f"{where} has columns of {preview(present)}, but no {unit}. Correct `unit=`, or leave it out.")
     chosen = offered & (kinds == asked[0])
     if not set(samples[offered]) <= set(samples[chosen]):
-        raise ambiguous(where, "its unit", [kind or "unnamed" for kind in present], "Give all samples one unit.")
+        examples = [f"{kind or 'unnamed'}, as in {names[offered & (kinds == kind)][0]}" for kind in present]
+        raise ambiguous(where, "its unit", examples, "Give all samples one unit, or take the units out of their names.")
     if present[1:] and not is_quantifier:
         logger.info("Of each sample's columns, reading those like %r; `unit=` picks others.", names[chosen][0])
-    bulk.label = Label(asked[0] or None, bulk.label.log) if asked[0] or present[1:] else bulk.label
+    own = Label.parse(names[chosen][0]) if asked[0] == "logged" else Label(asked[0] or None)
+    bulk.label = Label(own.quantity or (None if present[1:] else bulk.label.quantity), own.log or bulk.label.log)
     bulk.unit = asked[0] if is_quantifier or is_firehose else None
     bulk.obs = bulk.obs.set_axis(samples.tolist() if present[1:] or is_bare.all() else names)[chosen]
     bulk.values = bulk.values if chosen.all() else bulk.values[chosen]
@@ -139,7 +142,7 @@ def _sample_and_kind(name: str) -> tuple[str, str]:
     if _MAY_NAME_UNIT.search(name):
         cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[\W_]+", name)]
         for sample, word in [("", name), *cuts, *((after, before) for before, after in reversed(cuts))]:
-            if kind := next((kind for kind in QUANTITIES if holds(word, kind)), None):
+            if kind := next((kind for kind in (*QUANTITIES, "logged") if holds(word, kind)), None):
                 return sample, kind
     return name, ""
 
@@ -188,7 +191,7 @@ def _genes_in(sheet: Sheet) -> str:
     if len(find_columns(sheet.names[:_MOST_QUANTIFIER_COLUMNS], *QUANTITIES)) > 1:
         return "rows"
     row_names = _names(sheet)[0]
-    if abs(lead := _gene_likeness(sheet.names) - _gene_likeness(row_names.dropna().tolist())) > 0.3:
+    if abs(lead := gene_likeness(sheet.names) - gene_likeness(row_names.dropna().tolist())) > 0.3:
         return "columns" if lead > 0 else "rows"
     if holds(row_names.name, "gene_corner"):
         return "rows"
@@ -199,20 +202,22 @@ def _genes_in(sheet: Sheet) -> str:
     return axis
 
 
-def _gene_likeness(names: Sequence[str]) -> float:
+def gene_likeness(names: Sequence[str]) -> float:
+    """Return the share of names that are like genes, less the share that are like samples."""
     some = names[:: max(1, len(names) // 200)]
     return float(looks_like_gene(some).mean() - np.mean([bool(_SAMPLE_LIKE.match(name)) for name in some]))
 
 
-def _move_sample_facts(bulk: Bulk) -> Bulk:
-    """Move columns such as age or purity, which stand among the genes, to obs."""
+def _move_sample_facts(bulk: Bulk, *, is_wide: bool) -> Bulk:
+    """Move an age, a total or the like to obs: known names at either end and, in a wide table, words among symbols."""
     names = bulk.var.index
-    is_word = np.asarray(names.str.fullmatch(r"[A-Za-z][a-z_ ]+"), bool)
-    if not is_word.any() or is_word.mean() > 0.5 or is_human_gene(names[~is_word][:500]).mean() < 0.5:
-        return bulk
-    logger.info("Columns %s are no genes, and go to obs.", preview(names[is_word]))
-    bulk.obs[distinct_names(names[is_word])] = bulk.values[:, is_word]
-    bulk.values, bulk.var = bulk.values[:, ~is_word], bulk.var[~is_word]
+    is_fact = names.isin([name for name in (*names[:_EDGE], *names[-_EDGE:]) if holds(name, "sample_fact")])
+    if is_wide and 0 < (is_word := np.asarray(names.str.fullmatch(r"[A-Za-z][a-z_ ]+"), bool)).mean() <= 0.5:
+        is_fact |= is_word & (is_human_gene(names[~is_word][:500]).mean() >= 0.5)
+    if is_fact.any():
+        logger.info("%s are no genes, and go to obs.", preview(names[is_fact]))
+        bulk.obs[distinct_names(names[is_fact])] = bulk.values[:, is_fact]
+        bulk.values, bulk.var = bulk.values[:, ~is_fact], bulk.var[~is_fact]
     return bulk
 
 

@@ -23,6 +23,7 @@ type Clinical = str | PathLike[str] | pd.DataFrame | pd.Series
 _WHAT = "the clinical table"
 _INDEX = "obs_names"  # a DataFrame's index of text, which never merely counts rows
 _NO_NUMBER = r"(?i)unk(nown)?|missing|none|na|n\.?/?[ad]\.?|\?+|not .*"  # labels elsewhere, but gaps among numbers
+_CODE = r"[A-Za-z]\S*\d\S*"  # as ids are
 _BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False}
 # Spellings of a date. A column that fits both orders of day and month has no one reading.
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"]
@@ -85,9 +86,8 @@ def _ids(column: pd.Series) -> pd.Series:
 
 def _keys(obs: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
     """Yield each thing that the samples may be known by."""
-    yield "name", obs.index
-    for name in [*find_columns(obs.columns, "sample"), *obs.columns.intersection(["title"])]:
-        yield "name", pd.Index(_ids(obs[name]))
+    columns = [*find_columns(obs.columns, "sample"), *obs.columns.intersection(["title"])]
+    yield from (("name", pd.Index(_ids(names))) for names in (obs.index.to_series(), *map(obs.get, columns)))
     if "file" in obs:
         paths = [PurePath(str(path)) for path in obs["file"]]
         for names in (pd.Index([path.name for path in paths]), pd.Index([path.parent.name for path in paths])):
@@ -100,15 +100,18 @@ def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -
     """Try each column that could hold ids. Numbers that count rows or measure something match by chance."""
     samples, patients, counters = (find_columns(table.columns, role) for role in ("sample", "patient", "row_number"))
     id_like = {*samples, *patients, *find_columns(table.columns, "corner")} - {*counters}
-    keys = list(_keys(obs))
-    for name in table.columns[(table.nunique() > 1) | table.columns.isin(id_like) | (len(table) == 1)]:
-        ids = _ids(table[name]).reset_index(drop=True)
+    varied = table.columns[(table.nunique() > 1) | table.columns.isin(id_like) | (len(table) == 1)]
+    keys, columns = list(_keys(obs)), {name: _ids(table[name]).reset_index(drop=True) for name in varied}
+    in_order = [[str(start + i) for i in range(len(table))] for start in (0, 1)]
+    counting = [name for name, ids in columns.items() if ids.iloc[0] in ("0", "1") and list(ids) in in_order]
+    coded = {name for name, ids in columns.items() if ids.is_unique and ids.str.fullmatch(_CODE).all()}
+    for name, ids in columns.items():
         is_numeric = name != _INDEX and not ids.str.contains(r"[^\d.,+-]|^0\d").any()
         if is_numeric and name not in (*samples, *patients):
-            counts_rows = list(ids) in ([str(start + i) for i in range(len(ids))] for start in (0, 1))
-            is_counter = (counts_rows and id_like - {name}) or (name in counters and (samples or patients))
-            names_all = counters and ids.is_unique and obs.index.isin(ids).all()  # then row numbers have a rival
-            if is_counter or not (names_all or name in (*id_like, table.columns[0])):
+            others = (id_like | coded if name in counters else id_like) - {name}
+            is_counter = (name in counting and others) or (name in counters and (samples or patients))
+            is_rival = (counters or table.columns[0] in counting) and ids.is_unique and obs.index.isin(ids).mean() > 0.5
+            if is_counter or not (is_rival or name in (*id_like, table.columns[0])):
                 continue
         distinct, by_key = ids[ids != ""].drop_duplicates(), []
         for key, names in keys:
@@ -149,8 +152,11 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
 
     matches = [match for match in matches if 2 * (match.rows >= 0).sum() >= most]
     best = max(matches, key=rank)
+    if len(headed := obs.index[best.rows < 0].intersection(table.columns)):
+        raise ValueError(f"The header of {_WHAT} holds {preview(headed, 3)}. Give it a header, and each sample a row.")
     rivals = [m.column for m in matches if (m.column in samples or rank(m)[:2] == rank(best)[:2]) and disagrees(m)]
-    if rivals and (best.column != table.columns[0] or obs.index.str.isdecimal().all() or {*rivals} & {*samples}):
+    is_index = best.column == table.columns[0] and holds(best.column, "corner", "row_number", "patient", "tumour")
+    if rivals and (not is_index or obs.index.str.isdecimal().all() or {*rivals} & {*samples}):
         remedy = "They give a sample different rows. Call the right one `sample`, and rename the others."
         raise ambiguous(_WHAT.capitalize(), "its column of ids", [best.column, *rivals], remedy)
     if best.repeats and (samples or not (holds(best.column, "patient") and find_columns(table.columns, "treatment"))):
@@ -208,9 +214,8 @@ def _mend_labels(table: pd.DataFrame) -> pd.DataFrame:
         words = [label for label in labels if not is_number(label)]
         if 0 < len(words) < len(labels) / 2:
             warn(f"Column {name!r} stays text, because it holds {preview(words, 3)} among its numbers.")
-        plain = (
-            labels.str.normalize("NFKC").str.casefold().str.rstrip(".").where(labels.str.len() != 2, labels)
-        )  # the genotype Aa is not AA
+        # The genotype Aa is not AA.
+        plain = labels.str.normalize("NFKC").str.casefold().str.rstrip(".").where(labels.str.len() != 2, labels)
         if plain.has_duplicates:
             logger.info("Column %r spells labels in several ways: %s.", name, preview(labels[plain.duplicated(False)]))
             table[name] = table[name].map(pd.Series(labels, labels).groupby(plain).transform("first"))
@@ -266,9 +271,6 @@ def _saveable(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind in "OM":
         return column.cat.rename_categories(as_text(column.cat.categories))
     if column.dtype.kind in "MO" and column.dtype != "category":
-        return (
-            as_text(column.astype(object) if column.dtype.kind == "O" else column)
-            if column.notna().any()
-            else pd.Series(np.nan, index=column.index)
-        )
+        text = as_text(column.astype(object) if column.dtype.kind == "O" else column)
+        return text if column.notna().any() else pd.Series(np.nan, index=column.index)
     return column

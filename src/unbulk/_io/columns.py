@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from unbulk._core.inputs import preview
@@ -33,23 +34,27 @@ NAMES = {
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
     r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
     "coverage total sum rank significant",
-    "statistic": r"(mean|average|avg|median|fpkmconf)\w* \w+(mean|average|avg|median) \w*dispersion\w* stdev variance",
-    "short_statistic": "lfc(se)? fc (test)?stat sd se sem",
+    "statistic": r"(mean|average|avg|median|fpkmconf)\w* \w+(mean|average|avg|median) \w*dispersion\w* isde "
+    "(row|grand)?(sum|total|mean|(max|min)(imum)?|std(ev|dev)?|var(iance)?)s? cv n(um)?(detected|samples|cases)",
+    "short_statistic": "lfc(se)? fc (test)?stat sd se sem total(count|read)s?",
+    "sample_fact": r"(grand)?total(reads|counts?)? sum(me)? mean average lib(rary)?size sizefactors? age(at\w+)? bmi "
+    "group condition batch class label sex gender purity (os|pf[si]|df[si]|dss|rfs)(time|months|days|status|event)?",
     "test": r"\w*(pval(?!b)|padj(?!\d|acent)|fdr|qval|foldchange|log2?fc|basemean)\w*",
     "limma": "aveexpr adjpval logcpm",
     "counts": "(raw|read|expected|est)?counts? numreads reads raw unstranded stranded(first|second)",
     "tpm": "tpm(unstranded)? scaledestimate",
     "fpkm": "[fr]pkm(unstranded)? fpkmuq(unstranded)?",
-    "cpm": "cpm",
-    "linear": "norm(ali[sz]ed)?(read)?counts? normali[sz]ed",
+    "cpm": "[cr]pm",
+    "linear": "norm(ali[sz]ed)?(read)?counts? normali[sz]ed tmm",
+    "logged": "log(2|10|1p)([ct]pm|[fr]pkm|counts?)? vst rlog zscores?",
     "gene_set": "geneset(name)? gsname set(name)? pathway(name)? signature(name)? subtype term(name)? celltype "
     "program(me)? module cluster",
-    "set_member": "target genesymbols? (hugo|hgnc)symbol symbols? gene genename genes markers? members",
-    "weight": "weight mor",
-    "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene)?",
-    "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene)?",
+    "set_member": "target (official)?genesymbols? (hugo|hgnc)symbol symbols? gene genename genes markers? members",
+    "weight": "weight mor direction (avg)?log2?(fc|foldchanges?)",
+    "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene)? from",
+    "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene)? to",
     # Variants and segments
-    "tumour": "tumou?r(sample)?(id|name)? (depmap|model)id",
+    "tumour": r"(tumou?r(sample)?|biopsy|cellline)(id|name)? (depmap|model)id (?!\w*norm)\w*sample(id|name)",
     "id": "id",
     "position": "position pos",
     "start": "start (loc|seg|chrom|gene|tx)start start(pos|position)?(bp)?",
@@ -63,12 +68,14 @@ NAMES = {
     "vaf": "tvaf (tumou?r)?vaf tumorvarfreq tumorf itumorvaf(wu)?",
     "normal_alt": "naltcount normal(alt|var)(counts?|reads) normalreads2",
     "normal_ref": "nrefcount normalref(counts?|reads) normalreads1",
-    "population": "popaf gnomad[eg]?af exacaf",
+    "normal_depth": "(n|normal)depth",
+    "normal_vaf": "(n|normal)vaf",
+    "population": "popaf gnomad(e|g|exomes?|genomes?)?(af|all) exac(af|all) afpopmax maxaf",
     "passed": "passed",
     "filter": "filters? judgement",
-    "status": "(mutation|somatic)status status",
-    "log2_ratio": "log2ratio seg(ment)?mean segcn log2 logr(atio)? cnlrmedian meanlog2copyratio "
-    "log2copyratioposterior50 (seg)?medianlogr",
+    "status": "(mutation|somatic)status status (variant)?origin",
+    "log2_ratio": "log2ratio(mean)? seg(ment)?mean segcn log2 logr(atio)? cnlrmedian meanlog2copyratio "
+    "log2copyratioposterior50 (seg)?medianlogr value mean median",
     "ratio": "(normalized|depth|copy)?ratio",
     "baf": "observedbaf baf bf minorallelefractionposterior50 mafobserved medianratio",
     "squared_log_odds": "mafr",
@@ -77,9 +84,9 @@ NAMES = {
     "n_probes": "n(um)?probes nummark(ers)? probes numpointscopyratio nratio depthwindowcount",
     "n_het": "nhet nbaf numpointsallelefraction bafcount numsnps lengthsnp",
     "covered_bases": "coveredbases effseglen",
-    "copy_number": "correctedcopynumber copynumber tcnem tcn (modal)?total(cn|copynumber) cnt? c",
+    "copy_number": "correctedcopynumber copynumber tcnem tcn (modal)?total(cn|copynumber) modalcn cnt? c",
     "major": "nmajor nmaj1a major(allele)?(copynumber|cn) cn1",
-    "minor_copy_number": "correctedminorcn minor(allele)?(copynumber|cn) nminor nmin1a lcnem lcn cn2 modalhscn1 b m",
+    "minor_copy_number": "correctedminorcn minor(allele)?(copynumber|cn) nmin(or|1a) lcnem lcn cn2 modal(hscn|a)1 b m",
 }
 _GDC_ENTITY = re.compile(r"^(cases|demographic|diagnoses|treatments|follow_ups)\.|\.(demographic|diagnoses|samples)$")
 
@@ -102,6 +109,7 @@ def find_column(columns: Iterable[Any], *roles: str) -> Any:
     return next(iter(find_columns(columns, *roles)), None)
 
 
+@lru_cache(maxsize=1 << 12)
 def holds(column: object, *roles: str) -> bool:
     """Tell whether a column is named for any of these things."""
     return bool(find_columns([column], *roles))

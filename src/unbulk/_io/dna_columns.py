@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.text import as_text
-from unbulk._io.columns import find_columns, plain_name
+from unbulk._io.columns import find_columns, holds, plain_name
 from unbulk._io.tables import existing_file
 
 type Source = str | Path | Sequence[str | Path] | pd.DataFrame
 
 _SEX_AND_MITOCHONDRIAL = {"23": "X", "24": "Y", "25": "MT", "M": "MT"}
+_NO_SAMPLES = ("gene_id", "symbol", "entrez", "position", "start", "end", "annotation", "description")
 _EXTENSION = re.compile(r"\.(txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|cncf)(\.(b?gz|bz2))?$|\.(gz|bz2)$", re.I)
 # What callers add to a sample's name, or put in its place.
 _TAGS = re.compile(
@@ -79,18 +80,19 @@ class Columns:
                 f"{self.origin} lacks the {' or '.join(table.columns[gaps.any()])} in {gaps.any(axis=1).sum()} rows, "
                 f"first in data row {gaps.any(axis=1).idxmax() + 1}. Complete or remove them."
             )
+        if (table[list(positions)] < 300).all(axis=None) and (table[list(positions)] % 1).any(axis=None):
+            raise ValueError(f"{self.origin} has positions with decimals, as megabases have. Give them in bases.")
         return table.astype(dict.fromkeys(positions, np.int64))
 
     def _samples(self) -> pd.Series | None:
         """Find the samples by their column's name, or else in an `ID` or, as in SEG, first column that is no row id."""
         if self._first(("sample", "tumour", "patient")).notna().any():
             return self.text("sample", "tumour", "patient")
-        first, *others = self.table.columns
-        is_seg = find_columns(others[:1], "chromosome") and not find_columns([first], "gene_id", "position", "start")
-        is_seg = is_seg and (plain_name(first) == "name" or not find_columns([first], "symbol"))
-        for name in (*find_columns(self.table.columns, "id"), *[first] * bool(is_seg)):
+        first = [name for name, after in pairwise(self.table.columns[:3]) if holds(after, "chromosome")]
+        first = [name for name in first if plain_name(name) == "name" or not holds(name, *_NO_SAMPLES)]
+        for name in (*find_columns(self.table.columns, "id"), *first):
             labels = _as_labels(self.table[name])
-            is_count = labels.str.isdigit().all() and (len(labels) > 1 or find_columns([name], "row_number"))
+            is_count = labels.str.isdigit().all() and (len(labels) > 1 or holds(name, "row_number"))
             names_rows = labels.is_unique and (len(labels) > 10 or is_count)
             if not names_rows and labels.notna().any() and not labels.str.match(r"rs\d|\.$", na=False).any():
                 return labels

@@ -12,11 +12,13 @@ from unbulk._core.inputs import preview
 from unbulk._core.text import as_text
 from unbulk._io.columns import ambiguous, find_column, find_columns, plain_name
 from unbulk._io.gene_rows import restore_dates
-from unbulk._io.genes import is_human_gene
+from unbulk._io.genes import is_human_gene, looks_like_gene
 from unbulk._io.tables import existing_file, read_table
 from unbulk._io.text import file_type, pieces
 
 type GeneSets = str | PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
+
+_GMT = re.compile(r"[^\t\n]+\t(na|NA|http\S+)?\t\S")  # as Enrichr's .txt files begin
 
 
 def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
@@ -27,7 +29,7 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
     """
     if isinstance(source, str | PathLike):
         path = existing_file(source)
-        is_gmt = ".gmt" in path.name.lower()
+        is_gmt = ".gmt" in path.name.lower() or (file_type(path) == ".txt" and _GMT.match(next(pieces(path), " ")[0]))
         source = _read_gmt(path) if is_gmt else read_table(path, as_text=True)[int(file_type(path) == ".gmx") :]
     if isinstance(source, pd.DataFrame):
         source = _from_table(source)
@@ -51,7 +53,7 @@ def _read_gmt(path: Path) -> dict[str, list[str]]:
     for number, line in enumerate(lines, start=1):
         fields = line.replace('"', "").split("\t")  # the format has no quoting, but spreadsheets add it
         filled = [field for field in fields if field.strip()]
-        if not filled or filled[0].startswith("#"):
+        if not filled or re.match(r"#(?!\d)", filled[0]):
             continue
         name = fields[0].strip()
         if len(filled) < 2 or not name:
@@ -72,16 +74,18 @@ def _from_table(table: pd.DataFrame) -> dict[str, Iterable[object]]:
     gene_column = find_column(table.columns, "set_member", "gene_id", "entrez")
     set_columns = _set_columns(table, gene_column)
     if not set_columns and gene_column is None and (table.nunique() > 0.5 * table.count()).all():
-        return {str(name): table[name] for name in table.columns}  # lists side by side
+        shares = [looks_like_gene(list(as_text(table[name].dropna()[:50]))).any() for name in table]
+        if len(set(shares)) == 1 and not (len(shares) == 1 and is_human_gene(table.columns).all()):
+            return {str(name): table[name] for name in table.columns}  # lists side by side, under their names
     remedy = "Keep one column of sets, called `source`, and one of genes, called `target`."
     if not set_columns or gene_column is None:
         raise ValueError(f"Cannot tell the sets from the genes among the columns {preview(table.columns)}. {remedy}")
     if len({table[name].factorize()[0].tobytes() for name in set_columns}) > 1:
         raise ambiguous("The table of gene sets", "its column of sets", set_columns, remedy)
-    if any((pd.to_numeric(table[name], errors="coerce") < 0).any() for name in find_columns(table.columns, "weight")):
-        raise ValueError(
-            "The table has negative weights, but a gene set has no signs. Keep the rows of one sign, or split each set."
-        )
+    for name in find_columns(table.columns, "weight"):
+        is_down = as_text(table[name]).str.match(r"(?i)-|down|dn", na=False)
+        if is_down.groupby(table[set_columns[0]].to_numpy()).nunique().max() > 1:
+            raise ValueError(f"A set has positive and negative weights in {name!r}, but sets have no signs. Split it.")
     names, genes = as_text(table[set_columns[0]]).fillna("").str.split().str.join(" "), table[gene_column]
     sets = genes.groupby(names.where(names != "").to_numpy(), sort=False)
     if names.is_unique and genes.dtype.kind == "O":  # a row for each set lists its genes in one cell
@@ -96,7 +100,8 @@ def _set_columns(table: pd.DataFrame, gene_column: object) -> list[object]:
     if plain_name(gene_column) == "target":
         named += [name for name in vague if plain_name(name) == "source"]
     elif vague and not named:
-        groups = [name for name in table if table[name].dtype.kind == "O" and table[name].nunique() <= len(table) / 2]
+        groups = [name for name in table if table[name].dtype.kind == "O" and table[name].nunique() < len(table)]
+        groups = [name for name in groups if name != gene_column]
         named = list(dict.fromkeys([vague[0], *groups]))
     return [name for name in named if table[name].nunique() > 1] or named
 

@@ -40,8 +40,8 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 def find_layout(path: Path, text: str, is_data: IsData | None = None) -> Layout:
     """Skip comments, titles and empty rows. A first row that `is_data` means that there is no header."""
     lines, content = _first_lines(text)
-    if not content:
-        raise ValueError(f"{path} is empty: it holds no table.")
+    if not content or text.startswith("version https://git-lfs"):
+        raise ValueError(f"{path} is empty, or is Git LFS's pointer to a file: it holds no table.")
     require_within_limits(path, 1, max(lines[content[-1]].count(separator) for separator in "\t;,"))
     separator = max(_SEPARATORS, key=lambda separator: _regularity([lines[i] for i in content], separator))
     reader = split_rows(lines[content[0] :], separator)
@@ -57,7 +57,8 @@ def find_layout(path: Path, text: str, is_data: IsData | None = None) -> Layout:
     end, (header, *body) = ends[first], table[first:]
     commented = next(split_rows([lines[content[0] - 1].lstrip("# ")], separator), []) if content[0] else []
     has_commented_header = len(commented) == width > 1 and not first and not any(map(is_number, commented[1:]))
-    if has_no_header(first) or (is_data and len(header) == width and has_commented_header and is_number(header[-1])):
+    is_row = is_number(header[-1]) if is_data else any(map(is_number, header))
+    if has_no_header(first) or (len(header) == width and has_commented_header and is_row):
         end, body = ends[first - 1] if first else content[0], [header, *body]
         header = commented if has_commented_header else [""] * width
     elif body and len(header) == len(body[0]) - 1 == width - 1:

@@ -30,6 +30,7 @@ _SUFFIXES = re.compile(
     r"(?i)((^|[._-])(gz|bz2|xz|tsv|csv|txt|tab|out|sf|quant|genes|isoforms|results|rsem|abundance|htseq|counts?|"
     r"ReadsPerGene|rna_seq|augmented|star_gene_counts|featureCounts|[fr]pkm|uq|tpm))+$|ReadsPerGene\.out\.tab(\.gz)?$"
 )
+_NO_NAME = r"(?i)values?|expr(ession)?|abundance|x|v2"
 _STRANDED = 0.8  # share of the reads on one strand, from which a library counts as stranded
 
 
@@ -61,7 +62,7 @@ def read_files(paths: Sequence[Path], unit: str | None, genes_in: str | None) ->
     for path, name in zip(paths, sample_names(paths), strict=True):
         sheet = read_sheet(path)
         part = table_bulk(sheet, genes_in, unit) if any(sheet.names) or not sheet.names else _headerless(sheet)
-        if list(part.obs.index) == [""] or (len(paths) > 1 and list(part.obs.index.str.lower()) == ["value"]):
+        if list(part.obs.index) == [""] or (len(paths) > 1 and re.fullmatch(_NO_NAME, "|".join(part.obs.index))):
             part.obs = part.obs.set_axis([name]).assign(file=sheet.where)
         if len(part.obs) == 1 and (not parts or len(parts[0].obs) == 1):
             _align(part, parts[0] if parts else part)

@@ -99,9 +99,10 @@ def _log_ratios(columns: Columns, table: pd.DataFrame) -> pd.Series:
         return np.log2(ratios.clip(lower=1e-3))
     ratios, bases = columns.numbers("log2_ratio"), _bases(table)
     sums = pd.DataFrame({"n": 1, "all": bases, "high": bases * (ratios > 0.6), "low": ratios < -0.3})
-    sums = sums[ratios.notna()].groupby(table["sample"]).sum()
-    if (((sums["n"] > 2) | (sums["all"] > 1e8)) & (sums["high"] > sums["all"] / 2) & (sums["low"] == 0)).any():
-        raise ambiguous(columns.origin, "the segment means, which lie around 1 or more,", scales, remedy)
+    sums = sums.assign(raised=ratios > 0.1)[ratios.notna()].groupby(table["sample"]).sum()
+    is_high = ((sums["n"] > 2) | (sums["all"] > 1e8)) & (sums["high"] > sums["all"] / 2) & (sums["low"] == 0)
+    if is_high.any() or (sums["n"].sum() >= 20 and ratios.min() >= 0 and (sums["raised"] > 0.8 * sums["n"]).all()):
+        raise ambiguous(columns.origin, "the segment means, which lie well above 0,", scales, remedy)
     return ratios
 
 

@@ -25,7 +25,7 @@ _QUANTITY_WORDS = {
     LOG_RATIO: r"z.?scores?|log2?.?ratios?",
     "tpm": r"(log\d*|n)?tpms?(?![a-z1-4])|scaled.?estimate|transcripts.per.million",
     "fpkm": r"(log\d*)?[fr]pkm",
-    "cpm": r"(log\d*)?cpm(?![a-z])|counts.per.million|voom",
+    "cpm": r"(log\d*)?[cr]pm(?![a-z])|counts.per.million|voom",
     "linear": r"norm(ali[sz]ed)?.?(read.?)?counts?|counts?.norm(ali[sz]ed)?(?![a-z])|(vst|rlog)(?![a-z])|"
     r"seq.v2.(rsem|expression)|rsem.genes.normalized|(hi|rna)seqv2",
     "counts": r"(raw|read)?counts?(?![a-z])",
@@ -220,7 +220,7 @@ def _quantity(
         is_whole = np.append(whole(positive[(positive > 0.5) & (positive < 100)], 0.005), False)
     if is_whole.all() and (could_be_reads or named not in ("cpm", *PER_LENGTH)):
         return "counts"
-    if named in ("cpm", "linear", *PER_LENGTH):
+    if named in ("cpm", *PER_LENGTH):  # people call any of these "counts" or "normalised counts"
         return named
     if np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
         if _in_steps(stored, scale) or recorded == "cpm":
@@ -231,7 +231,7 @@ def _quantity(
         return "tpm" if is_fine or recorded == "tpm" else UNKNOWN
     # Estimated counts are whole where no reads are shared.
     if (is_whole.mean() >= 0.25 and not _same_totals(rows, 1e-4)) or (named == "counts" and is_large):
-        return "counts"
+        return "linear" if named == "linear" else "counts"
     if _in_steps(stored, scale):
         return "cpm" if recorded == "cpm" else "linear"
     if recorded not in PER_LENGTH and _is_fpkm(rows, lengths):

@@ -13,11 +13,12 @@ from unbulk._io.vcf import read_vcf
 
 _USED = (
     *("sample", "tumour", "patient", "id", "chromosome", "position", "start", "symbol", "ref", "alt", "variant_type"),
-    *("alt_count", "ref_count", "depth", "vaf", "normal_alt", "normal_ref", "population", "passed", "filter", "status"),
+    *("alt_count", "ref_count", "depth", "vaf", "population", "passed", "filter", "status"),
+    *("normal_alt", "normal_ref", "normal_depth", "normal_vaf"),
 )
 # `wga` marks every variant of an amplified library, and MuSE's first four tiers are grades of a pass.
 _PASSING = r"((pass(ed)?|keep|wga|native_wga_mix|tier[1-4])?\.?([;,] ?|$))+"
-_NOT_SOMATIC = r"germline|loh|wildtype|reference|post.transcr|^(none|[0135]|afdiff|samplespecific|deletion)$"
+_NOT_SOMATIC = r"germline|loh|wildtype|reference|post.transcr|^(none|[01345]|afdiff|samplespecific|deletion)$"
 _COMMON_ALLELE = 0.001  # its frequency in the population
 _IN_NORMAL, _LEAST_READS = 0.2, 3  # the share of a normal's reads that no stray cancer cells explain
 # A third of a person's SNPs are homozygous, and the rest lie near a half. Few somatic variants reach every read.
@@ -78,8 +79,10 @@ def _passed(columns: Columns, table: pd.DataFrame) -> pd.Series:
     if columns.has("passed"):
         return columns.text("passed").fillna("").str.fullmatch(r"(?i)true|1|y(es)?|pass")
     status, in_normal = columns.text("status").fillna("").str.lower(), columns.numbers("normal_alt")
-    is_somatic, is_unpaired = status.str.contains("somatic|^2$"), in_normal.isna()
-    is_in_normal = (in_normal >= _LEAST_READS) & (in_normal >= _IN_NORMAL * (in_normal + columns.numbers("normal_ref")))
+    share = in_normal / (in_normal + columns.numbers("normal_ref")).fillna(columns.numbers("normal_depth"))
+    share = share.fillna(columns.numbers("normal_vaf") / (100 if columns.numbers("vaf").max() > 1 else 1))
+    is_somatic, is_unpaired = status.str.contains("somatic|^2$"), in_normal.isna() & share.isna()
+    is_in_normal = ~(in_normal < _LEAST_READS) & (share >= _IN_NORMAL)
     is_germline = (is_in_normal & ~is_somatic) | (is_unpaired & (columns.numbers("population") > _COMMON_ALLELE))
     passed = columns.text("filter").fillna("").str.lower().str.fullmatch(_PASSING)
     passed &= ~is_germline & (status.str.count(_NOT_SOMATIC) == 0)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import require_known
-from unbulk._io.columns import ambiguous
+from unbulk._io.columns import ambiguous, holds
 from unbulk._io.samples import is_tcga_normal
 
 _COLUMNS = ["sample", "chrom", "pos", "ref", "alt", "alt_count", "depth", "n_alt_count", "n_ref_count"]
-_NORMAL, _TUMOUR = r"(?i)(.*[._-])?(normal|blood|germline)([._-].*)?", r"(?i)(dna_)?tumou?r|primary"
+_NORMAL, _TUMOUR = r"(?i)(.*[._-])?(normal|blood|germline)([._-].*)?", r"(?i:(dna_)?tumou?r|primary)|SAMPLE"
+_PARTNER = r"(.*[\d._-])?N|none|.*-match"  # beside a tumour: by habit, in MuTect 1 and in VarDict
+_GERMLINE_CALLERS = r"(source=|<ID=)(HaplotypeCaller|UnifiedGenotyper)|germline small-variant"
 
 
 def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
@@ -37,6 +39,8 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
         raise ValueError(
             f"{path} holds unfiltered calls, with germline SNPs and artefacts. Run FilterMutectCalls on it."
         )
+    if normal is None and (caller := re.search(_GERMLINE_CALLERS, header)) and "Mutect" not in header:
+        raise ValueError(f"{path} holds germline calls ({caller[2] or caller[0]}). Purity needs somatic ones.")
     if len(table) and table["alt_count"].isna().all():
         raise ValueError(
             f"{path} has no SNV with read counts in fields that we know, such as AD. Pass them as a table."
@@ -48,6 +52,7 @@ def _roles(samples: list[str], header: str, tumour: str | None, path: Path) -> t
     """Return the tumours' columns, and the normal's if one is known."""
     lines, names = set(header.splitlines()), pd.Series(samples, dtype=object)
     is_normal = is_tcga_normal(samples) | names.str.fullmatch(_NORMAL) | ("##normal_sample=" + names).isin(lines)
+    is_normal |= names.str.fullmatch(_PARTNER) & (len(names) == 2) & (not is_normal.any())
     declared = names.str.fullmatch(_TUMOUR) | ("##tumor_sample=" + names).isin(lines)
     if tumour is not None:
         require_known(tumour, samples, "VCF sample")
@@ -59,17 +64,21 @@ def _roles(samples: list[str], header: str, tumour: str | None, path: Path) -> t
 
 def _rows(cells: list[str], labels: dict[int, str], normal: int | None) -> list[tuple[object, ...]]:
     chromosome, position, _, ref, alts, _, filters, notes, *genotypes = cells
-    alleles, info = [ref, *alts.split(",")], dict(note.partition("=")[::2] for note in notes.split(";"))
-    fields = [dict(zip(genotypes[0].split(":"), own.split(":"), strict=False)) for own in genotypes[1:]] or [info]
+    alleles, info = f"{ref},{alts}".upper().split(","), dict(note.partition("=")[::2] for note in notes.split(";"))
+    fields = [dict(zip(genotypes[0].split(":"), own.split(":"), strict=False)) for own in genotypes[1:]]
+    fields = fields or [{} if "AN" in info else info]  # beside AN, AF is the allele's share in a cohort
     in_normal = [np.nan] * len(alleles) if normal is None else _allele_counts(fields[normal], alleles)
-    population = [10**-value for value in _numbers(info.get("POPAF", ""))] or _numbers(info.get("POP_AF", ""))
-    population = (population or _numbers(info.get("gnomAD_AF", ""))) + [np.nan] * len(alleles)
+    population = [10**-value for value in _numbers(info.get("POPAF", ""))]
+    population = population or next((_numbers(info[key]) for key in info if holds(key, "population")), [])
+    population += [np.nan] * len(alleles)
+    inherited = set() if normal is None else set(re.findall(r"\d+", fields[normal].get("GT", "")))
     rows: list[tuple[object, ...]] = []
     for column, label in labels.items():
         own, counts = fields[column], _allele_counts(fields[column], alleles)
-        # VarScan's and VarDict's marks, SomaticSniper's and MuSE's, Strelka's, and a genotype without the allele.
-        marks = [info.get("SS"), info.get("STATUS"), own.get("SS")]
-        marks += ["somatic"] * ("SOMATIC" in info) + ["reference"] * (own.get("GT") == "0/0")
+        # VarScan's and VarDict's marks, SomaticSniper's and MuSE's, Strelka's, then flags, then the genotypes.
+        marks = [info.get("SS"), info.get("STATUS"), own.get("SS"), "germline" * ("het" in info.get("NT", ""))]
+        marks += [flag for flag in ("SOMATIC", "GERMLINE") if flag in info]
+        marks += ["reference" * (own.get("GT") in ("0/0", "0|0")), "germline" * bool(inherited - {"0"})]
         verdicts = f"{filters};{own['FT']}" if "FT" in own else filters, next((m for m in marks if m and m != "."), "")
         depth = sum(count for count in counts if count > 0) if counts[0] >= 0 else np.nan
         for i, alt in enumerate(alleles[1:], start=1):

@@ -18,7 +18,7 @@ from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
 from unbulk._core.log import logger, warn
-from unbulk._io.bulk import Bulk, require_samples, table_bulk
+from unbulk._io.bulk import Bulk, gene_likeness, require_samples, table_bulk
 from unbulk._io.clinical import join_clinical, saveable, storable
 from unbulk._io.cohorts import join_cohorts
 from unbulk._io.expression import (
@@ -149,13 +149,11 @@ def _cohorts(source: Any, options: _Options) -> Iterator[tuple[str, AnnData]]:
         for name, entry in source.items():
             yield from ((str(name), cohort) for _, cohort in _cohorts(entry, options))
     elif _is_path(source) and file_type(Path(source)) == ".h5ad":
-        adata = _in_memory(modality(_read_h5ad(existing_file(source)), options.mod), options.layer)
-        yield (
-            Path(source).name.split(".h5ad")[0],
-            _settled(adata, Label.parse(options.layer or Path(source).name), str(source), options),
-        )
+        adata = _in_memory(modality(_read_h5ad(existing_file(source)), options.mod), options)
+        name = Path(source).name.split(".h5ad")[0]
+        yield name, _settled(adata, Label.parse(options.layer or name), str(source), options)
     elif hasattr(type(source), "obs"):
-        adata = _in_memory(modality(source, options.mod), options.layer)
+        adata = _in_memory(modality(source, options.mod), options)
         yield "cohort", _settled(adata, Label.parse(options.layer or ""), "The input", options)
     elif isinstance(source, pd.DataFrame | pd.Series) and (source.ndim == 2 or source.dtype.kind in "iuf"):
         table = table_bulk(frame_sheet(pd.DataFrame(source)), options.genes_in, options.unit)
@@ -220,10 +218,7 @@ def _settled(adata: AnnData, label: Label, where: str, options: _Options, *, of_
     if -1 <= evidence.lowest < 0 and not is_logged and np.nanmean(evidence.rows) > 10:
         logger.info("Setting negatives above -1 to 0: undoing log2(x+1) after a batch correction leaves them.")
         adata.X = adata.X.maximum(0) if sparse.issparse(adata.X) else np.maximum(adata.X, 0)
-        evidence, label = (
-            survey(adata.X),
-            replace(label, quantity=label.quantity if label.quantity != "counts" else None),
-        )
+        evidence, label = survey(adata.X), replace(label, quantity=None) if label.quantity == "counts" else label
     scale = settle_unit(adata, evidence, options.unit, label, where)
     dropped: list[str] = []
     if evidence.has_gaps and scale.quantity != LOG_RATIO and options.missing != "keep":
@@ -259,13 +254,16 @@ def _read_h5ad(path: Path) -> AnnData:
         raise ValueError(f"{path} is truncated or is not h5ad ({error}).") from error
 
 
-def _in_memory(adata: AnnData, layer: str | None) -> AnnData:
-    """Copy an object, with the chosen matrix as X."""
-    adata, layer = from_raw(adata, layer)
+def _in_memory(adata: AnnData, options: _Options) -> AnnData:
+    """Copy an object, with the chosen matrix as X. scanpy's readers leave a table's genes in its rows."""
+    adata, layer = from_raw(adata, options.layer)
     matrix = select_matrix(adata, layer, "input")[0]
     values = take_rows(matrix, slice(None)).copy()
     copied = adata.to_memory(copy=True)
-    copied.X, copied.obs = values, saveable(copied.obs)
+    copied.X = values
+    is_turned = gene_likeness(list(adata.obs_names)) > 0.5 >= gene_likeness(list(adata.var_names)) + 0.4
+    copied = copied.T.copy() if options.genes_in == "rows" or (is_turned and not options.genes_in) else copied
+    copied.obs = saveable(copied.obs)
     return copied
 
 
