@@ -120,6 +120,8 @@ def test_calls_without_a_normal(tmp_path):
 def test_blank_lines_and_broken_files(tmp_path):
     path = vcf(tmp_path / "P1_CR.vcf", f"A T . PASS . {COUNTS['mutect2']}\n")
     assert ub.pp.read_snvs(path)["sample"].tolist() == ["P1_CR"]
+    path.write_text(path.read_text().replace("TUMOR\n", "TUMOR \n").replace("104\n", "104 \n"))
+    assert ub.pp.read_snvs(path)[["sample", "vaf"]].to_numpy().tolist() == [["P1_CR", 0.3]]
     path.write_text(path.read_text().replace("#CHROM", "CHROM"))
     with pytest.raises(ValueError, match="is not VCF"):
         ub.pp.read_snvs(path)

@@ -109,6 +109,7 @@ def test_other_modalities_are_not_joined_by_row_number():
         ("123", ",lab,arm\n1,3,c\n2,2,b\n3,9,z\n", "'column_1', 'lab'"),
         ("123", "Order,tube,arm\n1,3,c\n2,2,b\n3,1,a\n", "'Order', 'tube'"),
         ("PQ", "paired_with,tube,arm\nQ,P,a\nP,Q,b\n", "'paired_with', 'tube'"),
+        ("PQR", "sample,arm\n", "No sample is in"),
         ("PQR", "P,a\nQ,b\nR,c\n", "header.*holds 'P'"),
         ("PQR", "sample,P,Q,R\narm,P,b,c\nage,1,2,3\n", "header.*holds 'Q', 'R'"),
     ],
@@ -120,3 +121,7 @@ def test_tables_that_would_give_a_sample_another_row(samples, text, message, wri
 
 def test_ids_that_look_like_decimals_and_a_header_with_a_hash(write):
     assert list(joined(["1.1", "1.10", "2.0"], write("#sample,age\n1.10,2\n2.0,3\n1.1,1\n"))["age"]) == [1, 2, 3]
+
+
+def test_accents_as_macos_stores_them(write):
+    assert joined(["Zoe\u0308"], write("sample,age\nZo\u00eb,51\n"))["age"].item() == 51

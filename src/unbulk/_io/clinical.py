@@ -103,7 +103,7 @@ def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -
     varied = table.columns[(table.nunique() > 1) | table.columns.isin(id_like) | (len(table) == 1)]
     keys, columns = list(_keys(obs)), {name: _ids(table[name]).reset_index(drop=True) for name in varied}
     in_order = [[str(start + i) for i in range(len(table))] for start in (0, 1)]
-    counting = [name for name, ids in columns.items() if ids.iloc[0] in ("0", "1") and list(ids) in in_order]
+    counting = [name for name, ids in columns.items() if ids.tolist() in in_order]
     coded = {name for name, ids in columns.items() if ids.is_unique and ids.str.fullmatch(_CODE).all()}
     for name, ids in columns.items():
         is_numeric = name != _INDEX and not ids.str.contains(r"[^\d.,+-]|^0\d").any()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -99,7 +100,8 @@ def alignment_name(name: str) -> str:
 
 
 def _spelling(name: str) -> str:
-    return _UNIT_SUFFIX.sub("", _R_PREFIX.sub("", _PUNCTUATION.sub("-", alignment_name(name.strip()).upper())))
+    name = normalize("NFC", alignment_name(name.strip()).upper())  # macOS stores a file name's accents apart
+    return _UNIT_SUFFIX.sub("", _R_PREFIX.sub("", _PUNCTUATION.sub("-", name)))
 
 
 @lru_cache(maxsize=1 << 16)

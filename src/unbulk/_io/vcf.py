@@ -26,8 +26,8 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
 
     try:
         with closing(VCF(str(path))) as reader:
-            header, samples = reader.raw_header, reader.samples or ["TUMOR"]  # LoFreq writes no sample column
-            records = [str(record).rstrip("\n").split("\t") for record in reader if record.CHROM]
+            header, samples = reader.raw_header, [*map(str.strip, reader.samples)] or ["TUMOR"]  # LoFreq writes none
+            records = [str(record).rstrip("\n ").split("\t") for record in reader if record.CHROM]
     except Exception as error:  # cyvcf2 raises nothing more exact
         raise ValueError(f"{path} is truncated, has stray blanks, or is not VCF ({error}).") from error
     tumours, normal = _roles(samples, header, tumour, path)
