@@ -63,10 +63,10 @@ def write(name: str, columns: dict[str, pa.Array]) -> None:
     feather.write_feather(table, DATA / f"{name}.arrow", compression="zstd", compression_level=19, chunksize=len(table))
 
 
-def write_names(kind: str, rows: pd.Series, name_type: pa.DataType) -> None:
+def write_names(name: str, rows: pd.Series, name_type: pa.DataType) -> None:
     """Save further names of one kind, with the row of each."""
     rows = rows.sort_index().sort_values(kind="stable")
-    write(f"genes_{kind}", {"name": pa.array(rows.index, name_type), "row": pa.array(rows, pa.int32())})
+    write(name, {"name": pa.array(rows.index, name_type), "row": pa.array(rows, pa.int32())})
 
 
 def main(folder: Path) -> None:
@@ -91,7 +91,7 @@ def main(folder: Path) -> None:
 
     entrez = oncoref_table(folder, "ncbi-entrez-gene-mappings.csv.gz").astype({"entrez_id": int})
     by_entrez = entrez.set_index("entrez_id")["canonical_ensembl_gene_id"].map(id_rows)
-    write_names("entrez", first_unambiguous(by_entrez), pa.int64())
+    write_names("genes_entrez", first_unambiguous(by_entrez), pa.int64())
 
     def rows_by(names: pd.Series) -> pd.Series:
         return pd.Series(names.index.map(id_rows), index=names.to_numpy())
@@ -108,13 +108,13 @@ def main(folder: Path) -> None:
     # A synonym such as Cd4 or p53 would let a mouse gene pass for a human one.
     usable = former.index.str.fullmatch(r"[A-Z][A-Z0-9][\w.@-]*") & ~former.index.str.fullmatch(r"[A-Z]\d+[a-z]+\d?")
     usable |= former.index.str.fullmatch(r"C(\d+|X|Y)orf\d+\w*")
-    write_names("symbol", former[usable].drop("NA"), pa.string())
+    write_names("genes_symbol", former[usable].drop("NA"), pa.string())
 
     # Names of clones, such as AL138963.1, were reused for unrelated genes, so they cannot link a retired id.
     lasting = former[~former.index.str.contains(".", regex=False)]
     id_rows = first_unambiguous(id_rows, *(release["gene_name"].map(lasting) for release in releases))
     retired = id_rows[~id_rows.index.isin(genes.index) & id_rows.index.str.fullmatch(r"ENSG00000\d{6}")]
-    write_names("ensembl", retired.set_axis(retired.index.str[4:].astype(int)), pa.int32())
+    write_names("genes_ensembl", retired.set_axis(retired.index.str[4:].astype(int)), pa.int32())
 
     def by_gene(*sources: pd.Series) -> pa.Array:
         values = pd.concat(sources).dropna()

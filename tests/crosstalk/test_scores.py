@@ -125,9 +125,9 @@ def test_shipped_pairs_are_the_published_ones_under_current_symbols(shared_data)
 def test_wrong_ids_stop_the_scoring(tumours):
     means = ub.get.mean_profiles(tumours)
     with pytest.raises(ValueError, match=r"Only 0 of 2404 .* mouse"):
-        ub.get.crosstalk(means.set_axis([f"ENSMUSG{i:011d}" for i in range(len(means))]))
+        ub.get.crosstalk(means.set_axis([f"ENSDARG{i:011d}" for i in range(len(means))]))
     with pytest.raises(ValueError, match=r"of 2404 .* mouse"):
-        ub.get.crosstalk(means.rename(index=str.capitalize))
+        ub.get.crosstalk(means.rename(index=str.lower))
 
 
 @pytest.mark.parametrize(

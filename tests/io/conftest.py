@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unbulk._io import genes
+from unbulk._io.species import HUMAN
 
 
 @pytest.fixture(scope="session")
 def human():
     """Ensembl ids and symbols of 3,000 coding genes."""
-    table = genes._table("genes").slice(0, 3000).to_pandas()
+    table = HUMAN.table.slice(0, 3000).to_pandas()
     return pd.DataFrame({"id": [f"ENSG{number:011d}" for number in table["ensembl"]], "symbol": table["symbol"]})
 
 

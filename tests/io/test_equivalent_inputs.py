@@ -87,15 +87,15 @@ def test_too_few_shared_genes_show_both_sides(bulk, reference):
         fractions(renamed(bulk, map("probe_{}".format, range(N_GENES))), reference)
 
 
-def test_mouse_ids_match_and_their_gene_families_are_filtered(bulk, cells):
-    ids = [f"ENSMUSG{i:011d}" for i in range(N_GENES)]
+def test_other_species_ids_match_and_their_gene_families_are_filtered(bulk, cells):
+    ids = [f"ENSRNOG{i:011d}" for i in range(N_GENES)]
     symbols = ["Rpl13", "Rps6", "mt-Co1", *map("Abc{}".format, range(3, N_GENES))]
     fitted = ub.tl.prism(renamed(bulk, ids), reference_of(renamed(cells, symbols, gene_ids=ids)), copy=True)
     assert list(fitted.var["prism_status"][:3]) == ["ribosomal", "ribosomal", "mitochondrial"]
     assert fitted.var["prism_covered"].all()
 
 
-def test_mouse_data_stops_human_pairs_and_takes_its_own(bulk):
+def test_too_few_known_genes_stop_the_shipped_pairs_but_not_ones_own(bulk):
     mouse = renamed(bulk, ["F3", "F7", "F10", "Cd274", "Pdcd1", *map("Abc{}".format, range(5, N_GENES))])
     ub.tl.tumeric(mouse, n_bootstraps=20)
     with pytest.raises(ValueError, match="pairs"):

@@ -31,7 +31,7 @@ def pairs(query, target):
         ("NKX2_1", "NKX2-1"),
         ("C10ORF54", "VSIR"),
         *[(name, "TP53") for name in ("TP53 (7157)", "ENSG00000141510.17_TP53", "TP53:ENSG00000141510")],
-        *[(name, name) for name in ("Cd4", "Trp53", "tp53", "NA", "made up", "ENSMUSG00000059552.3")],
+        *[(name, name) for name in ("Cd4", "Trp53", "tp53", "NA", "made up", "ENSDARG00000035559.3")],
     ],
 )
 def test_every_kind_of_name_meets_its_symbol(name, symbol):
@@ -65,8 +65,10 @@ def test_other_species_match_by_their_own_names_or_a_column():
     ids = ["ENSMUSG00000059552", "ENSMUSG00000023274"]
     assert pairs(var(*[f"{i}.3" for i in ids]), var("Cd4", "Trp53", gene_ids=ids[::-1])) == [["Trp53"], ["Cd4"]]
     assert pairs(var(*ids, gene_name=["Trp53", "Cd4"]), var("Cd4", "Trp53")) == [["Trp53"], ["Cd4"]]
-    with pytest.raises(ValueError, match=r"Too few shared genes: 1.*'Cd4'.*'CD4'"):
-        match_genes(var("Cd4", "C3", *map("Gm{}".format, range(20))), var("CD4", "C3", *map("KRT{}".format, range(20))))
+    with pytest.raises(ValueError, match=r"Too few shared genes: 1.*'cd4'.*'CD4'"):
+        match_genes(
+            var("cd4", "C3", *map("zgc:{}".format, range(20))), var("CD4", "C3", *map("KRT{}".format, range(20)))
+        )
 
 
 def test_row_numbers_are_not_names():

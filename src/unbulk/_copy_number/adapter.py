@@ -15,7 +15,8 @@ from unbulk._core.blocks import dense, stack_blocks
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._core.results import read_result, slot_name
-from unbulk._io.genes import gene_info, gene_symbols
+from unbulk._io.genes import gene_info, gene_species, gene_symbols
+from unbulk._io.species import HUMAN
 from unbulk._io.units import LOG_RATIO
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ def estimate(
     """Estimate every sample, and take off what the normal ones share."""
     if source.quantity == LOG_RATIO:
         raise ValueError("Copy number needs expression levels, but these are log ratios. Use counts, TPM or FPKM.")
+    if gene_species(adata.var) != HUMAN:
+        raise ValueError(
+            "These are mouse genes. Copy number is of human chromosome arms, so other species will not do."
+        )
     estimator = estimator_for(adata.var)
     if len(estimator.genes) < MIN_GENES:
         raise ValueError(

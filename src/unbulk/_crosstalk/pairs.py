@@ -12,8 +12,9 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
-from unbulk._io.genes import locate_genes
+from unbulk._io.genes import gene_species, locate_genes, orthologues
 from unbulk._io.pairs import tidy_pairs
+from unbulk._io.species import HUMAN, Species
 from unbulk._io.tables import read_table
 
 type PairSource = str | Path | pd.DataFrame | None
@@ -41,12 +42,12 @@ class Pairs:
     unmeasured: pd.DataFrame
 
 
-def read_pairs(pairs: PairSource = None) -> pd.DataFrame:
+def read_pairs(pairs: PairSource = None, species: Species = HUMAN) -> pd.DataFrame:
     """Return the distinct pairs of a resource's name, a file or a table, as `ligand` and `receptor` columns."""
     if isinstance(pairs, pd.DataFrame):
         table = pairs
     elif (resource := _resource(pairs)) in SHIPPED:
-        table = _shipped() if resource == SHIPPED[0] else _shipped().query("origin != 'cellphonedb'")
+        table = _shipped(species) if resource == SHIPPED[0] else _shipped(species).query("origin != 'cellphonedb'")
     elif isinstance(pairs, str | Path) and Path(pairs).is_file():
         table = read_table(pairs)
     else:
@@ -64,7 +65,7 @@ def resolve_pairs(
 
     A complex joins its subunits with underscores. A gene that is False in `usable` counts as unmeasured.
     """
-    table = read_pairs(pairs)
+    table = read_pairs(pairs, gene_species(var))
     names = pd.unique(table.to_numpy().ravel()).tolist()
     candidates = list(dict.fromkeys([*names, *(subunit for name in names for subunit in name.split("_"))]))
     found = dict(zip(candidates, locate_genes(var, candidates).tolist(), strict=True))
@@ -78,8 +79,8 @@ def resolve_pairs(
     if len(measured) < _LEAST_MEASURED * len(table):
         raise ValueError(
             f"Only {len(measured)} of {len(table)} ligand-receptor pairs are measured. The pairs name genes such as "
-            f"{preview(names[:4])}; the data has {preview(var.index[:4])}. The shipped pairs are human: for mouse "
-            "genes, other ids or a small panel, pass your own table as `pairs=`."
+            f"{preview(names[:4])}; the data has {preview(var.index[:4])}. The shipped pairs are for human and "
+            "mouse: for other species, other ids or a small panel, pass your own table as `pairs=`."
         )
     if report:
         logger.info("%d of %d ligand-receptor pairs are measured.", len(measured), len(table))
@@ -92,15 +93,21 @@ def resolve_pairs(
     return Pairs(_resource(pairs), measured, genes, ligands, receptors, unmeasured)
 
 
+def species_of(table: pd.DataFrame) -> Species:
+    """Tell whose symbols a table of pairs is written in."""
+    return gene_species(pd.DataFrame(index=[*table["ligand"].unique(), *table["receptor"].unique()]))
+
+
 def describe_pairs(table: pd.DataFrame, resource: str) -> pd.DataFrame:
     """Add each pair's `pathway` and `signalling`, which go by its ligand, and whether it is `curated`.
 
     The pairs of a user's own list all count as curated.
     """
     ligands, names = pd.factorize(table["ligand"])
-    known = _shipped().drop_duplicates("ligand").set_index("ligand").reindex(names)
+    shipped = _shipped(species_of(table))
+    known = shipped.drop_duplicates("ligand").set_index("ligand").reindex(names)
     pathway, signalling = known["pathway"].fillna(pd.Series(names, names)), known["signalling"].fillna("unknown")
-    curated = pd.MultiIndex.from_frame(_shipped().query("curated")[_SIDES])
+    curated = pd.MultiIndex.from_frame(shipped.query("curated")[_SIDES])
     return table.assign(
         pathway=pathway.array.take(ligands),
         signalling=signalling.array.take(ligands),
@@ -109,9 +116,16 @@ def describe_pairs(table: pd.DataFrame, resource: str) -> pd.DataFrame:
 
 
 @cache
-def _shipped() -> pd.DataFrame:
+def _shipped(species: Species) -> pd.DataFrame:
+    """Read the pairs, in a species' own symbols. A gene without an orthologue keeps its human one."""
     with (files("unbulk") / "_data" / "pairs.tsv").open() as file:
-        return pd.read_csv(file, sep="\t")
+        table = pd.read_csv(file, sep="\t")
+    if species != HUMAN:
+        for side in _SIDES:
+            genes = table[side].str.split("_").explode()
+            symbols = orthologues(genes, HUMAN, species)
+            table[side] = genes.mask(symbols != "", symbols.to_numpy()).groupby(level=0).agg("_".join)
+    return table
 
 
 def _resource(pairs: PairSource) -> str:

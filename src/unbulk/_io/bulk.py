@@ -12,10 +12,11 @@ import pandas as pd
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._io.columns import ambiguous, find_column, find_columns, holds
-from unbulk._io.genes import is_human_gene, looks_like_gene
+from unbulk._io.genes import gene_species, is_known_gene, looks_like_gene
 from unbulk._io.layout import split_rows
 from unbulk._io.samples import alignment_name
 from unbulk._io.sheet import Sheet
+from unbulk._io.species import HUMAN
 from unbulk._io.tables import distinct_names
 from unbulk._io.units import QUANTITIES, Label, Unit, whole
 
@@ -213,7 +214,9 @@ def _move_sample_facts(bulk: Bulk, *, is_wide: bool) -> Bulk:
     names = bulk.var.index
     is_fact = names.isin([name for name in (*names[:_EDGE], *names[-_EDGE:]) if holds(name, "sample_fact")])
     if is_wide and 0 < (is_word := np.asarray(names.str.fullmatch(r"[A-Za-z][a-z_ ]+"), bool)).mean() <= 0.5:
-        is_fact |= is_word & (is_human_gene(names[~is_word][:500]).mean() >= 0.5)
+        others = names[~is_word][:500]
+        is_human = gene_species(pd.DataFrame(index=others)) == HUMAN  # a mouse's symbols look like words
+        is_fact |= is_word & is_human & (is_known_gene(others).mean() >= 0.5)
     if is_fact.any():
         logger.info("%s are no genes, and go to obs.", preview(names[is_fact]))
         bulk.obs[distinct_names(names[is_fact])] = bulk.values[:, is_fact]

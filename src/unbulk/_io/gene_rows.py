@@ -14,7 +14,7 @@ from unbulk._core.indicator import indicator
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._core.text import as_text
-from unbulk._io.genes import gene_symbols, is_human_gene, own_lengths
+from unbulk._io.genes import gene_symbols, is_known_gene, own_lengths
 from unbulk._io.tables import distinct_names, read_table
 
 type TranscriptMap = str | PathLike[str] | pd.DataFrame | pd.Series | Mapping[str, str]
@@ -66,7 +66,7 @@ def transcript_genes(var: pd.DataFrame, transcript_map: TranscriptMap | None, *,
     names = var.index
     some = names[:: max(1, len(names) // 200)]
     if np.mean(some.str.fullmatch(_TRANSCRIPT)) <= 0.5:
-        named_as_genes = some.str.match(r"ENS[A-Z]*G\d") | is_human_gene(some)
+        named_as_genes = some.str.match(r"ENS[A-Z]*G\d") | is_known_gene(some)
         if not (expected or transcript_map is not None) or named_as_genes.mean() > 0.5:
             return None
     if transcript_map is not None:

@@ -12,7 +12,7 @@ from unbulk._core.inputs import preview
 from unbulk._core.text import as_text
 from unbulk._io.columns import ambiguous, find_column, find_columns, plain_name
 from unbulk._io.gene_rows import restore_dates
-from unbulk._io.genes import is_human_gene, looks_like_gene
+from unbulk._io.genes import is_known_gene, looks_like_gene
 from unbulk._io.tables import existing_file, read_table
 from unbulk._io.text import file_type, pieces
 
@@ -66,7 +66,7 @@ def _read_gmt(path: Path) -> dict[str, list[str]]:
         sets[name] = fields[1:]
     # A file that was typed by hand may leave out the descriptions. Enrichr's give each gene a weight.
     firsts = [fields[0] for name, fields in sets.items() if fields[0] not in name]
-    start = 0 if len(firsts) == len(sets) and is_human_gene(firsts).all() else 1
+    start = 0 if len(firsts) == len(sets) and is_known_gene(firsts).all() else 1
     return {name: [gene.partition(",")[0] for gene in fields[start:]] for name, fields in sets.items()}
 
 
@@ -75,7 +75,7 @@ def _from_table(table: pd.DataFrame) -> dict[str, Iterable[object]]:
     set_columns = _set_columns(table, gene_column)
     if not set_columns and gene_column is None and (table.nunique() > 0.5 * table.count()).all():
         shares = [looks_like_gene(list(as_text(table[name].dropna()[:50]))).any() for name in table]
-        if len(set(shares)) == 1 and not (len(shares) == 1 and is_human_gene(table.columns).all()):
+        if len(set(shares)) == 1 and not (len(shares) == 1 and is_known_gene(table.columns).all()):
             return {str(name): table[name] for name in table.columns}  # lists side by side, under their names
     remedy = "Keep one column of sets, called `source`, and one of genes, called `target`."
     if not set_columns or gene_column is None:

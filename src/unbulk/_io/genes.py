@@ -1,14 +1,13 @@
 """Resolve gene names of any kind, and match the genes of two objects.
 
-Human genes resolve through the shipped table. Any other name stands for itself, in its own letter case.
+Human and mouse genes resolve through the shipped tables, and match one another as orthologues. Any other name stands
+for itself, in its own letter case.
 """
 
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unbulk._core.inputs import preview
+from unbulk._core.log import logger
 from unbulk._core.text import as_text
 from unbulk._io.columns import find_column
+from unbulk._io.species import HUMAN, MOUSE, Species, as_mask, as_positions, shared_symbols
 
 _GENE_LIKE = re.compile(r"ENS[A-Z]*[GT]\d{6}|[NX][MR]_\d|(gene|g)[-_ ]?\d+$", re.IGNORECASE)
 _ID_SPELLINGS = {
     r"(ENS[A-Z]*\d{6,})(\.\d+)?(_PAR_Y)?": r"\1",
     r"^(?:(\S+) \((\w+)\)|(ENS[A-Z]*G\d+)[_:](.+)|(.+)[_:](ENS[A-Z]*G\d+))$": r"\1\3\5|\2\4\6",
 }
+_INFO = ["chromosome", "position", "position_hg19", "length", "gene_type"]
 _SMALLEST_SHARE = 0.1  # of the shorter gene list
 _FEWEST_KNOWN = 0.2  # the share of a list of symbols that the table must know
 _RECENT: deque[tuple[list[pa.Array], "_Labels"]] = deque(maxlen=6)  # one fit asks about the same genes many times
@@ -53,6 +55,7 @@ class _Labels:
     given: pa.Array
     rows: np.ndarray
     are_probes: bool
+    species: Species
 
     @property
     def kinds(self) -> tuple[pa.Array, ...]:
@@ -61,7 +64,7 @@ class _Labels:
     @property
     def symbols(self) -> pa.Array:
         # The table calls a gene without a symbol by its id.
-        return pc.if_else(pc.starts_with(self.current, "ENSG0"), self.given, self.current)
+        return pc.if_else(pc.starts_with(self.current, f"{self.species.prefix}0"), self.given, self.current)
 
 
 def gene_symbols(var: pd.DataFrame) -> pd.Index:
@@ -69,26 +72,39 @@ def gene_symbols(var: pd.DataFrame) -> pd.Index:
     return _index(_labels(var).symbols)
 
 
+def gene_species(var: pd.DataFrame) -> Species:
+    """Return MOUSE for a list of mouse genes, and HUMAN for any other."""
+    return _labels(var).species
+
+
+def orthologues(names: Iterable[object], source: Species, target: Species) -> pd.Index:
+    """Return the symbol of each gene's orthologue, or "" where it has none."""
+    return _index(source.symbols_in(target, source.resolve(_plain_ids(_text(pd.Index(list(names), dtype="str"))))))
+
+
 def are_ids(var: pd.DataFrame) -> np.ndarray:
     """Tell which of var's own names are no symbols: those that hold an id, and all of a list of probes."""
     own = _labels(var[[]])
-    return _mask(pc.is_valid(own.identifier)) | ((own.rows >= 0).mean() < _FEWEST_KNOWN)
+    return as_mask(pc.is_valid(own.identifier)) | ((own.rows >= 0).mean() < _FEWEST_KNOWN)
 
 
-def is_human_gene(names: Iterable[object]) -> np.ndarray:
-    """Tell which names hold a human Ensembl id or a current symbol; numbers and former symbols prove little."""
+def is_known_gene(names: Iterable[object]) -> np.ndarray:
+    """Tell which names hold a known Ensembl id or a current symbol; numbers and former symbols prove little."""
     labels = _labels(pd.DataFrame(index=pd.Index(list(names), dtype="str")))
-    telling = pc.or_kleene(pc.equal(labels.given, labels.current), pc.starts_with(labels.identifier, "ENSG"))
-    return (labels.rows >= 0) & _mask(telling)
+    telling = pc.or_kleene(pc.equal(labels.given, labels.current), pc.starts_with(labels.identifier, "ENS"))
+    return (labels.rows >= 0) & as_mask(telling)
 
 
 def looks_like_gene(names: Sequence[str]) -> np.ndarray:
     """Tell genes of any species from samples and headers. In capitals, most mouse symbols are human ones."""
-    return is_human_gene(name.upper() for name in names) | [bool(_GENE_LIKE.match(name)) for name in names]
+    return is_known_gene(name.upper() for name in names) | [bool(_GENE_LIKE.match(name)) for name in names]
 
 
 def locate_genes(var: pd.DataFrame, names: Iterable[object]) -> np.ndarray:
-    """Return the position in var of each name, or -1. An exact name wins, then a current symbol, then a former one."""
+    """Return the position in var of each name, or -1.
+
+    An exact name wins, then a current symbol, then a former one, then the orthologue of a human or mouse gene.
+    """
     asked = pd.Index(list(names), dtype="str")
     have, wanted = _labels(var), _labels(pd.DataFrame(index=asked))
     exact_current = pc.if_else(pc.equal(have.given, have.current), have.current, None)
@@ -101,13 +117,18 @@ def locate_genes(var: pd.DataFrame, names: Iterable[object]) -> np.ndarray:
         (wanted.given, have.given),
         (wanted.kinds[-1], have.kinds[-1]),
     ]
-    return _positions(pc.coalesce(*(pc.index_in(mine, theirs, skip_nulls=True) for mine, theirs in pairs)))
+    if MOUSE in (have.species, wanted.species):
+        other = HUMAN if have.species == MOUSE else MOUSE
+        rows = wanted.rows if wanted.species == other else other.resolve(wanted.own)
+        pairs.append((other.symbols_in(have.species, rows), have.current))
+    return as_positions(pc.coalesce(*(pc.index_in(mine, theirs, skip_nulls=True) for mine, theirs in pairs)))
 
 
 def match_genes(query_var: pd.DataFrame, target_var: pd.DataFrame) -> GeneMatch:
     """Match two lists of genes by their own names, else by id, current symbol or the symbols given in var.
 
-    The shared genes are in the target's order. Rows that share one are to be summed, on the linear scale.
+    Mouse genes match their human orthologues. The shared genes are in the target's order. Rows that share one are to
+    be summed, on the linear scale.
     """
     query, target = _labels(query_var), _labels(target_var)
     if query.are_probes != target.are_probes:
@@ -116,21 +137,28 @@ def match_genes(query_var: pd.DataFrame, target_var: pd.DataFrame) -> GeneMatch:
             "Give var a column `symbol`, or pass each probe's gene to `pp.read_bulk` as `transcript_map=`."
         )
     query_keys, target_keys = _shared_labels(query, target), _shared_labels(target, query)
-    names = pc.unique(target_keys.filter(pc.is_in(target_keys, query_keys, skip_nulls=True)))
+    names = _in_both(query_keys, target_keys)
+    if query.species != target.species:
+        as_human = [side.species.symbols_in(HUMAN, side.rows) for side in (query, target)]
+        # A xenograft's list holds both species, and matches better as it is.
+        if len(orthologous := _in_both(*as_human)) > len(names):
+            (query_keys, target_keys), names = as_human, orthologous
+            logger.info("Matched %s genes to their %s orthologues.", query.species.name, target.species.name)
     if len(names) < max(1, _SMALLEST_SHARE * min(len(query_var), len(target_var))):
         raise ValueError(
             f"Too few shared genes: {len(names)}, of {len(query_var)} named like {preview(query_var.index[:4])} and "
-            f"{len(target_var)} named like {preview(target_var.index[:4])}. Are both of one species? Human symbols, "
-            "Ensembl and Entrez ids match each other; other names need a var column `symbol` or `gene_id` in common."
+            f"{len(target_var)} named like {preview(target_var.index[:4])}. Are both of one species? Human and mouse "
+            "symbols, Ensembl and Entrez ids match each other; other names need a var column `symbol` or `gene_id` "
+            "in common."
         )
-    return GeneMatch(_index(names), *(_positions(pc.index_in(keys, names)) for keys in (query_keys, target_keys)))
+    return GeneMatch(_index(names), *(as_positions(pc.index_in(keys, names)) for keys in (query_keys, target_keys)))
 
 
 def gene_info(var: pd.DataFrame) -> pd.DataFrame:
-    """Describe each gene, in var's order; NaN where the table does not have it."""
+    """Describe each gene, in var's order; NaN where the table does not have it, as for a mouse gene's position."""
     labels = _labels(var)
-    known = _table("genes").take(pa.array(labels.rows, mask=labels.rows < 0)).drop_columns(["ensembl", "symbol"])
-    info = known.to_pandas().set_axis(var.index)
+    known = labels.species.table.take(pa.array(labels.rows, mask=labels.rows < 0))
+    info = known.to_pandas().reindex(columns=_INFO).set_axis(var.index)
     info = info.astype(dict.fromkeys(info.select_dtypes("number"), float))
     info[["chromosome", "gene_type"]] = as_text(info[["chromosome", "gene_type"]])
     info["protein_coding"] = (info["gene_type"] == "protein_coding").astype(float).where(labels.rows >= 0)
@@ -150,31 +178,8 @@ def gene_lengths(var: pd.DataFrame) -> np.ndarray:
     """Return gene lengths from var, else from the shipped table; NaN where unknown."""
     if (lengths := own_lengths(var)) is not None:
         return lengths
-    rows = _labels(var).rows
-    return _table("genes")["length"].take(pa.array(rows, mask=rows < 0)).to_numpy().astype(float)
-
-
-@cache
-def _table(name: str) -> pa.Table:
-    return pa.ipc.open_file(files("unbulk").joinpath("_data", f"{name}.arrow").read_bytes()).read_all()
-
-
-@cache
-def _lookup(kind: str) -> tuple[pa.Array, np.ndarray]:
-    """Return the names of one kind, current ones first, and their rows in the table."""
-    genes, others = _table("genes"), _table(f"genes_{kind}")
-    current = [genes[kind]] if kind in genes.column_names else []
-    names = pa.concat_arrays([column.combine_chunks() for column in (*current, others["name"])])
-    return names, np.concatenate([np.arange(len(genes) * len(current)), others["row"].to_numpy()])
-
-
-@cache
-def _families() -> pa.Array:
-    """Return symbols such as Y_RNA and U6, which many loci share, and which therefore name no gene."""
-    genes = _table("genes")
-    is_small_rna = pc.match_substring_regex(genes["gene_type"].cast(pa.string()), "^(misc_|sno|sn|sca|mi|r|s)RNA")
-    counts = pc.value_counts(genes.filter(is_small_rna)["symbol"])
-    return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    labels = _labels(var)
+    return labels.species.take("length", labels.rows).to_numpy(zero_copy_only=False).astype(float)
 
 
 def _text(values: pd.Index | pd.Series) -> pa.Array:
@@ -190,44 +195,12 @@ def _index(names: pa.Array) -> pd.Index:
     return pd.Index(names.fill_null("").to_pandas())
 
 
-def _positions(found: pa.Array) -> np.ndarray:
-    return found.fill_null(-1).to_numpy().astype(np.intp)
-
-
-def _mask(flags: pa.Array) -> np.ndarray:
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
-
-
 def _plain_ids(names: pa.Array) -> pa.Array:
     """Write compound names with a bar, and drop Ensembl's versions. Symbols such as AL627309.1 keep their dot."""
     if pc.any(pc.or_(pc.match_substring(names, "ENS"), pc.ends_with(names, ")"))).as_py():
         for pattern, replacement in _ID_SPELLINGS.items():
             names = pc.replace_substring_regex(names, pattern, replacement)
     return names
-
-
-def _resolve(names: pa.Array) -> np.ndarray:
-    """Find each name's row in the table, or -1."""
-    rows = np.full(len(names), -1)
-    digits = pc.binary_slice(names.cast(pa.binary()), 4, 99).view(pa.string())
-    is_ensembl = pc.and_(pc.starts_with(names, "ENSG00000"), pc.ascii_is_decimal(digits))
-    is_entrez = pc.ascii_is_decimal(names)
-    short = pc.less(pc.binary_length(names), 16)
-    for kind, chosen, keys in (
-        ("ensembl", pc.and_(is_ensembl, short), digits),
-        ("entrez", pc.and_(is_entrez, short), names),
-        ("symbol", pc.invert(pc.or_(is_ensembl, is_entrez)), names),
-    ):
-        if pc.any(chosen).as_py():
-            known, known_rows = _lookup(kind)
-            # Hashing the few keys and probing with the many known names is quicker than the reverse.
-            keys = keys.filter(chosen).cast(known.type).dictionary_encode()
-            hits = _positions(pc.index_in(known, keys.dictionary))
-            found = np.flatnonzero(hits >= 0)[::-1]
-            distinct_rows = np.full(len(keys.dictionary), -1)
-            distinct_rows[hits[found]] = known_rows[found]  # the first of several hits is written last
-            rows[_mask(chosen)] = distinct_rows[keys.indices.to_numpy()]
-    return rows
 
 
 def _split_compound(names: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -261,21 +234,32 @@ def _label(own: pa.Array, *columns: pa.Array) -> _Labels:
     identifiers, symbols = zip(*(_split_compound(names) for names in (own, *columns)), strict=True)
     identifier, given = pc.coalesce(*identifiers), pc.coalesce(*symbols[1:], symbols[0], own)
     identifier = pa.nulls(len(own), pa.string()) if are_probes else identifier
-    rows = _resolve(identifier)
+    species, rows = HUMAN, _find(HUMAN, identifier, symbols, given)
+    # The two species share a few symbols, such as C3 and F2, and a xenograft's list is half human.
+    if 3 * (n_human := (rows >= 0).sum()) < len(rows):
+        in_mouse = _find(MOUSE, identifier, symbols, given)
+        if (in_mouse >= 0).sum() > max(2 * n_human, _FEWEST_KNOWN * len(rows)):
+            species, rows = MOUSE, in_mouse
+    known = species.take("symbol", rows)
+    is_family = as_mask(pc.is_in(known, shared_symbols()))
+    are_made_up = len(rows) >= 50 and (rows >= 0).mean() < _FEWEST_KNOWN  # then a former symbol such as G10 is chance
+    is_doubtful = is_family | (are_made_up & as_mask(pc.not_equal(known, given)))
+    rows[is_doubtful & as_mask(pc.is_null(identifier))] = -1
+    known = pc.if_else((rows >= 0) & ~is_family, known, None)
+    given = pc.if_else(pc.is_in(given, shared_symbols()), own, given)
+    return _Labels(own, identifier, pc.coalesce(known, given), given, rows, are_probes, species)
+
+
+def _find(species: Species, identifier: pa.Array, symbols: Sequence[pa.Array], given: pa.Array) -> np.ndarray:
+    """Find each gene by its id, else by a symbol as it is written, else as it was before a tool respelled it."""
+    rows = species.resolve(identifier)
     for names in symbols:
         missing = rows < 0
-        rows[missing] = _resolve(names.filter(missing))
+        rows[missing] = species.resolve(names.filter(missing))
     rest = given.filter(rows < 0)
     respelled = pc.replace_substring_regex(_hyphenated(rest), r"^(C[\dXY]+)ORF", r"\1orf")
-    rows[rows < 0] = _resolve(pc.if_else(pc.equal(respelled, rest), None, respelled))
-    known = _table("genes")["symbol"].take(pa.array(rows, mask=rows < 0)).combine_chunks()
-    is_family = _mask(pc.is_in(known, _families()))
-    are_made_up = len(rows) >= 50 and (rows >= 0).mean() < _FEWEST_KNOWN  # then a former symbol such as G10 is chance
-    is_doubtful = is_family | (are_made_up & _mask(pc.not_equal(known, given)))
-    rows[is_doubtful & _mask(pc.is_null(identifier))] = -1
-    known = pc.if_else((rows >= 0) & ~is_family, known, None)
-    given = pc.if_else(pc.is_in(given, _families()), own, given)
-    return _Labels(own, identifier, pc.coalesce(known, given), given, rows, are_probes)
+    rows[rows < 0] = species.resolve(pc.if_else(pc.equal(respelled, rest), None, respelled))
+    return rows
 
 
 def _are_probes(names: pa.Array) -> bool:
@@ -284,7 +268,9 @@ def _are_probes(names: pa.Array) -> bool:
     if len(numbers) < max(50, len(names) / 2):
         return False
     # Any long list of Entrez ids reaches six digits, where retired ones are common. Other species' are all unknown.
-    return bool(0.02 < (_resolve(numbers) >= 0).mean() < (0.5 if len(max(numbers.to_pylist(), key=len)) > 5 else 0.9))
+    return bool(
+        0.02 < (HUMAN.resolve(numbers) >= 0).mean() < (0.5 if len(max(numbers.to_pylist(), key=len)) > 5 else 0.9)
+    )
 
 
 def _hyphenated(names: pa.Array) -> pa.Array:
@@ -300,3 +286,7 @@ def _shared_labels(mine: _Labels, theirs: _Labels) -> pa.Array:
             open_labels = pc.if_else(pc.is_null(keys), labels, None)
             keys = pc.coalesce(keys, pc.if_else(pc.is_in(open_labels, others, skip_nulls=True), labels, None))
     return keys
+
+
+def _in_both(query_keys: pa.Array, target_keys: pa.Array) -> pa.Array:
+    return pc.unique(target_keys.filter(pc.is_in(target_keys, query_keys, skip_nulls=True)))

@@ -5,7 +5,7 @@ import pandas as pd
 from unbulk._core.inputs import preview
 from unbulk._core.text import as_text
 from unbulk._io.columns import ambiguous, find_column, find_columns, plain_name
-from unbulk._io.genes import is_human_gene
+from unbulk._io.genes import is_known_gene
 
 
 def tidy_pairs(table: pd.DataFrame) -> pd.DataFrame:
@@ -16,7 +16,7 @@ def tidy_pairs(table: pd.DataFrame) -> pd.DataFrame:
         # CellChat has names of its own for complexes. Its first version spells out their genes only here.
         sides = table["interaction_name_2"].str.replace("[()]", "", regex=True).str.split(" +- +", n=1, regex=True)
         for place, side in enumerate(("ligand", "receptor")):
-            is_named = ~is_human_gene(table[side].str.split("_").str[-1]) | table[side].str.contains(" ")
+            is_named = ~is_known_gene(table[side].str.split("_").str[-1]) | table[side].str.contains(" ")
             table = table.assign(**{f"{side}_symbol": sides.str[place].where(is_named, table[side])})
     pairs = pd.DataFrame({side: _genes(table, side) for side in ("ligand", "receptor")}).dropna(how="all")
     halves = pairs[pairs.isna().any(axis=1)]

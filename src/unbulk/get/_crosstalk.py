@@ -12,7 +12,7 @@ from unbulk._core.inputs import modality, require_choice
 from unbulk._core.results import read_result
 from unbulk._crosstalk.adapter.profiles import normal_last
 from unbulk._crosstalk.adapter.samples import score_samples
-from unbulk._crosstalk.pairs import describe_pairs, read_pairs, resolve_pairs
+from unbulk._crosstalk.pairs import describe_pairs, read_pairs, resolve_pairs, species_of
 from unbulk._crosstalk.table import KIND, score_table
 from unbulk._tumeric.tumours import WHOLE_COHORT
 
@@ -88,9 +88,10 @@ def crosstalk(
     result = read_crosstalk(data, key, mod)
     table = result["scores"]
     if pairs is not None:
-        table = table.merge(read_pairs(pairs))
+        asked = read_pairs(pairs, species_of(table))
+        table = table.merge(asked)
         if table.empty:
-            raise KeyError(_why_unscored(read_pairs(pairs), result["pairs"]))
+            raise KeyError(_why_unscored(asked, result["pairs"]))
     if expressed:
         table = table[table["expressed_across" if by == "median" else "expressed"]]
     if by == "sample":

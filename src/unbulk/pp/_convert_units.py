@@ -47,7 +47,8 @@ def convert_units(
         The present unit, if it is neither recorded by :func:`~unbulk.pp.read_bulk` nor plain from the values.
     length_key
         The ``var`` column of gene lengths in bases. By default, a column such as ``effective_length`` or ``Length``,
-        else each human gene's longest transcript. Genes of unknown length take the median.
+        else a human gene's longest transcript, or a mouse gene's exons.
+        Genes of unknown length take the median.
     depth_key
         The ``obs`` column of each sample's total reads, needed to get counts from a unit that has lost them.
     layer

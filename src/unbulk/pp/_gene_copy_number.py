@@ -13,8 +13,9 @@ from unbulk._core.log import logger
 from unbulk._core.text import as_text
 from unbulk._io.builds import AUTOSOMES, BUILDS, infer_build
 from unbulk._io.dna_columns import Columns, plain_chromosomes
-from unbulk._io.genes import gene_info, gene_symbols, locate_genes
+from unbulk._io.genes import gene_info, gene_species, gene_symbols, locate_genes
 from unbulk._io.segments import tidy_segments
+from unbulk._io.species import HUMAN
 from unbulk._purity.aspcf import segment_probes
 from unbulk._purity.genome import Segments
 from unbulk._purity.genomes import split_by_sample
@@ -119,6 +120,10 @@ def _place_genes(var: pd.DataFrame, positions: pd.DataFrame | None, build: str |
     """Return each gene's chromosome and position on the segments' build."""
     shipped = gene_info(var).reset_index(drop=True)
     own = _own_positions(var, positions)
+    if gene_species(var) != HUMAN:
+        if own is None:
+            raise ValueError("Only human genes' positions are shipped. Pass `positions=`, on the segments' build.")
+        return own
     if own is not None:
         own_build = _genes_build(own, shipped)
         if own_build and not build:

@@ -54,7 +54,8 @@ def crosstalk(
     key
         The decomposition's key; needed only if there are several.
     pairs
-        By default ``"combined"``: the shipped human pairs of Ramilowski et al. and of CellPhoneDB, with its complexes.
+        By default ``"combined"``: the human pairs of Ramilowski et al. and of CellPhoneDB, with its complexes; for
+        mouse genes, their orthologues.
         ``"ramilowski2015"`` is the paper's list. Or a DataFrame or file with `ligand` and `receptor` columns, such as
         LIANA's resources. A complex, written ``"ITGAV_ITGB3"``, takes its least expressed subunit.
     groupby

@@ -14,7 +14,8 @@ from unbulk._copy_number.estimate import ANEUPLOID
 from unbulk._core.blocks import dense, stack_blocks, take_rows
 from unbulk._core.log import logger, warn
 from unbulk._io.expression import expression
-from unbulk._io.genes import gene_symbols, is_human_gene, locate_genes
+from unbulk._io.genes import gene_species, gene_symbols, is_known_gene, locate_genes
+from unbulk._io.species import HUMAN
 from unbulk._purity import rna
 from unbulk._purity.consensus import Scale
 from unbulk._purity.estimate import PUREST_SCORE, estimate_purity, estimate_scores
@@ -33,9 +34,9 @@ _ESTIMATE_LEAST, _ESTIMATE_ENOUGH = 0.25, 0.8  # shares of each list
 
 
 def locate_rna_genes(var: pd.DataFrame) -> np.ndarray:
-    """Return the position in var of each of the RNA model's genes, or -1."""
+    """Return the position in var of each of the RNA model's genes, or -1. Its weights are not for orthologues."""
     found = locate_genes(var, rna.load_model().genes)
-    return np.where(pd.Index(found).duplicated(), -1, found)
+    return np.where(pd.Index(found).duplicated() | (gene_species(var) != HUMAN), -1, found)
 
 
 def run_rna(matrix: Matrix, var: pd.DataFrame, found: np.ndarray, is_tumour: np.ndarray, n_jobs: int | None) -> Method:
@@ -120,7 +121,7 @@ def _locate_listed(var: pd.DataFrame, genes: pd.Index) -> np.ndarray:
     found = locate_genes(var, genes)
     own = var.index[found]
     # On old arrays a gene's other former symbol marks a fragment of it, which the original leaves out.
-    is_former = ~is_human_gene(own) & ~own.str.contains(r"^\d+$|\|") & (gene_symbols(pd.DataFrame(index=own)) != own)
+    is_former = ~is_known_gene(own) & ~own.str.contains(r"^\d+$|\|") & (gene_symbols(pd.DataFrame(index=own)) != own)
     return pd.unique(found[(found >= 0) & ((own == genes) | ~is_former)])
 
 

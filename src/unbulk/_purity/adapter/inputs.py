@@ -50,7 +50,7 @@ _NEEDS = {
     "ascat": "`segments=` with log ratios and B-allele frequencies",
     "joint": "`snvs=`, or `segments=` with log ratios",
     "estimate": "expression and `estimate_genes=`",
-    "rna": f"expression of at least {MIN_GENES} common human genes",
+    "rna": f"expression of at least {MIN_GENES} common human genes (for mouse, use `tl.prism`)",
 }
 
 
@@ -166,6 +166,6 @@ def _choose(methods: str | Sequence[str] | None, possible: Mapping[str, bool], *
     if not chosen and not has_others:
         raise ValueError(
             f"No purity method can run. Pass {_NEEDS['joint']}; `estimates=`, the obs columns of purities made "
-            f"elsewhere; or {_NEEDS['rna']}, named by symbol, Ensembl or Entrez id."
+            f"elsewhere; or {_NEEDS['rna']}. Symbols, Ensembl and Entrez ids are all read."
         )
     return chosen

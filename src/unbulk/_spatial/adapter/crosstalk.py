@@ -11,7 +11,7 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.indicator import indicator
 from unbulk._core.inputs import modality, obs_groups, preview, require_known
 from unbulk._core.results import read_result
-from unbulk._crosstalk.pairs import read_pairs, resolve_pairs
+from unbulk._crosstalk.pairs import resolve_pairs
 from unbulk._crosstalk.score import complex_expression, directions, relative_crosstalk
 from unbulk._differential.adapter.source import Source
 from unbulk._differential.engine import compare
@@ -116,7 +116,7 @@ def compare_regions(
             f"A test needs {_LEAST_PATIENTS} patients with both {regions[0]!r} and {regions[1]!r} on a slide, but "
             f"there are {units.nunique()}. Spots are not replicates. `by_patient=True` gives the values without a test."
         )
-    asked = result["pairs"][PAIR] if pairs is None else read_pairs(pairs)
+    asked = result["pairs"][PAIR] if pairs is None else pairs
     found = resolve_pairs(asked, decomposition.adata.var, usable=decomposition.covered, report=False)
     values = _patient_values(decomposition, found, units, pools)
     rows = direction_rows(pd.concat([found.table, found.unmeasured[PAIR]]), decomposition.parts)
