@@ -89,7 +89,7 @@ def test_pairs_and_gene_sets_come_in_mouse_symbols(twins, simulated):
         ours.query("ligand == 'Hgf' and receptor == 'Met'"),
     )
     assert len(ours) == len(theirs) > 0
-    np.testing.assert_allclose(ours["score"], theirs["score"], atol=0.02)
+    np.testing.assert_allclose(ours["rc"], theirs["rc"], atol=0.02)
     assert ours[["pathway", "curated"]].values.tolist() == theirs[["pathway", "curated"]].values.tolist()
     scores = [data.obsm["signatures_bulk_scores"] for data in (human, mouse)]
     assert scores[0].corrwith(scores[1]).min() > 0.99
@@ -97,8 +97,8 @@ def test_pairs_and_gene_sets_come_in_mouse_symbols(twins, simulated):
 
 
 def test_tools_of_the_human_genome_refuse_clearly():
-    genes = MOUSE.table["symbol"].to_pylist()[:20_000]
-    mouse = ad.AnnData(np.random.default_rng(0).poisson(100, (2, len(genes))), var=var(*pd.unique(pd.Series(genes))))
+    genes = MOUSE.table["symbol"][:20_000].unique().to_pylist()
+    mouse = ad.AnnData(np.random.default_rng(0).poisson(100, (2, len(genes))), var=var(*genes))
     with pytest.raises(ValueError, match="mouse genes"):
         ub.tl.copy_number(mouse)
     with pytest.raises(ValueError, match=r"for mouse, use `tl\.prism`"):

@@ -44,9 +44,7 @@ def estimate(
     if source.quantity == LOG_RATIO:
         raise ValueError("Copy number needs expression levels, but these are log ratios. Use counts, TPM or FPKM.")
     if gene_species(adata.var) != HUMAN:
-        raise ValueError(
-            "These are mouse genes. Copy number is of human chromosome arms, so other species will not do."
-        )
+        raise ValueError("These are mouse genes. Copy number is of human chromosome arms: other species will not do.")
     estimator = estimator_for(adata.var)
     if len(estimator.genes) < MIN_GENES:
         raise ValueError(

@@ -16,12 +16,12 @@ NOT_IN_REFERENCE = "not in the reference"
 
 # These differ between assays or people far more than between cell types. Case is ignored, for mouse symbols.
 _FAMILIES = {
-    "ribosomal": r"M?RP[LS]\d+[ALXY]?\d?(?:P\d+|-PS\d*)?|RPLP\d|RPSA",
+    "ribosomal": r"M?RP[LS]\d+[ALXY]?\d?(?:P\d+|-PS\d*)?|RPLP\d|RPSA|RN(?:18|28|45)S.*|GM42418|GM26917|AY036118",
     "mitochondrial": r"MT-.+|MTRNR2L\d+",
     "haemoglobin": r"HB[ABDEGMQZ]\d?|HB[AB]-.+|HBQ1[AB]",
     "immunoglobulin": r"IG[HKL][VJC](?:\d.*)?|IGH[ADEGM](?:\d.*)?|IGLL5",
     "nuclear RNA": r"MALAT1|NEAT1|RNV?U\d.*|RN7S[KL].*|SNOR[AD]\d.*|SCARNA\d.*|RMRP|RPPH1|VTRNA\d.*|RNY\d.*",
-    "histone": r"H1-[1-5]|H(?:2[AB]|[34])C\d+|HIST[1-4]H\d.*",  # without a poly(A) tail
+    "histone": r"H1[-F][1-5]|H(?:2[AB]|[34])C\d+|HIST[1-4]H\d.*",  # without a poly(A) tail
     "sex chromosome": r"XIST|TSIX|DDX3Y|EIF1AY|EIF2S3Y|KDM5D|UTY|USP9Y",
 }
 _MIN_CPM = 10.0

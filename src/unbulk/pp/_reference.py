@@ -14,6 +14,7 @@ from unbulk._core.blocks import dense, is_sparse, sum_blocks
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
 from unbulk._core.log import logger, warn
+from unbulk._core.text import as_text
 from unbulk._io.expression import UNIT_KEY, from_raw, linear_expression
 from unbulk._io.units import PER_LENGTH
 from unbulk._prism.adapter.reference import read_reference, reference_rows, write_reference
@@ -25,6 +26,15 @@ if TYPE_CHECKING:
 
 _SPARSE_BLOCK_CELLS = 2000
 _DENSE_BLOCK_CELLS = 500
+# CELLxGENE's schema has "unknown" and "na", and had "native cell".
+_NO_TYPE = (
+    r"(?:[ ?._-]*|(?:un(?:known|assigned|labell?ed|annotated|classified|determined|defined|identified|clear|resolved)"
+    r"|ambiguous|not[ _.-]?(?:assigned|determined|available|annotated)|n/?a|nan|none|native cell)"
+    r"(?:[ _.-]*(?:cells?|type|cluster|\d+))*[ ?]*)"
+)
+_ARTEFACT = (
+    r"doublet|multiplet|low[ _.-]?(?:quality|qc?\b)|debris|empty[ _.-]?drop|^(?:ambient|junk|remove|discard|exclude)"
+)
 _FEW_CELLS = 10
 
 
@@ -52,7 +62,8 @@ def reference(
     cells
         Counts, cells x genes, with all genes and not only the highly variable ones.
     cell_type_key
-        The `obs` column of the types to split the bulk into.
+        The `obs` column of the types to split the bulk into. Labels such as ``"unknown"`` and ``"doublet"`` count as
+        missing; see :doc:`/cellxgene`.
     patient_key
         The `obs` column of donors. With several, the fit learns how much each gene varies between people.
     state_key
@@ -102,11 +113,12 @@ def reference(
     if (codes < 0).any() and unlabelled == "fit":
         patients, types = labels["patient"].cat, read_reference(result)
         function = partial(sum_mixtures, terms=mixture_terms(types), n_patients=len(patients.categories))
-        parts = run(function, matrix, np.where(codes < 0, patients.codes, -1))
+        usable = (codes < 0) & ~_are_artefacts(obs_groups(cells, cell_type_key, mod=mod))
+        parts = run(function, matrix, np.where(usable, patients.codes, -1))
         rows = _with_mixture_rows(rows, types.types, patients.categories, has_states=state_key is not None)
         sums = tuple(np.concatenate(pair) for pair in zip(sums, parts, strict=True))
         result = _assemble(rows, var, sums, sums[-1], malignant, per_length)
-        logger.info("Fitted %d cells without a type as mixtures, and added their parts.", (codes < 0).sum())
+        logger.info("Fitted %d cells without a type as mixtures, and added their parts.", usable.sum())
     elif (codes < 0).any():
         logger.info('Ignored %d cells without a type; `unlabelled="fit"` would use them.', (codes < 0).sum())
     _report(result, warn_of_one_donor=True)
@@ -133,7 +145,8 @@ def reference_from_profiles(
     profiles
         Profiles x genes, on a linear scale; summed counts are best. A type may have several rows.
     cell_type_key
-        The `obs` column of the types to split the bulk into.
+        The `obs` column of the types to split the bulk into. Labels such as ``"unknown"`` and ``"doublet"`` count as
+        missing; see :doc:`/cellxgene`.
     state_key
         The `obs` column of finer states within the types.
     patient_key
@@ -196,6 +209,11 @@ def _labels(
     data: Data, type_key: str, state_key: str | None, patient_key: str | None, malignant: str | None, mod: str | None
 ) -> pd.DataFrame:
     types = obs_groups(data, type_key, mod=mod).array
+    names = as_text(types.categories)
+    untyped = names[(names.str.fullmatch(_NO_TYPE, case=False) | _are_artefacts(names)) & (names != malignant)]
+    if len(untyped):
+        logger.info("These labels name no cell type: %s. Rename any that should be one.", preview(untyped))
+        types = types.remove_categories(untyped)
     if not len(types.categories):
         raise ValueError(f"obs[{type_key!r}] holds no cell types.")
     if malignant is not None:
@@ -210,6 +228,10 @@ def _labels(
     return pd.DataFrame(
         {"cell_type": types, "state": states, "patient": patients if patient_key is None else filled(patient_key)}
     )
+
+
+def _are_artefacts(labels: pd.Index | pd.Series) -> np.ndarray:
+    return np.asarray(labels.str.contains(_ARTEFACT, case=False, na=False), bool)
 
 
 def _numbers(data: Data, key: str, mod: str | None, *, needed: bool | pd.Series) -> np.ndarray:
