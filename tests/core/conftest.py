@@ -63,6 +63,8 @@ def analysed(genomes):
         (prism, "variance_explained", [], {}),
         (prism, "enrichment", [sets], {"min_genes": 3, "min_reliability": 0, "n_permutations": 20}),
         (prism, "signatures", [sets], {"parts": "Cancer"}),
+        (prism, "programs", [], {"n": 2}),
+        (prism, "niches", [], {"n": 2}),
         (prism, "subtypes", [], {}),
         (prism, "survival", ["os_time", "os_event"], {"features": "my_signatures"}),
         (dna, "purity", [], {"segments": genomes[1], "snvs": genomes[2], "methods": ["joint", "purbayes"]}),

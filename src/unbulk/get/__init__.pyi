@@ -12,6 +12,8 @@ from ._fractions import fractions as fractions
 from ._intervals import fraction_intervals as fraction_intervals
 from ._profiles import mean_profiles as mean_profiles
 from ._profiles import profiles as profiles
+from ._programs import niches as niches
+from ._programs import programs as programs
 from ._purity import purity as purity
 from ._signatures import signatures as signatures
 from ._slides import slide_concordance as slide_concordance

@@ -11,6 +11,8 @@ from ._enrichment import enrichment as enrichment
 from ._fractions import fractions as fractions
 from ._mean_profiles import mean_profiles as mean_profiles
 from ._misfit import misfit as misfit
+from ._programs import niches as niches
+from ._programs import programs as programs
 from ._purity import allele_frequencies as allele_frequencies
 from ._purity import purity as purity
 from ._purity import purity_agreement as purity_agreement

@@ -4,7 +4,10 @@ from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._differential import differential as differential
 from ._enrichment import enrichment as enrichment
+from ._niches import niches as niches
 from ._prism import prism as prism
+from ._programs import programs as programs
+from ._project import project as project
 from ._purity import purity as purity
 from ._regions import regions as regions
 from ._signatures import signatures as signatures

@@ -60,8 +60,8 @@ def survival(
         The `obs` column that says how follow-up ended: 1 and 0, booleans, or words such as "Dead" and "Alive".
     features
         ``"genes"`` for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares; the key of
-        :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes` or :func:`unbulk.tl.crosstalk`; some genes; or some
-        `obs` columns.
+        :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`,
+        :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`; some genes; or some `obs` columns.
     key
         The decomposition's key, if there are several.
     parts
@@ -70,7 +70,7 @@ def survival(
     covariates
         `obs` columns to adjust the Cox models for, such as age and stage.
     adjust_composition
-        Adjust the Cox models for the parts' shares too, unless those are the features.
+        Adjust the Cox models for the parts' shares too, unless those or niches are the features.
     patient_key
         The `obs` column of patients. By default a column such as `patient`, or TCGA barcodes. A patient's first usable
         sample is kept, so sort or subset the samples to choose another.
@@ -122,6 +122,7 @@ def survival(
     require_writable(adata, key_added, "survival")
     require_unique_samples(adata)
     selection = select_features(data, features, mod=mod)
+    key = selection.key if key is None else key
     if key is None and selection.kind in STORED:
         key = read_result(adata, selection.names[0], selection.kind, made_by="its tool")[1]["params"].get("key")
     signals = find_signals(data, key, layer=layer, unit=unit, mod=mod)

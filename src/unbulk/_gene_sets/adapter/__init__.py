@@ -8,6 +8,7 @@ from unbulk._gene_sets.adapter.scores import (
     read_scores,
     read_subtypes,
     score_sets,
+    shared_genes,
     write_scores,
 )
 
@@ -19,5 +20,6 @@ __all__ = [
     "read_scores",
     "read_subtypes",
     "score_sets",
+    "shared_genes",
     "write_scores",
 ]

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.arguments import require_share
+from unbulk._core.indicator import first_members
 from unbulk._core.inputs import preview, require_known
 from unbulk._core.log import logger
 from unbulk._core.results import read_result, safe_names, slot_name, write_result
 from unbulk._gene_sets.locate import locate_sets
+from unbulk._io.genes import match_genes
 from unbulk._stats.ranks import rank_anova
 from unbulk._stats.signals import BULK, MIN_RELIABILITY
 from unbulk._stats.ssgsea import membership, ssgsea
@@ -58,11 +60,12 @@ def score_sets(
     min_genes: int,
     min_fraction: float,
     exponent: float,
+    ranked: np.ndarray | None = None,
     n_jobs: int | None = None,
 ) -> Scores:
-    """Score every set in every sample of each part, ranking the same genes throughout."""
+    """Score every set in every sample of each part, ranking the same genes throughout: `ranked`, or all."""
     require_share(min_fraction, "min_fraction")
-    ranked = _without_gaps(signals)
+    ranked = _without_gaps(signals) if ranked is None else ranked
     sets = locate_sets(gene_sets, signals.adata.var.iloc[signals.genes[ranked]], min_genes=min_genes)
     found = np.array([len(positions) for positions in sets.positions])
     members = membership([genes if len(genes) >= min_genes else genes[:0] for genes in sets.positions], len(ranked))
@@ -119,13 +122,23 @@ def read_subtypes(adata: AnnData, key: str | None) -> dict[str, pd.Series]:
     return {str(part): adata.obs[slot_name(key, name)] for part, name in names}
 
 
-def call_subtypes(scores: Scores, is_tumour: np.ndarray) -> tuple[Scores, dict[str, pd.Categorical]]:
-    """Rescale each set's score from 0 to 1 over the tumours, and name each tumour's highest."""
-    bulk = scores.tables[BULK][is_tumour]
+def shared_genes(one: Signals, other: Signals) -> list[np.ndarray]:
+    """Return, among each object's genes, those that both can rank. Scores among different genes do not compare."""
+    own = [_without_gaps(signals) for signals in (one, other)]
+    match = match_genes(one.adata.var.iloc[one.genes[own[0]]], other.adata.var.iloc[other.genes[own[1]]])
+    return [own[0][first_members(match.query)], own[1][first_members(match.target)]]
+
+
+def call_subtypes(
+    scores: Scores, is_tumour: np.ndarray, cohort: Mapping[str, pd.DataFrame] | None = None
+) -> tuple[Scores, dict[str, pd.Categorical]]:
+    """Rescale each set's score from 0 to 1 over the tumours, or over a cohort's, and name each tumour's highest."""
+    cohort = cohort or {part: table[is_tumour] for part, table in scores.tables.items()}
+    bulk = cohort[BULK]
     if len(bulk) < _FEWEST_TO_RESCALE or bulk.shape[1] < 2:
         raise ValueError(
             f"Subtypes are relative to a cohort: they need at least {_FEWEST_TO_RESCALE} tumours and 2 gene sets, "
-            f"but there are {len(bulk)} and {bulk.shape[1]}."
+            f"but there are {len(bulk)} and {bulk.shape[1]}. For a single patient, pass `cohort=`."
         )
     if (unscored := bulk.columns[bulk.isna().all()]).size:
         raise ValueError(
@@ -135,9 +148,9 @@ def call_subtypes(scores: Scores, is_tumour: np.ndarray) -> tuple[Scores, dict[s
     tables, calls = {}, {}
     for part, table in scores.tables.items():
         scored = is_tumour & table.notna().all(axis=1).to_numpy()
-        scored &= scored.sum() >= _FEWEST_TO_RESCALE
-        table = table[scored].reindex(table.index)
-        tables[part] = rescaled = (table - table.min()) / (table.max() - table.min())
+        known = cohort[part].dropna()
+        table = table[scored & (len(known) >= _FEWEST_TO_RESCALE)].reindex(table.index)
+        tables[part] = rescaled = (table - known.min()) / (known.max() - known.min())
         codes = np.where(rescaled.notna().any(axis=1), rescaled.fillna(-1).to_numpy().argmax(axis=1), -1)
         calls[part] = pd.Categorical.from_codes(codes, table.columns)
     return Scores(tables, scores.summary, scores.params), calls

@@ -17,6 +17,7 @@ from unbulk._core.results import read_result, result_keys
 from unbulk._crosstalk.adapter.samples import score_samples
 from unbulk._gene_sets.adapter import read_scores, read_subtypes
 from unbulk._io.genes import locate_genes
+from unbulk._programs.adapter.rows import feature_columns
 from unbulk._stats.signals import BULK
 from unbulk._survival.table import Predictors
 
@@ -38,6 +39,8 @@ class Selection:
 
     kind: str  # transcriptome, genes, fractions, obs, or one of STORED
     names: list[str]
+    key: str | None = None  # the decomposition that columns of programmes or niches came from
+    are_niches: bool = False  # these are made of the shares, so they cannot be adjusted for them
 
 
 def select_features(data: Data, features: str | Sequence[str], *, mod: str | None) -> Selection:
@@ -48,14 +51,18 @@ def select_features(data: Data, features: str | Sequence[str], *, mod: str | Non
     stored = {key: kind for kind in STORED for key in result_keys(adata, kind)}
     if len(names) == 1 and names[0] in stored:
         return Selection(stored[names[0]], names)
+    if len(names) == 1 and names[0] in result_keys(adata, "programs") + result_keys(adata, "niches"):
+        names = feature_columns(adata, names[0])
     if names and set(names) <= set(obs_table(data, mod)):
-        return Selection("obs", names)
+        entries = [adata.uns[key] for kind in ("niches", "programs") for key in result_keys(adata, kind)]
+        owners = [entry for entry in entries if set(names) & set(entry["slots"].get("obs", ()))]
+        return Selection("obs", names, *((owners[0]["params"]["key"], owners[0]["kind"] == "niches") if owners else ()))
     positions = locate_genes(adata.var, names)
     if not names or (positions < 0).any():
         raise KeyError(
             f"Unknown features: {preview(np.array(names)[positions < 0])}. Pass 'genes', 'fractions', the key of "
-            f"`tl.signatures`, `tl.subtypes` or `tl.crosstalk` (this object has {preview(stored)}), some genes, or "
-            "some `obs` columns."
+            f"`tl.signatures`, `tl.subtypes` or `tl.crosstalk` (this object has {preview(stored)}), that of programmes "
+            "or niches, some genes, or some `obs` columns."
         )
     return Selection("genes", list(adata.var_names[positions].unique()))
 

@@ -1,0 +1,1 @@
+"""Gene programmes within a part, niches of parts and programmes, and their transfer between objects."""

@@ -1,0 +1,1 @@
+"""Read a decomposition for programmes and niches, and lay the results out."""

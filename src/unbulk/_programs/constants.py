@@ -1,0 +1,55 @@
+"""The constants of programmes and niches. None was fitted."""
+
+# What programmes are learned from
+MOST_ROWS = 2000  # samples, or pools of spots
+FEWEST_ROWS = 16  # under this, a half has too few samples for a correlation to mean anything
+POOL_READS = 3000  # of the part, in a pool of neighbouring spots
+LEAST_RELATIVE_SHARE = 0.25  # of the part's 90th percentile: below it, a profile is mostly the fit's prior
+PSEUDO_CPM = 2.0
+N_GENES = 4000
+FEWEST_GENES = 30
+RIDGE = 0.1  # the penalty for each sample, in the regression of genes on standardised shares and depth
+# These follow the patient's sex, the blood in a sample or the library's preparation, whichever cell they are put in.
+NUISANCE_GENES = (
+    r"XIST|TSIX|DDX3Y|EIF1AY|EIF2S3Y|KDM5D|UTY|USP9Y|RPS4Y\d|ZFY|PRKY|TXLNGY|NLGN4Y|TMSB4Y|TTTY\d+"
+    r"|MT-.+|MTRNR2L\d+|HB[ABDG]\d?|HB[AB]-.+|IG[HKL][VJC](?:\d.*)?|IGH[ADEGM]\d?|IGLL5|MALAT1|NEAT1"
+    r"|H1-[1-6]|H2[AB]C\d+|H[34]C\d+|HIST\d.+"
+)
+
+# The factorisation
+N_COMPONENTS = 24
+TAIL = 3.0  # the standard deviations past which a gene belongs to a component
+FEWEST_MEMBERS = 5
+MOST_MEMBERS = 150
+POWER = 4  # of a gene's correlation with a programme, in its weight
+N_STEPS = 4
+HALF_STEPS = 3
+N_SPLITS = 8
+LEAST_Z = 4.5  # of the members' correlations: among 4,000 genes, chance reaches about 3.7
+LEAST_SPREAD = 0.2  # the log2 SD that the members share: errors in the shares move a part's markers by less
+LEAST_STABILITY = 0.7
+SAME_PROGRAMME = 0.8  # the correlation of scores past which the less stable of two is dropped
+
+# Scores
+PRIOR_CV = 0.5  # of a programme's level among a slide's spots
+LASSO = 0.2  # about the largest correlation with a share, or with depth, that a score keeps
+NAME_SHARE = 0.1  # of a programme's weight, on the set that names it
+NAME_PVALUE = 1e-5
+
+# Niches
+MOST_NICHES = 10
+FEWEST_A_NICHE = 8  # samples or spots, on average
+MOST_POINTS = 6000
+OWN_WEIGHT = 0.5  # of a spot against its neighbourhood
+LEAST_SD = 0.01  # added to a share's, so that a type which is nearly absent does not count as much as the others
+DETAIL_VARIANCE = 2.0  # all programmes together count as this many types, and so do all states
+CORE = 0.5  # of the median distance from the average: nearer than this, a direction counts for less
+JACCARD_TOLERANCE = 0.05  # a larger number of niches wins if it is nearly as stable
+CLEAR_JACCARD = 0.97  # what two niches need to compete
+FEWEST_SLIDES = 4  # for halves of whole slides; fewer are cut into tiles
+RECURRING_SHARE = 0.02  # of a slide's spots
+LEAST_AUTOCORRELATION = 0.1
+NAMING_SD = 0.5
+N_REGIONS = 1200
+FEWEST_A_REGION = 15  # spots
+REGION_RIDGE = 1e-3  # for each region; in squared shares, about the error of a share in bulk

@@ -1,0 +1,95 @@
+"""Turn a part's layer into the rows that programmes are learned from: samples, or pools of neighbouring spots."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from unbulk._core.blocks import dense, is_sparse, stack_blocks, sum_blocks
+from unbulk._core.decomposition import without_gaps
+from unbulk._core.indicator import indicator
+from unbulk._programs import constants as c
+from unbulk._spatial.graph import slide_rows
+
+if TYPE_CHECKING:
+    from unbulk._core.blocks import Arrays, Block, Matrix
+
+_SPARSE_ROWS = 1000  # in a block
+_LARGEST_LOG_RATIO = 30
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A part's contribution, read on a linear scale and with 0 for what is missing."""
+
+    matrix: Matrix
+    shares: np.ndarray
+    signed: bool
+    n_jobs: int | None
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """Multiply by genes x columns weights."""
+        return stack_blocks(partial(_times, self.signed, weights), self.matrix, self.shares, **self._options)[0]
+
+    def pooled(self, pools: np.ndarray) -> sparse.csr_matrix:
+        """Add the rows up by code, leaving out those of -1."""
+        function = partial(_pooled, self.signed, pools.max() + 1)
+        return sum_blocks(function, self.matrix, self.shares, pools, **self._options)[0]
+
+    @property
+    def _options(self) -> dict:
+        return {"rows": _SPARSE_ROWS if is_sparse(self.matrix) else None, "n_jobs": self.n_jobs}
+
+
+def pool_spots(reads: np.ndarray, slides: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """Halve each slide along its longer side until a piece has few enough reads. Spots without reads get -1."""
+    pools, n_pools = np.full(len(reads), -1), 0
+    pieces = [rows[reads[rows] > 0] for rows in slide_rows(slides)]
+    while pieces:
+        rows = pieces.pop()
+        if len(rows) > 1 and reads[rows].sum() > 2 * c.POOL_READS:
+            points = coordinates[rows]
+            rows = rows[np.lexsort((*points.T, points[:, np.ptp(points, axis=0).argmax()]))]
+            totals = np.cumsum(reads[rows])
+            pieces += np.split(rows, [np.abs(totals[:-1] - totals[-1] / 2).argmin() + 1])
+        elif reads[rows].sum() >= c.POOL_READS / 3:
+            pools[rows], n_pools = n_pools, n_pools + 1
+    return pools
+
+
+def log_levels(rows: np.ndarray, mean: np.ndarray, *, counted: bool) -> np.ndarray:
+    """Return log2 CPM, with a total to which all genes add alike, so that a few abundant ones do not move the rest."""
+    totals = rows @ (1 / (mean + c.PSEUDO_CPM)) / (mean / (mean + c.PSEUDO_CPM)).sum()
+    # One count is the least that a shallow row can tell from none.
+    return np.log2(rows / totals[:, None] + max(c.PSEUDO_CPM, counted / np.median(totals)))
+
+
+def residuals(values: np.ndarray, covariates: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """Take from each column its batch's mean, and its ridge regression on the covariates."""
+    members = indicator(batches, batches.max() + 1)
+    sizes = np.maximum(members.getnnz(axis=1), 1)[:, None]
+    values, covariates = (table - (members @ table / sizes)[batches] for table in (values, covariates))
+    covariates = covariates / (covariates.std(axis=0) + 1e-6)
+    gram = covariates.T @ covariates + c.RIDGE * len(values) * np.eye(covariates.shape[1])
+    return values - covariates @ np.linalg.solve(gram, covariates.T @ values)
+
+
+def _linear(block: Block, shares: np.ndarray, signed: bool) -> Block:
+    if signed:
+        ratios = np.nan_to_num(dense(block) / np.where(shares > 0, shares, np.nan)[:, None])
+        return np.exp2(ratios.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO))
+    return without_gaps(block)
+
+
+def _times(signed: bool, weights: np.ndarray, block: Block, shares: np.ndarray) -> Arrays:
+    return (_linear(block, shares, signed) @ weights,)
+
+
+def _pooled(signed: bool, n_pools: int, block: Block, shares: np.ndarray, pools: np.ndarray) -> Arrays:
+    taken = pools >= 0
+    rows = sparse.csr_matrix(_linear(block[taken], shares[taken], signed))
+    return (indicator(pools[taken], n_pools) @ rows,)
