@@ -200,3 +200,16 @@ def test_a_layer_that_was_logged_in_place_is_refused(bulk):
     sc.pp.log1p(bulk, layer="my_prism_Cancer")
     with pytest.raises(ValueError, match="has changed since the fit"):
         ub.get.profiles(bulk, "Cancer")
+
+
+def test_a_subset_is_not_ranked_by_the_whole_cohorts_means(bulk, analysed):
+    sets, options = bulk.uns["gene_sets"], {"n_permutations": 10, "key_added": "my_enrichment"}
+    with pytest.raises(ValueError, match=r"Run `tl\.tumeric` again on these"):
+        ub.tl.enrichment(analysed["tumeric"][1:].copy(), sets, **options)
+    bulk.obs["half"] = np.where(np.arange(bulk.n_obs) < 18, "first", "second")
+    by_half = ub.get.enrichment(ub.tl.enrichment(bulk, sets, groupby="half", **options, copy=True))
+    alone = ub.get.enrichment(ub.tl.enrichment(bulk[:18], sets, **options, copy=True))
+    first, cohort = (
+        t[t["group"] == name].set_index("gene_set")["es"] for t, name in ((by_half, "first"), (alone, "all"))
+    )
+    pd.testing.assert_series_equal(first.sort_index(), cohort.sort_index())

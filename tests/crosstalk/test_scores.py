@@ -173,13 +173,10 @@ def test_copy_number_genes_keep_their_intervals(tumours, tmp_path):
     assert ub.get.crosstalk(scored)["rc_sd"].gt(0).all()
 
 
-def test_a_subset_keeps_the_scores_but_gets_no_intervals(tumours):
-    bulk = tumours[:60].copy()
-    with pytest.warns(UserWarning, match="have changed since"):
-        ub.tl.crosstalk(bulk)
-    table = ub.get.crosstalk(bulk)
-    np.testing.assert_allclose(table["rc"], ub.get.crosstalk(tumours)["rc"])
-    assert table["rc_sd"].isna().all()
+@pytest.mark.parametrize("n_bootstraps", [0, 20])
+def test_a_subset_does_not_get_the_whole_cohorts_scores(tumours, n_bootstraps):
+    with pytest.raises(ValueError, match=r"has 60\. Run `tl\.tumeric` again"):
+        ub.tl.crosstalk(tumours[:60].copy(), n_bootstraps=n_bootstraps)
 
 
 def independent_pairs(seed, fold_change=1.0):

@@ -125,3 +125,11 @@ def test_files_whose_one_column_names_no_sample(table, write):
 def test_a_pointer_of_git_lfs_is_no_table(write):
     with pytest.raises(ValueError, match="LFS"):
         ub.pp.read_bulk(write("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 123\n"))
+
+
+def test_columns_that_begin_with_gaps(table, write):
+    sparse = table.assign(tf_family=["-"] * 90 + ["bZIP"] * 10, Location=["1"] * 99 + ["X"])
+    assert_reads_as(sparse, table)
+    assert_reads_as(write(sparse.to_csv()), table)
+    late = table.assign(T1=table["T1"][60:])
+    assert_reads_as(write(late.to_csv()), late, missing="keep")

@@ -142,3 +142,9 @@ def test_repeated_genes_are_summed_after_undoing_the_logarithm():
     bulk = ub.pp.read_bulk(table, unit="log2(counts+1)")
     assert bulk.to_df().to_dict("list") == {"TP53": [14], "CD4": [3]}
     assert bulk.uns["read_bulk"]["summed_genes"] == ["TP53"]
+
+
+@pytest.mark.parametrize("n_rows", [30, 500])
+def test_a_short_run_of_numbers_is_no_list_of_entrez_ids(n_rows):
+    with pytest.raises(ValueError, match="count probes or rows"):
+        match_genes(pd.DataFrame(index=list(map(str, range(1, n_rows)))), pd.DataFrame(index=["A1BG", "A2M", "NAT1"]))

@@ -59,8 +59,7 @@ def test_patients_are_reached_through_the_table_of_samples(order, write):
 
 
 def test_a_later_table_fills_gaps_and_erases_nothing():
-    with pytest.warns(UserWarning, match="No clinical row"):
-        obs = joined("AB", [pd.Series({"A": 50}, name="age"), pd.Series({"B": 60}, name="age")])
+    obs = joined("AB", [pd.Series({"A": 50}, name="age"), pd.Series({"B": 60}, name="age")])
     assert list(obs["age"]) == [50, 60]
     with pytest.warns(UserWarning, match="replaces values of the column 'age'"):
         assert joined("A", [pd.Series({"A": 50}, name="age"), pd.Series({"A": 9}, name="age")])["age"].item() == 9

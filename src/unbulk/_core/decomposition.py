@@ -80,6 +80,7 @@ def write_decomposition(
         ]
         sample_tables = {**sample_tables, "totals": np.column_stack(totals)}
     uns = {
+        "n_samples": adata.n_obs,
         "n_covered": int(np.sum(covered)),
         "method": method,
         "parts": list(parts),
@@ -182,6 +183,19 @@ class Decomposition:
     def fractions(self) -> pd.DataFrame:
         """Each sample's RNA shares; NaN where it could not be fitted."""
         return self.sample_table("fractions")
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether samples have been dropped since the fit, so that its mean profiles are no longer theirs."""
+        return bool(self.uns.get("n_samples", self.adata.n_obs) != self.adata.n_obs)
+
+    def require_all_samples(self) -> None:
+        """Refuse to make a new result from mean profiles of other samples than those at hand."""
+        if self.is_subset:
+            raise ValueError(
+                f"The mean profiles under {self.key!r} are of {self.uns['n_samples']} samples, and this object has "
+                f"{self.adata.n_obs}. Run `tl.{self.method}` again on these, or make this call before subsetting."
+            )
 
     def has(self, slot: str, name: str) -> bool:
         """Tell whether the fit wrote this piece, such as ``("varm", "reliability")``."""

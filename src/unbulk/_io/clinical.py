@@ -39,8 +39,8 @@ class _Match(NamedTuple):
 
 
 def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.DataFrame, list[str]]:
-    """Return obs with the tables' columns, and the samples that some table has no row for."""
-    lacking = np.zeros(len(obs), bool)
+    """Return obs with the tables' columns, and the samples whose row some table lacks and no other makes up for."""
+    absences = []
     # A table of patients may need the patients' ids from a table of samples.
     for table in sorted(map(_table, sources), key=lambda table: find_column(table.columns, "sample") is None):
         key, column, rows, repeats = _best_match(obs, table)
@@ -61,7 +61,11 @@ def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.Da
         for name in joined.columns.intersection([column, _INDEX, "column_1"]):  # obs has these ids already
             if (key == "patient" and name == column in obs) or (as_text(joined[name]) == obs.index)[found].all():
                 del joined[name]
-        obs, lacking = _merged(obs, saveable(joined)), lacking | ~found
+        obs = _merged(obs, saveable(joined))
+        absences.append((~found, joined.columns))
+    lacking = np.zeros(len(obs), bool)
+    for is_absent, columns in absences:  # each cohort may have a table of its own
+        lacking |= is_absent & ~(obs[columns].notna().mean(axis=1) > 0.5).to_numpy()
     if lacking.any():
         warn(f"No clinical row for {preview(obs.index[lacking])}.")
     return obs, list(obs.index[lacking])

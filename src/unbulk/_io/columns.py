@@ -30,10 +30,10 @@ NAMES = {
     "row_name": "targetid id idref",
     "entrez": r"entrez(gene)?(id)? ncbigene\w*id",
     "length": "eff(ective)?length length (exon|gene|feature)length",
-    "chromosome": "chromosome chrom chr contig seqnames? chromosome(scaffold)?name genechr(om|omosome)?",
+    "chromosome": "chromosome chrom chr contig seqnames? chr(om|omosome)?(scaffold)?name genechr(om|omosome)?",
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
     r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
-    "coverage total sum rank significant",
+    "coverage total sum rank significant location (cyto)?band o?mim(id)?",
     "statistic": r"(mean|average|avg|median|fpkmconf)\w* \w+(mean|average|avg|median) \w*dispersion\w* isde "
     "(row|grand)?(sum|total|mean|(max|min)(imum)?|std(ev|dev)?|var(iance)?)s? cv n(um)?(detected|samples|cases)",
     "short_statistic": "lfc(se)? fc (test)?stat sd se sem total(count|read)s?",

@@ -265,8 +265,10 @@ def _find(species: Species, identifier: pa.Array, symbols: Sequence[pa.Array], g
 def _are_probes(names: pa.Array) -> bool:
     """Tell numbered probes or rows, many of which are Entrez ids by chance, from true Entrez ids."""
     numbers = names.filter(pc.and_(pc.ascii_is_decimal(names), pc.less(pc.binary_length(names), 16)))
-    if len(numbers) < max(50, len(names) / 2):
+    if len(numbers) < max(20, len(names) / 2):
         return False
+    if (is_a_run := np.ptp(numbers.cast(pa.int64()).to_numpy()) == len(numbers) - 1) or len(numbers) < 50:
+        return bool(is_a_run)
     # Any long list of Entrez ids reaches six digits, where retired ones are common. Other species' are all unknown.
     return bool(
         0.02 < (HUMAN.resolve(numbers) >= 0).mean() < (0.5 if len(max(numbers.to_pylist(), key=len)) > 5 else 0.9)

@@ -25,7 +25,7 @@ _FILES = {
     "STAR": ("ReadsPerGene.out.tab",),
 }
 _TABLES = (".tsv", ".csv", ".txt", ".tab", ".counts", ".count", ".htseq", ".out", ".gct", *PARQUET, *WORKBOOKS)
-_NOT_DATA = re.compile(r"(?i)readme|manifest|annotations\.txt|md5|sample_?sheet|^log\b|\.log\b|summary|^[.~]")
+_NOT_DATA = r"(?i)readme|manifest|annotations\.txt|md5|sample_?sheet|^(log|metadata|clinical)\b|\.log\b|summary|^[.~]"
 _SUFFIXES = re.compile(
     r"(?i)((^|[._-])(gz|bz2|xz|tsv|csv|txt|tab|out|sf|quant|genes|isoforms|results|rsem|abundance|htseq|counts?|"
     r"ReadsPerGene|rna_seq|augmented|star_gene_counts|featureCounts|[fr]pkm|uq|tpm))+$|ReadsPerGene\.out\.tab(\.gz)?$"
@@ -45,7 +45,7 @@ def files_in(folder: Path, ignore: Collection[Path]) -> list[Path]:
                 found[tool] = max(matches, found.get(tool, []), key=len)
     if len(found) > 1:
         raise ValueError(f"{folder} holds output of {' and '.join(found)}. Pass a list of the files of one of them.")
-    tables = [path for path in paths if file_type(path) in _TABLES and not _NOT_DATA.search(path.name)]
+    tables = [path for path in paths if file_type(path) in _TABLES and not re.search(_NOT_DATA, path.name)]
     chosen = next(iter(found.values()), tables)
     if not chosen:
         raise ValueError(f"{folder} holds no tables of expression. It has {preview(p.name for p in paths)}.")

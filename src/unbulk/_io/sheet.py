@@ -15,7 +15,7 @@ from unbulk._core.text import as_text
 from unbulk._io.columns import find_columns, holds
 from unbulk._io.genes import looks_like_gene
 from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers, shows_decimal_points
-from unbulk._io.tables import PARQUET, TextTable, distinct_names, read_parquet, text_column
+from unbulk._io.tables import PARQUET, TextTable, distinct_names, read_parquet, read_table, text_column
 from unbulk._io.text import file_type
 
 _ANNOTATIONS = ("symbol", "gene_id", "entrez", "length", "chromosome", "annotation")  # they may hold numbers
@@ -58,7 +58,12 @@ def read_sheet(path: Path) -> Sheet:
     n_declared, n_labels, n_subheader = _gct_shape(layout.preamble)
     n_subheader = n_subheader or int(any(header) and _is_subheader(layout.rows[:2]))
     sampled = layout.rows[n_subheader:]
-    numeric = [i for i in _unannotated(header) if _holds_values(header[i], [cells[i] for cells in sampled])]
+    seen = {i: [cells[i] for cells in sampled] for i in _unannotated(header)}
+    # An annotation that few genes have, and a sample that lacks the first genes, show only further down.
+    if blank := {header[i]: i for i, cells in seen.items() if header[i] and set(cells) <= set(MISSING)}:
+        whole = read_table(path, columns=blank.__contains__, as_text=True)
+        seen |= {i: list(whole[name].dropna().unique()[:40]) for name, i in blank.items() if name in whole}
+    numeric = [i for i, cells in seen.items() if _holds_values(header[i], cells)]
     # Names may be numbers too. They come first, unless a sample does and there is text further on.
     has_later_text = any(header[i] for i in set(range(1, len(header))) - set(numeric))
     starts_with_labels = not (numeric[:1] == [0] and has_later_text) or holds(header[0], *_NAMES)
@@ -103,7 +108,7 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
         i
         for i in _unannotated(names)
         if (kinds[i] in "iuf" and names[i])
-        or (kinds[i] == "O" and _holds_values(names[i], frame.iloc[:40, i].dropna().astype(str).tolist()))
+        or (kinds[i] == "O" and _holds_values(names[i], list(map(str, frame.iloc[:, i].dropna().unique()[:40]))))
     ]
     index_is_position = frame.index.dtype.kind in "iu" and frame.index.name is None and frame.index.min() == 0
     if index_is_position and numeric[:1] == [0] and holds(names[0], *_NAMES):

@@ -261,7 +261,8 @@ def _in_memory(adata: AnnData, options: _Options) -> AnnData:
     values = take_rows(matrix, slice(None)).copy()
     copied = adata.to_memory(copy=True)
     copied.X = values
-    is_turned = gene_likeness(list(adata.obs_names)) > 0.5 >= gene_likeness(list(adata.var_names)) + 0.4
+    in_rows, in_columns = (gene_likeness(names.tolist()) for names in (adata.obs_names, adata.var_names))
+    is_turned = adata.n_obs > max(50, adata.n_vars) and in_rows > max(0.5, in_columns + 0.3)  # C1 and T2 are genes
     copied = copied.T.copy() if options.genes_in == "rows" or (is_turned and not options.genes_in) else copied
     copied.obs = saveable(copied.obs)
     return copied

@@ -76,6 +76,7 @@ def linear_means(fit: Decomposition, values: np.ndarray) -> np.ndarray:
 
 def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Profiles:
     """Take the stored means, and fit these genes again for draws in which ligand and receptor vary together."""
+    fit.require_all_samples()
     kept = slice(1 if fit.groups else 0, None)
     means = _stored(fit, "mean", genes, fit.groups)
     members = request.members(fit.column("obs", "status").to_numpy() == CONVERGED)
@@ -94,7 +95,7 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
             draws, n_patients = refit[1][:, kept], refit[2][kept]
         else:
             warn(
-                "The samples have changed since `tl.tumeric`. These scores are those of that fit, "
+                "This version cannot repeat the stored fit. These scores are those of that fit, "
                 "and have no intervals: run `tl.tumeric` again for them."
             )
     columns = list(fit.gene_table("mean").columns)

@@ -108,14 +108,21 @@ def _group_means(
 ) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
     """Return the mean profiles and mean shares of the cohort, then of each group."""
     fractions, fitted_by = decomposition.fractions, decomposition.params.get("groupby")
-    cohort = {WHOLE_COHORT: (decomposition.gene_table("mean"), fractions.mean())}
+    is_fitted = fractions.notna().all(axis=1)
+    if decomposition.is_subset and decomposition.method == "prism":
+        everyone = pd.Series(WHOLE_COHORT, fractions.index, "category").where(is_fitted)
+        mean = _summed_profiles(decomposition, parts, everyone)[WHOLE_COHORT]
+    else:
+        decomposition.require_all_samples()
+        mean = decomposition.gene_table("mean")
+    cohort = {WHOLE_COHORT: (mean, fractions.mean())}
     if (groupby := groupby or fitted_by) is None:
         return cohort
     labels = obs_groups(data, groupby, mod=mod)
-    if groupby == fitted_by:
+    if groupby == fitted_by and not decomposition.is_subset:
         means = {group: decomposition.gene_table("mean", group) for group in decomposition.groups}
     elif decomposition.method == "prism":
-        means = _summed_profiles(decomposition, parts, labels.where(fractions.notna().all(axis=1)))
+        means = _summed_profiles(decomposition, parts, labels.where(is_fitted))
     else:
         raise ValueError(f"This fit has no means for {groupby!r}. Run `tl.tumeric` again with `groupby={groupby!r}`.")
     if WHOLE_COHORT in means:
