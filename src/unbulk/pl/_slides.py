@@ -71,9 +71,11 @@ def slide_concordance(
     if len(table) <= _MOST_NAMED:
         ax.vlines(x, y - table["measured_se"], y + table["measured_se"], color=fills, linewidth=1)
         # Neighbours take opposite sides, so that their labels stay apart.
-        for label, *point, side in zip(table[by], x, y, x.rank(method="first") % 2 * 2 - 1, strict=True):
-            place = {"xytext": (0, 9 * side), "textcoords": "offset points", "ha": "center", "va": "center"}
-            ax.annotate(literal(label), point, size="x-small", **place)
+        offsets = 18 * (x.rank(method="first") % 2) - 9
+        for label, point, offset in zip(table[by], zip(x, y, strict=True), offsets, strict=True):
+            ax.annotate(
+                literal(label), point, (0, offset), textcoords="offset points", ha="center", va="center", size=8
+            )
     if colors:
         legend(ax, colors)
     top = 1.0 if len(summary) > 1 else max(x.max(), y.max())
