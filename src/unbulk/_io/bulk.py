@@ -116,9 +116,9 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     offered = ~(aside | (is_bare & (len(names) > 1)))
     if is_quantifier:
         offered = names.isin([find_column(names, kind) for kind in QUANTITIES])
-    elif (var := bulk.var.assign(**dict(zip(names[~offered], bulk.values[~offered], strict=True)))).shape[1]:
-        bulk.var = var
-        logger.info("Columns %s describe the genes, and go to var.", preview(var.columns))
+    elif bulk.var.shape[1] or not offered.all():
+        bulk.var = bulk.var.assign(**dict(zip(names[~offered], bulk.values[~offered], strict=True)))
+        logger.info("Columns %s describe the genes, and go to var.", preview(bulk.var.columns))
     present = [kind for kind in _PREFERENCE if kind in kinds[offered]]
     asked = [kind for kind in (Unit.parse(unit).quantity, "") if kind in present] if unit and present[1:] else present
     if not asked:
@@ -180,9 +180,7 @@ def _names(sheet: Sheet) -> tuple[pd.Series, pd.DataFrame]:
     known = find_columns(labels.columns, "gene_id", "row_name", "symbol", "entrez", "sample", "patient")
     ranked = [name for name in dict.fromkeys([*first, *known, *labels]) if not holds(name, "description")]
     if not ranked:
-        raise ValueError(
-            f"{sheet.where} has no column of gene or sample names. Its text is in {preview(labels.columns)}."
-        )
+        raise ValueError(f"{sheet.where} has no column of gene or sample names. Text columns: {preview(labels)}.")
     fallback = next((name for name in known if name != ranked[0]), ranked[0])  # cBioPortal has genes with an id alone
     return labels[ranked[0]].fillna(labels[fallback]), labels.drop(columns=ranked[0])
 

@@ -40,7 +40,7 @@ class _Match(NamedTuple):
 
 def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.DataFrame, list[str]]:
     """Return obs with the tables' columns, and the samples whose row some table lacks and no other makes up for."""
-    absences = []
+    absences, lacking = [], np.zeros(len(obs), bool)
     # A table of patients may need the patients' ids from a table of samples.
     for table in sorted(map(_table, sources), key=lambda table: find_column(table.columns, "sample") is None):
         key, column, rows, repeats = _best_match(obs, table)
@@ -51,8 +51,7 @@ def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.Da
             table = _mend_labels(storable(table, separator, keep_text=column))
         table = _one_row_each(table, column) if repeats else table
         rows = np.where(found, pd.Index(table[column]).get_indexer(ids), -1)
-        if not found.all():
-            table = table.astype(dict.fromkeys(table.select_dtypes(bool), "boolean"))
+        table = table if found.all() else table.astype(dict.fromkeys(table.select_dtypes(bool), "boolean"))
         joined = table.reset_index(drop=True).reindex(rows).set_axis(obs.index)
         if key == "file" and sample_column not in (None, column):  # the GDC's files have random names
             names = distinct_names(list(_ids(joined[sample_column]).where(found, obs.index.to_numpy())))
@@ -63,7 +62,6 @@ def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.Da
                 del joined[name]
         obs = _merged(obs, saveable(joined))
         absences.append((~found, joined.columns))
-    lacking = np.zeros(len(obs), bool)
     for is_absent, columns in absences:  # each cohort may have a table of its own
         lacking |= is_absent & ~(obs[columns].notna().mean(axis=1) > 0.5).to_numpy()
     if lacking.any():
@@ -233,12 +231,9 @@ def saveable(table: pd.DataFrame) -> pd.DataFrame:
 
 def storable(table: pd.DataFrame, separator: str, keep_text: str | None = None) -> pd.DataFrame:
     """Type a table of text as numbers, booleans and ISO dates, under column names that can be saved."""
-    columns = {}
-    for name, (label, column) in zip(safe_names(table.columns), table.items(), strict=True):
-        if (is_text(column) or column.isna().all()) and label != keep_text:
-            column = _typed(column, separator).set_axis(table.index)
-        columns[name] = column
-    return pd.DataFrame(columns, index=table.index)
+    texts = [name for name, column in table.items() if (is_text(column) or column.isna().all()) and name != keep_text]
+    typed = dict(table.items()) | {name: _typed(table[name], separator).set_axis(table.index) for name in texts}
+    return pd.DataFrame(dict(zip(safe_names(typed), typed.values(), strict=True)), index=table.index)
 
 
 def _typed(column: pd.Series, separator: str) -> pd.Series:

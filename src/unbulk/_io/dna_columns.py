@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import preview
-from unbulk._core.text import as_text
+from unbulk._core.text import as_labels, as_text
 from unbulk._io.columns import find_columns, holds, plain_name
+from unbulk._io.numbers import MISSING
 from unbulk._io.tables import existing_file
 
 type Source = str | Path | Sequence[str | Path] | pd.DataFrame
@@ -40,26 +41,22 @@ class Columns:
     def require(self, wanted: Mapping[str, str]) -> None:
         """Refuse a table that lacks any of these things, each of which may have several roles."""
         if missing := [what for what, roles in wanted.items() if not self.has(*roles.split())]:
-            raise ValueError(
-                f"{self.origin} has no column for {', or for '.join(missing)}. "
-                f"Its columns are {preview(self.header, most=25)}."
-            )
+            present = f"Its columns are {preview(self.header, most=25)}."
+            raise ValueError(f"{self.origin} has no column for {', or for '.join(missing)}. {present}")
 
     def text(self, *roles: str) -> pd.Series:
         """Return the best of these columns as text; all NaN if there is none."""
-        return _as_labels(self._first(roles))
+        return as_labels(self._first(roles))
 
     def numbers(self, *roles: str) -> pd.Series:
         """Return the best of these columns as floats; all NaN if there is none."""
         column = self._first(roles)
         if pd.api.types.is_numeric_dtype(column):
             return column.astype(float).replace([-np.inf, np.inf], np.nan)
-        text = _as_labels(column).fillna("")
+        text = as_labels(column).fillna("")
         numbers = pd.to_numeric(text.str.rstrip("% "), errors="coerce").astype(float)
-        if len(unreadable := text[numbers.isna() & ~text.str.lower().isin(["", ".", "-", "na", "nan", "n/a"])]):
-            raise ValueError(
-                f"Column {column.name!r} of {self.origin} must hold numbers, but has {preview(unreadable.unique(), 3)}."
-            )
+        if len(words := text[numbers.isna() & ~text.str.lower().isin([gap.lower() for gap in MISSING])].unique()):
+            raise ValueError(f"Column {column.name!r} of {self.origin} must hold numbers, but has {preview(words, 3)}.")
         return numbers.replace([-np.inf, np.inf], np.nan) / np.where(text.str.endswith("%"), 100, 1)
 
     def located(self, sample: str | None, **positions: str) -> pd.DataFrame:
@@ -91,7 +88,7 @@ class Columns:
         first = [name for name, after in pairwise(self.table.columns[:3]) if holds(after, "chromosome")]
         first = [name for name in first if plain_name(name) == "name" or not holds(name, *_NO_SAMPLES)]
         for name in (*find_columns(self.table.columns, "id"), *first):
-            labels = _as_labels(self.table[name])
+            labels = as_labels(self.table[name])
             is_count = labels.str.isdigit().all() and (len(labels) > 1 or holds(name, "row_number"))
             names_rows = labels.is_unique and (len(labels) > 10 or is_count)
             if not names_rows and labels.notna().any() and not labels.str.match(r"rs\d|\.$", na=False).any():
@@ -134,9 +131,3 @@ def _sample_names(paths: list[Path]) -> list[str]:
     names = [[name for part in own if (name := _TAGS.sub("", part))] for own in parts]
     levels = [list(level) for level in zip_longest(*names, fillvalue="")]
     return next((level for level in levels if len(set(level)) > 1), levels[0])
-
-
-def _as_labels(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
-        column = column.astype("Int64")
-    return column.astype(str).str.strip().where(column.notna())

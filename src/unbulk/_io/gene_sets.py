@@ -34,9 +34,7 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
     if isinstance(source, pd.DataFrame):
         source = _from_table(source)
     if not isinstance(source, Mapping):
-        raise TypeError(
-            f"Gene sets must be a GMT file, a table or a dict of names to lists of genes, not {type(source).__name__}."
-        )
+        raise TypeError(f"Pass a GMT file, a table or a dict of names to genes, not {type(source).__name__}.")
     sets = {str(name).strip(): _distinct_genes(name, genes) for name, genes in source.items()}
     if len(sets) < len(source):
         raise ValueError(f"Two gene sets have the same name, among {preview(source)}. Rename one.")
@@ -74,8 +72,8 @@ def _from_table(table: pd.DataFrame) -> dict[str, Iterable[object]]:
     gene_column = find_column(table.columns, "set_member", "gene_id", "entrez")
     set_columns = _set_columns(table, gene_column)
     if not set_columns and gene_column is None and (table.nunique() > 0.5 * table.count()).all():
-        shares = [looks_like_gene(list(as_text(table[name].dropna()[:50]))).any() for name in table]
-        if len(set(shares)) == 1 and not (len(shares) == 1 and is_known_gene(table.columns).all()):
+        has_genes = [looks_like_gene(list(as_text(table[name].dropna()[:50]))).any() for name in table]
+        if len(set(has_genes)) == 1 and not (len(has_genes) == 1 and is_known_gene(table.columns).all()):
             return {str(name): table[name] for name in table.columns}  # lists side by side, under their names
     remedy = "Keep one column of sets, called `source`, and one of genes, called `target`."
     if not set_columns or gene_column is None:
@@ -101,8 +99,7 @@ def _set_columns(table: pd.DataFrame, gene_column: object) -> list[object]:
         named += [name for name in vague if plain_name(name) == "source"]
     elif vague and not named:
         groups = [name for name in table if table[name].dtype.kind == "O" and table[name].nunique() < len(table)]
-        groups = [name for name in groups if name != gene_column]
-        named = list(dict.fromkeys([vague[0], *groups]))
+        named = [name for name in dict.fromkeys([vague[0], *groups]) if name != gene_column]
     return [name for name in named if table[name].nunique() > 1] or named
 
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
-from unbulk._core.text import as_text
+from unbulk._core.text import as_labels, as_text
 from unbulk._io.columns import find_column
 from unbulk._io.species import HUMAN, MOUSE, Species, as_mask, as_positions, shared_symbols
 
@@ -183,8 +183,7 @@ def gene_lengths(var: pd.DataFrame) -> np.ndarray:
 
 
 def _text(values: pd.Index | pd.Series) -> pa.Array:
-    if pd.api.types.is_float_dtype(values.dtype):  # Entrez ids with gaps
-        values = values.round().astype("Int64")
+    values = as_labels(pd.Series(values)) if values.dtype.kind == "f" else values
     values = values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
     text = pa.array(as_text(values), pa.large_string(), from_pandas=True)
     text = pc.ascii_trim_whitespace(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
@@ -267,12 +266,11 @@ def _are_probes(names: pa.Array) -> bool:
     numbers = names.filter(pc.and_(pc.ascii_is_decimal(names), pc.less(pc.binary_length(names), 16)))
     if len(numbers) < max(20, len(names) / 2):
         return False
-    if (is_a_run := np.ptp(numbers.cast(pa.int64()).to_numpy()) == len(numbers) - 1) or len(numbers) < 50:
+    values = numbers.cast(pa.int64()).to_numpy()
+    if (is_a_run := np.ptp(values) == len(numbers) - 1) or len(numbers) < 50:
         return bool(is_a_run)
     # Any long list of Entrez ids reaches six digits, where retired ones are common. Other species' are all unknown.
-    return bool(
-        0.02 < (HUMAN.resolve(numbers) >= 0).mean() < (0.5 if len(max(numbers.to_pylist(), key=len)) > 5 else 0.9)
-    )
+    return bool(0.02 < (HUMAN.resolve(numbers) >= 0).mean() < (0.5 if values.max() >= 100_000 else 0.9))
 
 
 def _hyphenated(names: pa.Array) -> pa.Array:

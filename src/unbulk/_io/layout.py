@@ -75,8 +75,7 @@ def find_layout(path: Path, text: str, is_data: IsData | None = None) -> Layout:
 def _first_lines(text: str) -> tuple[list[str], list[int]]:
     """Return some lines, and the positions of those that are neither comments nor empty."""
     lines: list[str] = []
-    content: list[int] = []
-    n_characters = 0
+    content, n_characters = [], 0
     for line in islice(StringIO(text), _SAMPLED_LINES):
         after_gct_version = bool(lines) and bool(re.match(r'"?#1\.[23]\b', lines[-1]))
         is_comment = after_gct_version or (_COMMENT.match(line) and not _NUMBER_SIGN.match(line))

@@ -49,8 +49,7 @@ def files_in(folder: Path, ignore: Collection[Path]) -> list[Path]:
     chosen = next(iter(found.values()), tables)
     if not chosen:
         raise ValueError(f"{folder} holds no tables of expression. It has {preview(p.name for p in paths)}.")
-    if len(chosen) < len(paths):
-        others = sorted({path.name for path in set(paths) - set(chosen)})
+    if others := sorted({path.name for path in set(paths) - set(chosen)}):
         logger.info("Reading %d files, and not %s.", len(chosen), preview(others, 5))
     return chosen
 

@@ -47,10 +47,9 @@ def match_samples(
     """
     names, others = [str(name) for name in names], [str(other) for other in others]
     exact, spelled, by_patient = defaultdict(list), defaultdict(list), defaultdict(list)
-    claimed = set(names)
-    for position, other in enumerate(others):
+    for position, (other, is_claimed) in enumerate(zip(others, pd.Index(others).isin(names), strict=True)):
         exact[other].append(position)
-        if other not in claimed:  # "a1" must not take the row of the sample "A1" beside it
+        if not is_claimed:  # "a1" must not take the row of the sample "A1" beside it
             spelled[_spelling(other)].append(position)
         if barcode := _barcode(other):
             by_patient[barcode.patient].append((position, barcode))

@@ -60,10 +60,9 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     table = table.drop_duplicates()
     ordered = table.sort_values(["sample", "chromosome", "start"])
     places = [ordered["sample"], ordered["chromosome"]]
-    overlaps = (
-        np.minimum(ordered["end"].groupby(places).cummax().groupby(places).shift(), ordered["end"]) - ordered["start"]
-    )
-    if not columns.has("sample", "tumour") and overlaps.clip(lower=0).sum() > _MOST_OVERLAP * _bases(table).sum():
+    reached = ordered["end"].groupby(places).cummax().groupby(places).shift()
+    overlaps = (np.minimum(reached, ordered["end"]) - ordered["start"]).clip(lower=0)
+    if not columns.has("sample", "tumour") and overlaps.sum() > _MOST_OVERLAP * _bases(table).sum():
         raise ValueError(f"{columns.origin} has segments that overlap, as several samples' do. Add a column `sample`.")
     return table
 
@@ -78,10 +77,8 @@ def _from_probes(columns: Columns, sample: str | None, segment: Segmenter) -> pd
     else:
         logger.info("%s has no `germline_baf`, so every SNP with a `baf` is taken as heterozygous.", columns.origin)
         if (probes["baf"].dropna().sub(0.5).abs() > 0.45).mean() > 0.5:
-            raise ValueError(
-                f"Most B-allele frequencies in {columns.origin} are near 0 or 1, as at homozygous SNPs. "
-                "Add the normal sample's as a column `germline_baf`."
-            )
+            remedy = "Add the normal sample's B-allele frequencies as a column `germline_baf`."
+            raise ValueError(f"Most SNPs in {columns.origin} lie near 0 or 1, as homozygous ones do. {remedy}")
     probes = probes[np.isfinite(probes["log2_ratio"])]
     if probes.empty:
         raise ValueError(f"{columns.origin} has no SNP with a log ratio.")

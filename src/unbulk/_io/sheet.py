@@ -101,18 +101,12 @@ def read_sheet(path: Path) -> Sheet:
 
 def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
     """Split a DataFrame. Its index holds labels, unless it merely counts the rows."""
-    names = [str(name).strip() for name in frame.columns.get_level_values(0)]
-    names = ["" if name.startswith("Unnamed: ") else name for name in names]
+    names = [re.sub("^Unnamed: .*", "", str(name).strip()) for name in frame.columns.get_level_values(0)]
     kinds = [dtype.kind for dtype in frame.dtypes]
-    numeric = [
-        i
-        for i in _unannotated(names)
-        if (kinds[i] in "iuf" and names[i])
-        or (kinds[i] == "O" and _holds_values(names[i], list(map(str, frame.iloc[:, i].dropna().unique()[:40]))))
-    ]
+    texts = {i: list(map(str, frame.iloc[:, i].dropna().unique()[:40])) for i, kind in enumerate(kinds) if kind == "O"}
+    numeric = [i for i in _unannotated(names) if kinds[i] in "iufO" and _holds_values(names[i], texts.get(i, []))]
     index_is_position = frame.index.dtype.kind in "iu" and frame.index.name is None and frame.index.min() == 0
-    if index_is_position and numeric[:1] == [0] and holds(names[0], *_NAMES):
-        numeric = numeric[1:]
+    numeric = [i for i in numeric if i or not (index_is_position and holds(names[0], *_NAMES))]
     others = sorted(set(range(len(names))) - set(numeric))
     labels, label_names = frame.iloc[:, others].reset_index(drop=True), [names[i] for i in others]
     if not (others and index_is_position):
@@ -121,7 +115,7 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
     sheet = Sheet(where, _label_frame(_texts(labels.convert_dtypes()), label_names), [names[i] for i in numeric])
     sheet.starts_with_labels = not (index_is_position and numeric[:1] == [0])
     values = frame.iloc[:, numeric]
-    if any(dtype.kind == "O" for dtype in values.dtypes):
+    if texts.keys() & numeric:
         cells = pa.table(_texts(values), sheet.names)
         sheet.append(_numbers(cells, pa.array(sheet.labels.iloc[:, 0], from_pandas=True), sheet))
     else:

@@ -163,11 +163,10 @@ def read_table(
     is_filled = pc.is_valid(pc.coalesce(*(pc.if_else(pc.equal(text, ""), None, text) for text in texts)))
     kept = {i: text.filter(is_filled) for i, text in zip(chosen, texts, strict=False)}
     kept = {i: text for i, text in kept.items() if names[i] or pc.any(pc.not_equal(text, "")).as_py()}
-    separator = table.layout.separator
-    typed = (typed_column(text, separator, f"{path}, column {names[i]!r}") for i, text in kept.items())
+    typed = (typed_column(text, table.layout.separator, f"{path}, column {names[i]!r}") for i, text in kept.items())
     values = map(text_column, kept.values()) if as_text else typed
     frame = pd.DataFrame(dict(zip(distinct_names([names[i] for i in kept]), values, strict=True)))
-    frame.attrs["separator"] = separator
+    frame.attrs["separator"] = table.layout.separator
     return frame
 
 
@@ -175,9 +174,8 @@ def typed_column(cells: pa.Array, separator: str, where: str) -> pd.Series:
     """Return a column of numbers as integers or floats, and any other as text."""
     known = blank_missing(cells)
     are_ids = pc.any(pc.match_substring_regex(known, r"^0\d|^\d{16,}$")).as_py()
-    if are_ids or not all(map(is_number, known.drop_null()[:20].to_pylist())):
-        return text_column(cells)
-    numbers, failure = parse_numbers(cells, separator, where)
+    is_text = are_ids or not all(map(is_number, known.drop_null()[:20].to_pylist()))
+    numbers, failure = (cells, 0) if is_text else parse_numbers(cells, separator, where)
     if failure is not None:
         return text_column(cells)
     is_whole = not numbers.null_count and not pc.any(pc.match_substring_regex(known, r"[.,eEnN]")).as_py()

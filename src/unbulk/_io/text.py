@@ -64,10 +64,8 @@ def require_within_limits(path: object, n_rows: float, n_columns: int, n_read: i
             f"{path} is too large: about {n_rows:,.0f} rows of {n_columns:,} columns. The limit is {MAX_CELLS:,} "
             f"values, in at most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Split it."
         )
-    if 4 * (n_rows - n_read) * n_columns > memory_bytes():
-        raise MemoryError(
-            f"{path} has about {n_rows * n_columns:,.0f} values, more than the free memory holds. Split it by samples."
-        )
+    if (n_bytes := 4 * (n_rows - n_read) * n_columns) > _PIECE and n_bytes > memory_bytes():  # asking takes a while
+        raise MemoryError(f"{path} has about {n_rows * n_columns:,.0f} values, more than free memory holds. Split it.")
 
 
 def pieces(path: Path) -> Iterator[tuple[str, float]]:
@@ -77,10 +75,9 @@ def pieces(path: Path) -> Iterator[tuple[str, float]]:
             raise ValueError(f"{path} {problem}.")
     if file_type(path) in WORKBOOKS:
         with COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as file:
-            is_workbook = file.read(2) in (b"PK", b"\xd0\xcf")  # sequencing companies name their text files .xls
-        if is_workbook:
-            yield _sheet_as_text(path), 1.0
-            return
+            if file.read(2) in (b"PK", b"\xd0\xcf"):  # sequencing companies name their text files .xls
+                yield _sheet_as_text(path), 1.0
+                return
     size, n_characters, wanted = path.stat().st_size, 0, _FIRST_PIECE
     unpack = COMPRESSED.get(path.suffix.lower(), io.BufferedReader)
     with _SlowFile(path) as raw, io.TextIOWrapper(unpack(raw), encoding="utf-8-sig") as text:

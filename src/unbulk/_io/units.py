@@ -92,12 +92,9 @@ class Label:
     @classmethod
     def parse(cls, name: str) -> Self:
         """Find a quantity and a logarithm among the words of a name. "tpm_counts" are TPM."""
-        words = re.sub(r"(?<=[a-z])(?<![sS]caled)(?=[A-Z]{3})|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})", "_", name).lower()
-
-        def first(patterns: dict[str, str]) -> str | None:
-            return next((key for key, word in patterns.items() if re.search(rf"(?<![a-z])({word})", words)), None)
-
-        return cls(first(_QUANTITY_WORDS), first(_LOG_WORDS))
+        text = re.sub(r"(?<=[a-z])(?<![sS]caled)(?=[A-Z]{3})|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})", "_", name).lower()
+        found = [key for key, word in (_QUANTITY_WORDS | _LOG_WORDS).items() if re.search(rf"(?<![a-z])({word})", text)]
+        return cls(*(next((key for key in found if key in kind), None) for kind in (_QUANTITY_WORDS, _LOG_WORDS)))
 
 
 @dataclass(frozen=True)
@@ -166,11 +163,8 @@ def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: np.n
     is_centred = evidence.lowest < 0 and abs(np.median(known)) < 0.5 * known.std() and not (quantity and floored)
     if is_centred and (evidence.has_gaps or (len(rows) > 1 and rows.var(axis=0, ddof=1).mean() > 0.15 * rows.var())):
         return Unit(LOG_RATIO)
-    added = float(
-        (known == 0).mean() > 0.002
-        or evidence.lowest == 0
-        or (evidence.lowest > 0 and (quantity != "linear" or label.log == "ln"))
-    )
+    is_intensity = evidence.lowest > 0 and quantity == "linear" and label.log != "ln"  # arrays add no pseudocount
+    added = float((known == 0).mean() > 0.002 or (evidence.lowest >= 0 and not is_intensity))
     units = floored or [Unit(UNKNOWN, log, added) for log in _BASES]
     if label.log:
         return next((unit for unit in units if unit.log == label.log), Unit(UNKNOWN, label.log, added))
@@ -242,10 +236,8 @@ def _quantity(
 def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
     if not rows.size or not (rows >= 0).all():
         return False
-    totals = rows.sum(axis=1)  # one sample alone must show a round one
-    return np.allclose(
-        totals, totals[0] if (rows != rows[0]).any() else 10 ** np.rint(np.log10(totals[0])), tolerance, 0
-    )
+    totals, is_alone = rows.sum(axis=1), (rows == rows[0]).all()  # one sample alone must show a round total
+    return np.allclose(totals, 10 ** np.rint(np.log10(totals[0])) if is_alone else totals[0], tolerance, 0)
 
 
 def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:

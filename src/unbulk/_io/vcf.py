@@ -36,15 +36,11 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=[*_COLUMNS, "filter", "status", "pop_af"])
     is_raw = "##source=Mutect2" in header and normal is None and len(table) and (table["filter"] == ".").all()
     if is_raw or "##filtering_status=Warning: unfiltered" in header:
-        raise ValueError(
-            f"{path} holds unfiltered calls, with germline SNPs and artefacts. Run FilterMutectCalls on it."
-        )
+        raise ValueError(f"{path} holds unfiltered calls, with germline SNPs and artefacts. Run FilterMutectCalls.")
     if normal is None and (caller := re.search(_GERMLINE_CALLERS, header)) and "Mutect" not in header:
         raise ValueError(f"{path} holds germline calls ({caller[2] or caller[0]}). Purity needs somatic ones.")
     if len(table) and table["alt_count"].isna().all():
-        raise ValueError(
-            f"{path} has no SNV with read counts in fields that we know, such as AD. Pass them as a table."
-        )
+        raise ValueError(f"{path} has no SNV with read counts in fields that we know, such as AD. Pass a table.")
     return table
 
 
