@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def read_measurements(
     image, area = names.get("image"), next((name for plain, name in names.items() if _AREA.fullmatch(plain)), None)
     table = read_table(path, columns={*wanted.values(), *sources, image, area}.__contains__)
 
-    compartments = pd.concat([_compartments(table[name]) for name in sources], axis=1).bfill(axis=1).iloc[:, 0]
+    compartments = reduce(pd.Series.fillna, (_compartments(table[name]) for name in sources))
     objects = pd.DataFrame({"region": np.arange(1, len(table) + 1), "compartment": compartments})
     stem = existing_file(path).name.partition(".")[0]
     objects["sample"] = stem if image is None else as_text(table[image]).str.replace(_IMAGE_SUFFIX, "", regex=True)
