@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from unbulk._stats.patients import Patients
 from unbulk._stats.ttest import critical_value, two_sided
 
 _HIGHEST_CORRELATION = 0.95
+_NEGLIGIBLE = 1e-3  # of the heaviest patient's part in a coefficient's variance
 
 
 class Estimates(NamedTuple):
@@ -36,6 +38,7 @@ def regress(values: np.ndarray, columns: np.ndarray, codes: np.ndarray, n_tested
     The fit is generalised least squares with a random intercept for each patient. Its errors do not rely on that
     model: they are Bell and McCaffrey's bias-reduced sandwich (CR2), with Satterthwaite's degrees of freedom.
     """
+    codes = pd.factorize(codes)[0]
     patients, design = Patients(codes), np.column_stack([np.ones(len(values)), columns])
     correlations = _correlations(values, design, patients)
     results = np.empty((3, n_tested, values.shape[1]))
@@ -46,14 +49,26 @@ def regress(values: np.ndarray, columns: np.ndarray, codes: np.ndarray, n_tested
         weights, whitened = np.linalg.solve(triangle, basis.T)[1 : 1 + n_tested].T, table[:, design.shape[1] :]
         residuals, adjusted = whitened - basis @ (basis.T @ whitened), _leverage_adjusted(weights, basis, codes)
         results[0][:, alike] = weights.T @ whitened
-        for index, column in enumerate(adjusted.T):
-            own, fitted = patients.sums(column**2), patients.sums(column * basis.T)
-            overlap = (fitted**2).sum(axis=0)
-            squares = (own**2 - 2 * own * overlap).sum() + ((fitted @ fitted.T) ** 2).sum()
-            results[1, index, alike] = np.linalg.norm(patients.sums(column * residuals.T), axis=1)
-            results[2, index, alike] = (own - overlap).sum() ** 2 / squares
+        scores = patients.sums(adjusted.T[:, None] * residuals.T)
+        results[1][:, alike] = np.linalg.norm(scores, axis=2)
+        results[2][:, alike] = _degrees_of_freedom(weights, adjusted, basis, patients)[:, None]
     results[..., np.ptp(values, axis=0) == 0] = np.array([0, np.nan, np.nan])[:, None, None]
     return Estimates(*results)
+
+
+def _degrees_of_freedom(weights: np.ndarray, adjusted: np.ndarray, basis: np.ndarray, patients: Patients) -> np.ndarray:
+    """Return Satterthwaite's for each coefficient: its variance squared, over the squares of the scores' covariances.
+
+    Only patients that weigh in a coefficient are taken to covary, so that a group costs no more for there being others.
+    """
+    squares = []
+    for column, own in zip(adjusted.T, patients.sums(adjusted.T**2), strict=True):
+        heavy = own > _NEGLIGIBLE * own.max()
+        rows = heavy[patients.codes]
+        fitted = Patients(np.cumsum(heavy)[patients.codes[rows]] - 1).sums(column[rows] * basis[rows].T)
+        gram = fitted @ fitted.T if len(fitted) < fitted.shape[1] else fitted.T @ fitted
+        squares.append(own @ own - 2 * own[heavy] @ (fitted**2).sum(axis=0) + (gram**2).sum())
+    return (weights**2).sum(axis=0) ** 2 / squares
 
 
 def _correlations(values: np.ndarray, design: np.ndarray, patients: Patients) -> np.ndarray:
