@@ -34,7 +34,7 @@ class Simulation:
         self.expression[np.ix_(self.treated if samples is None else samples, [index], genes)] *= folds
         return pd.Series(np.log2(folds), [f"g{gene}" for gene in genes])
 
-    def decompose(self, *, share_error=0.1, reference_error=0.5):
+    def decompose(self, *, share_error=0.1, reference_error=0.5, state_error=False):
         """Sequence the mixtures, and split them in proportion to an inexact reference, with inexact shares."""
         rng, (n_samples, _, n_genes) = self.rng, self.expression.shape
         expected = np.einsum("nl,nlg->ng", self.shares, self.expression) * rng.uniform(0.5, 2, (n_samples, 1))
@@ -51,7 +51,7 @@ class Simulation:
             method="prism",
             parts=TYPES,
             malignant="Cancer",
-            sample_tables={"fractions": shares},
+            sample_tables={"fractions": shares} | ({"fraction_sd": share_error * shares} if state_error else {}),
             gene_tables={"mean": reference.T},
             layers=dict(zip(TYPES, split.astype(np.float32), strict=True)),
             covered=np.ones(n_genes, bool),

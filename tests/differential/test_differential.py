@@ -139,12 +139,40 @@ def test_hidden_factors_add_power_but_never_take_a_real_difference(simulate):
     assert calls(1.5, 8)[1] > 0.9 * calls(1.5, 0)[1] > 200
 
 
+def test_a_modest_difference_along_a_hidden_factor_is_found_as_by_a_plain_regression(simulate):
+    simulation = simulate(40, 1200)
+    activity = stats.zscore(simulation.rng.normal(size=(20, 2)), axis=0).ravel() + 1.1 * simulation.treated
+    loadings = np.resize([1.0, -1.0, 0, 0], 1200)
+    simulation.expression *= np.exp(np.outer(activity, loadings))[:, None]
+    bulk = simulation.decompose()
+    logs = np.log(bulk.X + 1.0)
+    logs -= np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
+    design = np.column_stack([simulation.treated, bulk.obsm["prism_fractions"]])
+    slopes, squares = np.linalg.lstsq(design, logs)[:2]
+    t = slopes[0] / np.sqrt(squares / 36 * np.linalg.inv(design.T @ design)[0, 0])
+    plain = adjust(2 * stats.t.sf(np.abs(t), 36)) < 0.05
+    found = (run(bulk)["padj_any"] < 0.05).to_numpy()[::3]
+    assert found[loadings != 0].sum() >= plain[loadings != 0].sum() > 100
+    assert found[loadings == 0].sum() < 0.05 * found.sum()
+    assert bulk.uns["differential"]["comparisons"]["n_factors"].item() == 0
+
+
+def test_a_type_that_is_probably_not_the_source_is_never_called(simulate):
+    simulation = simulate()
+    simulation.plant("Cancer", 200)
+    simulation.plant("Fibroblast", 10)
+    table = run(simulation.decompose())
+    assert (table.loc[table["padj"] < 0.05, "probability"] > 0.5).all()
+    assert (table.loc[table["probability"] < 0.1, "padj"] > 0.4).all()
+
+
 def test_a_gene_switched_on_in_a_small_type_is_not_given_to_the_large_one(simulate):
     simulation = simulate()
     level = simulation.shares.mean(axis=0) @ simulation.profiles
     genes = np.flatnonzero(simulation.profiles[2] < 0.15 * level)[:30]
     simulation.expression[np.ix_(simulation.treated, [2], genes)] += 8 * level[genes]
-    right, wrong = right_and_wrong(run(simulation.decompose()), T_CELL, pd.Series(0, [f"g{gene}" for gene in genes]))
+    table = run(simulation.decompose(state_error=True))
+    right, wrong = right_and_wrong(table, T_CELL, pd.Series(0, [f"g{gene}" for gene in genes]))
     assert right >= 24 and wrong <= 2
 
 

@@ -15,7 +15,7 @@ from scipy import special, stats
 from unbulk._differential import constants as c
 
 if TYPE_CHECKING:
-    from unbulk._differential.effects import Effects
+    from unbulk._differential.effects import Bulk, Effects
 
 _CHANGES = np.concatenate([-np.geomspace(8, 0.01, 40), np.geomspace(0.01, 8, 40)])  # of the bulk's log level
 _GRID_ERROR = 0.1  # smooths the likelihood over the grid's steps
@@ -32,8 +32,8 @@ class Attribution(NamedTuple):
     changed: np.ndarray  # genes x 1: the probability that it did
 
 
-def attribute(effects: Effects, shares: np.ndarray, malignant: int | None, n_changed: int) -> Attribution:
-    """Weigh the sources of each gene's change. `shares` are the types' mean shares of the RNA."""
+def attribute(effects: Effects, bulk: Bulk, n_changed: int) -> Attribution:
+    """Weigh the sources of each gene's change, given how many genes were found to have changed."""
     parts, (n_genes, n_types) = effects.parts, effects.parts.shape
     logs = _log_likelihood(effects, np.append(0, _CHANGES), _GRID_ERROR)
     top = logs.max(axis=1, keepdims=True)
@@ -43,19 +43,24 @@ def attribute(effects: Effects, shares: np.ndarray, malignant: int | None, n_cha
     sized, moments = np.split(by_logit[np.arange(n_genes)[:, None], nearest], [len(c.SIZES)], axis=2)
 
     as_only_source = by_logit[:, -1, : len(c.SIZES)]
-    weights = np.ones((n_types, len(c.SIZES)))
-    if malignant is not None:
-        # Cancer cells turn on other types' genes, and differ between patients far more than normal cells do.
-        any_gene = n_changed / (n_changed + c.REWIRED_GENES) / (1 + (c.MALIGNANT_SIZE / c.SIZES) ** 4)
-        sized[:, malignant] += any_gene * (as_only_source - sized[:, malignant])
-        weights[np.arange(n_types) != malignant] /= 1 + (c.SIZES / c.MALIGNANT_SIZE) ** 2
+    sized *= parts[..., None]
+    weights, following = np.ones((n_types, len(c.SIZES))), parts.copy()
+    if (malignant := bulk.malignant) is not None:
+        # Tumours that differ in many genes do so mostly in their cancer cells, which also turn on other types' genes.
+        # Where the shares cannot tell the types apart, another type's part of a gene may be the cancer cells' too.
+        rewired = max(1 - 1 / (1 + (n_changed / c.WIDESPREAD) ** 3), bulk.confusion)
+        large = 1 / (1 + (c.MALIGNANT_SIZE / c.SIZES) ** 4)
+        any_gene = parts[:, malignant].mean() * as_only_source
+        sized[:, malignant] += rewired * large * (any_gene - sized[:, malignant])
+        weights[np.arange(n_types) != malignant] /= c.MALIGNANT_ODDS ** (rewired * large)
+        following[:, malignant] *= c.MALIGNANT_ODDS**rewired
     switched = np.broadcast_to(as_only_source[:, None, -3:].mean(axis=2), parts.shape)
     programme = np.exp(_log_likelihood(effects, effects.programme[:, None], c.PROGRAMME_ERROR) - top)
-    sources = np.dstack([sized, switched, programme * parts * effects.programme.any()]) + 1e-200
-    typical = special.logsumexp(effects.patterns, axis=1, b=(parts + shares) / 2, keepdims=True)
-    sources *= np.exp(effects.patterns - typical)[..., None]
+    following *= programme * effects.programme.any() / following.sum(axis=1, keepdims=True)
+    sources = np.dstack([sized, switched, following]) + 1e-200
+    sources *= _pattern_ratios(effects, bulk)[..., None]
 
-    none, prior = _frequencies(unchanged, sources, weights)
+    none, prior = _frequencies(unchanged, sources, weights, parts.sum(axis=0))
     by_type = np.einsum("gls,ls->gl", sources, prior)
     total = by_type.sum(axis=1, keepdims=True)
     probability = by_type / total
@@ -64,6 +69,14 @@ def attribute(effects: Effects, shares: np.ndarray, malignant: int | None, n_cha
     unresolved = (1 - probability) / (c.EFFECT_SD**-2 + (parts / effects.se[:, None]) ** 2)
     se = np.sqrt((square - mean**2).clip(0) + unresolved)
     return Attribution(mean, se, probability, total / (total + none * unchanged[:, None]))
+
+
+def _pattern_ratios(effects: Effects, bulk: Bulk) -> np.ndarray:
+    """Return the likelihood ratio of each type's pattern against a typical one, tempered as the shares are inexact."""
+    error = bulk.share_sd.sum() or c.CONFUSED_SHARES  # shares that state no error are not taken for exact
+    blur = (1 + (error / c.BLURRED_PATTERNS) ** 2) * (1 + (c.PATTERN_ERROR * effects.effect / effects.se) ** 2)
+    logs, weights = effects.patterns / blur[:, None], (effects.parts + bulk.samples.mean_shares) / 2
+    return np.exp(logs - special.logsumexp(logs, axis=1, b=weights, keepdims=True))
 
 
 def _log_likelihood(effects: Effects, changes: np.ndarray, error: float) -> np.ndarray:
@@ -92,11 +105,13 @@ def _tables() -> np.ndarray:
     return tables
 
 
-def _frequencies(unchanged: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+def _frequencies(
+    unchanged: np.ndarray, sources: np.ndarray, weights: np.ndarray, n_made: np.ndarray
+) -> tuple[float, np.ndarray]:
     """Estimate by EM how often a gene is unchanged, and how often it has each of the types x sources.
 
-    A fold change's frequency is its weight times a rate for its type and one for its size. Each type's switching on
-    has its own, and the hidden factors have one together.
+    A fold change's frequency is its weight times a rate for its type and one for its size, among the `n_made` genes'
+    worth that the type makes. Each type's switching on has its own, and the hidden factors have one together.
     """
     n_genes, n_types = sources.shape[:2]
     flat = sources.reshape(n_genes, -1)
@@ -109,7 +124,7 @@ def _frequencies(unchanged: np.ndarray, sources: np.ndarray, weights: np.ndarray
         # The pseudo-counts favour no change, and leave no source impossible.
         none, of_factors = none * (inverse @ unchanged) / n_genes + 0.02, counts[:, -1].sum() / n_genes
         of_switches = (counts[:, -2] + 0.1 / n_types) / n_genes
-        of_types = (counts[:, :-2].sum(axis=1) + c.TYPE_COUNT) / (n_genes * weights @ of_sizes)
-        of_types += 0.01 * (of_types.mean() - of_types)
-        of_sizes = (counts[:, :-2].sum(axis=0) + 0.2) / (n_genes * of_types @ weights)
+        exposure = (n_made + c.TYPE_COUNT * n_genes / counts.sum().clip(1)) * (weights @ of_sizes)
+        of_types = (counts[:, :-2].sum(axis=1) + c.TYPE_COUNT) / exposure
+        of_sizes = (counts[:, :-2].sum(axis=0) + 0.2) / (n_made * of_types @ weights)
     return none, prior

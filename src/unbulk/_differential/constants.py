@@ -14,23 +14,29 @@ PANEL_GENES = 2500  # enough to learn from; more only cost time
 WEIGHT_LIMITS = (0.2, 2.0)  # of a sample's relative precision, as one over an SD
 HIGHEST_CORRELATION = 0.95  # within patients; keeps the whitening stable
 DF_PER_FACTOR, GENES_PER_FACTOR = 3, 50  # what a hidden factor needs, to be estimated at all
-FACTOR_LEVEL = 0.005  # the p-value below which factors differ between the groups by more than chance
 DRIFT_SD = 0.2  # the prior's, of the bias between the groups in a type's log share
 UNEVEN_DRIFT = 0.15  # the SD of that bias among the type's genes, over its mean
 TUKEY = 4.0  # the biweight's cut-off in SDs: genes beyond it are no controls
-MOST_INFLATION = 1.5  # genomic control divides the squared statistics by no more than this
+MOST_INFLATION = 1.5  # of the median squared statistic, which genomic control divides out of the adjusted test
 NO_CONTROLS = 2.0  # past this inflation most genes have changed, and can no longer serve as controls
+PILOT_FDR = 0.05  # at which the genes are counted that choose between the two tests, and set the types' prior
+STRAY_GENES = 2  # that the plain test may find alone by chance
+
+# Error in the shares, as the sum of the types' SDs: about 0.2 in solid tumours, and 0.6 in blood
+CONFUSED_SHARES = 0.45  # from here on, a shift in composition can pass for a hidden factor
+HIDDEN_SHIFT = 3.0  # the variance that such a shift adds to a t statistic, over samples times the squared shift
+BLURRED_PATTERNS = 0.3  # halves the log likelihood ratios of a change's patterns over the shares
 
 # Which type changed
 SIZES = np.array([0.25, 0.5, 1.0, 2.0, 4.0])  # the prior's components: typical sizes of a type's log fold change
 SIZE_SD = 0.4  # of the log of a size, within a component
 SHARE_SD = 1.0  # of the logit of a type's part of a gene
 TYPE_COUNT = 1.5  # the Dirichlet prior's changed genes in each type, so that a few cannot all vouch for one
-MALIGNANT_SIZE = 0.6  # changes above this size are mostly the cancer cells', whichever type usually makes the gene
-REWIRED_GENES = 50  # ... which is half believed once this many genes differ, and hardly where a few do
+WIDESPREAD = 600  # where this many genes differ, the next two constants have half their weight
+MALIGNANT_SIZE = 0.6  # above this size, cancer cells change a gene whichever type usually makes it
+MALIGNANT_ODDS = 8.0  # the prior odds that a large change, or a hidden factor's, is the cancer cells'
 PROGRAMME_ERROR = 0.3  # of a change that is predicted from the hidden factors, over its size
-PATTERN_WEIGHT = 0.3  # the power of the likelihood of a change's pattern over the shares, which are inexact
-PATTERN_ERROR = 0.1  # of that pattern, over the change itself
+PATTERN_ERROR = 0.2  # of a change's pattern over the shares, over the change itself
 EFFECT_SD = 1.5  # the prior's, of a type's log fold change in the estimates
 ESTIMATE_SHARE_SD = 0.45  # SHARE_SD for the estimates, with heavy tails: a wide one would inflate every fold change
-MOST_DOUBT = 10.0  # sure calls may not carry one whose own doubt is more than this many times the FDR
+EVEN_ODDS = 0.05  # the least adjusted p-value of a call that is as likely wrong as right, however sure the others

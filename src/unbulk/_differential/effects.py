@@ -13,7 +13,9 @@ from unbulk._core.blocks import map_items
 from unbulk._core.subsets import spread_subset
 from unbulk._differential import constants as c
 from unbulk._differential.model import Regression, Samples, Strata
-from unbulk._differential.shared import control_regression, learn
+from unbulk._differential.shared import Factors, control_regression, find_factors, learn
+from unbulk._stats.fdr import adjust
+from unbulk._stats.ttest import two_sided
 
 _BLOCK_VALUES = 40_000  # keeps a block's columns in the processor's cache
 
@@ -28,6 +30,17 @@ class Bulk:
     share_sd: np.ndarray  # each type's typical error, or 0 where none is stated
     malignant: int | None
 
+    @property
+    def confusion(self) -> float:
+        """From 0 to 1: how far the decomposition mistakes the types for each other."""
+        return 1 - 1 / (1 + (self.share_sd.sum() / c.CONFUSED_SHARES) ** 4)
+
+    @property
+    def unexplained(self) -> float:
+        """How much of the groups' difference in composition inexact shares may leave in the genes."""
+        shares, term = self.samples.shares, self.samples.term
+        return float(np.minimum(self.share_sd, np.abs(shares @ term) / (term @ term)).sum())
+
     def of_genes(self, genes: np.ndarray) -> Bulk:
         """Keep these genes."""
         return replace(self, values=self.values[genes], profiles=self.profiles[genes])
@@ -41,10 +54,15 @@ class Effects(NamedTuple):
     df: np.ndarray
     parts: np.ndarray  # genes x types: the type's part of the gene
     patterns: np.ndarray  # genes x types: the log likelihood ratio of the change's pattern, against an even change
-    programme: np.ndarray  # the change that the hidden factors in which the groups differ predict
+    programme: np.ndarray  # the change that the hidden factors predict, unless they were adjusted for
     residuals: np.ndarray  # genes x samples, whitened and scaled to the noise of `effect`; without samples if not asked
     strata: Strata
     n_factors: int
+
+    @property
+    def pvalue(self) -> np.ndarray:
+        """The two-sided t-test of no change."""
+        return two_sided(self.effect / self.se, self.df)
 
 
 class _Fits(NamedTuple):
@@ -62,36 +80,56 @@ class _Fits(NamedTuple):
 
 
 def estimate(bulk: Bulk, most_factors: int, *, n_jobs: int | None, residuals: bool = False) -> Effects:
-    """Fit every gene, and correct the estimates by what the unchanged genes show."""
-    values, profiles = bulk.values, _relative_profiles(bulk)
-    ranks = stats.rankdata(np.nanmean(values, axis=1)) / len(values)
-    panel = np.argsort(ranks, kind="stable")[len(ranks) // 5 :]
-    panel = panel[spread_subset(len(panel), c.PANEL_GENES)]
-    has_controls = len(values) >= c.FEWEST_GENES
-    samples = learn(values[panel], profiles[panel], bulk.samples, most_factors) if has_controls else bulk.samples
-    blocks = map_items(partial(_fit, samples, residuals), _blocks(values, profiles), n_jobs=n_jobs, progress="Testing")
-    fits = _Fits(*map(np.concatenate, zip(*blocks, strict=True)))
+    """Test every gene plainly, and given the hidden factors; return the latter, unless the groups differ in those.
 
-    strata, trends = Strata(*fits.strata.swapaxes(0, 1)), _trend_terms(ranks)
+    Adjusting for factors removes noise, but also a real difference that lies along them. That shows as genes which only
+    the plain test finds, at an FDR that the other test's discoveries do not help it to.
+    """
+    values, profiles, samples, factors = bulk.values, _relative_profiles(bulk), bulk.samples, None
+    ranks = stats.rankdata(np.nanmean(values, axis=1)) / len(values)
+    if len(values) >= c.FEWEST_GENES:
+        panel = np.argsort(ranks, kind="stable")[len(ranks) // 5 :]
+        panel = panel[spread_subset(len(panel), c.PANEL_GENES)]
+        samples = learn(values[panel], profiles[panel], samples)
+        factors = find_factors(Regression(values[panel], profiles[panel], samples, 2), most_factors)
+    fit_block = partial(_fit, samples, factors, residuals)
+    blocks = list(map_items(fit_block, _blocks(values, profiles), n_jobs=n_jobs, progress="Testing"))
+    plain_fits, adjusted_fits = (
+        _Fits(*map(np.concatenate, zip(*fits, strict=True))) for fits in zip(*blocks, strict=True)
+    )
+    plain = _effects(plain_fits, bulk, profiles, _trend_terms(ranks), controlled=False)
+    adjusted = _effects(adjusted_fits, bulk, profiles, _trend_terms(ranks), controlled=True)
+    found = adjust(adjusted.pvalue) < c.PILOT_FDR
+    # A shift in composition that the shares have missed also lies along the factors, and must not decide.
+    hidden = c.HIDDEN_SHIFT * bulk.confusion * len(samples.term) * bulk.unexplained**2
+    others = plain._replace(se=plain.se * np.sqrt(1 + hidden)).pvalue[~found]
+    if (adjust(others) < c.PILOT_FDR).sum() > c.STRAY_GENES + c.PILOT_FDR * found.sum():
+        return plain
+    return adjusted._replace(n_factors=0 if factors is None else len(factors.differences))
+
+
+def _effects(fits: _Fits, bulk: Bulk, profiles: np.ndarray, trends: np.ndarray, *, controlled: bool) -> Effects:
+    """Correct the estimates and their errors by what the other genes show."""
+    strata, has_controls = Strata(*fits.strata.swapaxes(0, 1)), len(trends) >= c.FEWEST_GENES
     variances, df = _moderate(strata, trends) if has_controls else (strata.squares / strata.df, strata.df)
     variance, df = satterthwaite(variances, df, strata.weights)
     effect, se = fits.effect, np.sqrt(variance * fits.unscaled)
     if has_controls:
         # A small group that was sequenced less deeply is noisier than the rest, but only in the low genes.
         se *= np.sqrt(np.maximum(trends @ np.linalg.lstsq(trends, fits.sandwich)[0], 1))
-        effect, se = _without_drift(effect, se, df, fits.parts, trends, bulk)
+        effect, se = _without_drift(effect, se, df, fits.parts, trends, bulk, controlled)
     stretch = 1 / (1 - c.PSEUDO_LEVEL / np.exp(fits.mean_log)).clip(0.5)  # undoes the pseudocount's flattening
-    stated = profiles * samples.mean_shares
+    stated = profiles * bulk.samples.mean_shares
     return Effects(
         effect=stretch * effect,
         se=stretch * se,
         df=df,
         parts=(fits.parts + stated / stated.sum(axis=1, keepdims=True)) / 2,
-        patterns=c.PATTERN_WEIGHT * fits.gains / (variance * (1 + (c.PATTERN_ERROR * effect / se) ** 2))[:, None],
+        patterns=fits.gains / variance[:, None],
         programme=stretch * fits.programme,
         residuals=fits.whitened * (stretch * np.sqrt(fits.unscaled)).astype(np.float32)[:, None],
         strata=strata,
-        n_factors=len(samples.ridge) - len(bulk.samples.ridge),
+        n_factors=0,
     )
 
 
@@ -121,17 +159,45 @@ def _blocks(values: np.ndarray, profiles: np.ndarray) -> list[tuple[np.ndarray, 
     return [(values[start : start + size], profiles[start : start + size]) for start in range(0, len(values), size)]
 
 
-def _fit(samples: Samples, residuals: bool, block: tuple[np.ndarray, np.ndarray]) -> _Fits:
+def _fit(
+    samples: Samples, factors: Factors | None, keep_residuals: bool, block: tuple[np.ndarray, np.ndarray]
+) -> tuple[_Fits, _Fits]:
+    """Fit a block of genes, without and with the hidden factors."""
     fit = Regression(*block, samples, 2)
-    gains, rows = np.zeros(fit.levels.shape), np.flatnonzero(fit.effect**2 > 3 * fit.unscaled * fit.variance)
-    if len(rows):  # a change that is lost in the noise has no pattern
-        gains[rows] = fit.pattern_gains(rows)
-    programme = fit.whitened @ samples.programme * np.sqrt(fit.unscaled)
-    whitened = fit.whitened if residuals else np.empty((len(gains), 0), np.float32)
-    influence = (samples.term * samples.weights) ** 2
-    sandwich = fit.whitened**2 @ influence / (fit.seen @ influence) * fit.n_seen / (fit.variance * fit.df)
-    strata = np.stack(fit.strata(), axis=1)
-    return _Fits(fit.effect, fit.unscaled, sandwich, fit.parts, gains, programme, fit.mean_log, whitened, strata)
+    strata, influence = fit.strata(), (samples.term * samples.weights) ** 2
+    rest, programme, widening, rest_strata = fit.whitened, np.zeros(len(fit.effect)), 1.0, strata
+    if factors is not None:
+        rest, programme = factors.remove(fit.whitened)
+        rest, programme = rest * fit.seen, programme * np.sqrt(fit.unscaled)
+        widening += factors.reliabilities @ factors.differences**2
+        rest_strata = Strata(fit.squares(rest), (strata.df - factors.df).clip(0.5), strata.weights)
+    # A change that is lost in the noise has no pattern.
+    noise = 3 * fit.unscaled * np.vecdot(rest, rest) / rest_strata.df.sum(axis=1)
+    rows = np.flatnonzero(np.maximum(fit.effect**2, (fit.effect - programme) ** 2) > noise)
+    patterns = fit.patterns(rows) if len(rows) else None
+
+    def summary(whitened: np.ndarray, strata: Strata, along: Factors | None) -> _Fits:
+        gains = np.zeros(fit.levels.shape)
+        if patterns is not None:
+            gains[rows] = _gains(patterns, whitened[rows], along)
+        sandwich = whitened**2 @ influence / (fit.seen @ influence) * fit.n_seen / strata.squares.sum(axis=1)
+        kept, tables = whitened if keep_residuals else whitened[:, :0], np.stack(strata, axis=1)
+        return _Fits(fit.effect, fit.unscaled, sandwich, fit.parts, gains, programme, fit.mean_log, kept.copy(), tables)
+
+    return summary(fit.whitened, strata, None), summary(rest, rest_strata, factors)._replace(
+        effect=fit.effect - programme, unscaled=fit.unscaled * widening, programme=0 * programme
+    )
+
+
+def _gains(patterns: np.ndarray, whitened: np.ndarray, factors: Factors | None) -> np.ndarray:
+    """Return genes x types: the fall in half the residual squares if the whole change is that type's."""
+    weights, squares = patterns**2, whitened**2 + 1e-9
+    lengths = weights.sum(axis=2)
+    information = lengths if factors is None else lengths - (patterns @ factors.vectors) ** 2 @ factors.reliabilities
+    gains = (patterns @ whitened[..., None])[..., 0] - information / 2
+    # A few outlying samples of extreme composition must not decide: the sandwich variance says if they would.
+    sandwich = (weights @ squares[..., None])[..., 0] / (lengths + 1e-9)
+    return gains / np.maximum(sandwich.max(axis=1) / squares.mean(axis=1), 1)[:, None]
 
 
 def _trend_terms(ranks: np.ndarray) -> np.ndarray:
@@ -157,21 +223,24 @@ def _moderate(strata: Strata, trends: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _without_drift(
-    effect: np.ndarray, se: np.ndarray, df: np.ndarray, parts: np.ndarray, trends: np.ndarray, bulk: Bulk
+    effect: np.ndarray,
+    se: np.ndarray,
+    df: np.ndarray,
+    parts: np.ndarray,
+    trends: np.ndarray,
+    bulk: Bulk,
+    controlled: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Subtract the change that all of a type's genes seem to have, and widen the errors by genomic control.
+    """Subtract the change that all of a type's genes seem to have, and if `controlled`, apply genomic control.
 
     A share whose error differs between the groups moves all of its type's genes, however well they are measured.
     A difference in depth moves all low genes.
     """
-    samples, columns = bulk.samples, np.column_stack([parts, trends])
+    columns = np.column_stack([parts, trends])
     solution = control_regression(columns / se[:, None], effect / se, np.full(columns.shape[1], c.DRIFT_SD**-2))
-    drift, effect = solution[: parts.shape[1]], effect - trends @ solution[parts.shape[1] :]
-    inflation = np.median(((effect - parts @ drift) / se) ** 2) / stats.f.median(1, np.median(df))
-    trust = min(c.NO_CONTROLS / max(inflation, 1), 1) ** 2
-    common = samples.mean_shares @ drift
-    drift = trust * (drift - common)
-    # Where the groups differ in composition, inexact shares leave some of that difference in every gene.
-    shifts = np.abs(samples.shares @ samples.term) / (samples.term @ samples.term)
-    widening = 1 + trust * (np.clip(inflation, 1, c.MOST_INFLATION) - 1 + np.minimum(bulk.share_sd, shifts).sum())
-    return effect - common - parts @ drift, np.sqrt(widening * (se**2 + parts**2 @ (c.UNEVEN_DRIFT * drift) ** 2))
+    bias, drift = columns @ solution, solution[: parts.shape[1]]
+    inflation = np.median(((effect - bias) / se) ** 2) / stats.f.median(1, np.median(df))
+    trust, common = min(c.NO_CONTROLS / max(inflation, 1), 1) ** 2, np.average(bias, weights=se**-2)
+    uneven = c.UNEVEN_DRIFT * trust * (drift - bulk.samples.mean_shares @ drift)
+    widening = np.clip(inflation, 1, c.MOST_INFLATION) + bulk.unexplained if controlled else 1
+    return effect - common - trust * (bias - common), np.sqrt(widening * (se**2 + parts**2 @ uneven**2))

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbulk._differential import constants as c
 from unbulk._differential.attribution import attribute
-from unbulk._differential.constants import MOST_DOUBT
 from unbulk._differential.effects import Bulk, estimate
 from unbulk._stats.fdr import adjust
-from unbulk._stats.ttest import critical_value, two_sided
+from unbulk._stats.ttest import critical_value
 
 MOST_FACTORS = 15
 
@@ -29,22 +29,23 @@ def compare(
     """Test each gene for a change in any type, and in each type."""
     tested, subset = testable(bulk)
     effects = estimate(subset, most_factors, n_jobs=n_jobs)
-    pvalue_any = two_sided(effects.effect / effects.se, effects.df)[:, None]
+    pvalue_any = effects.pvalue[:, None]
     padj_any = adjust(pvalue_any)
-    types = attribute(effects, bulk.samples.mean_shares, bulk.malignant, int((padj_any < 0.05).sum()))
+    types = attribute(effects, bulk, int((padj_any < c.PILOT_FDR).sum()))
     # One less a probability near 1 would lose the digits that rank the surest genes.
     others = types.probability @ (1 - np.eye(types.probability.shape[1]))
     unchanged = (1 - types.changed).clip(0)
     doubt = unchanged + types.changed * others + 1e-300
     # The type's null hypothesis holds if nothing changed, or if another type did.
     pvalue = (unchanged * pvalue_any + types.changed * others * others) / doubt
+    floor = c.EVEN_ODDS * doubt / (1 - doubt).clip(1e-9)
     log2fc, margin = types.effect / np.log(2), types.se / np.log(2) * critical_value(level, effects.df[:, None])
     columns = {
         "log2fc": log2fc,
         "lower": log2fc - margin,
         "upper": log2fc + margin,
         "pvalue": np.maximum(pvalue, pvalue_any),
-        "padj": np.maximum(np.maximum(_running_mean(doubt), doubt / MOST_DOUBT), padj_any).clip(max=1),
+        "padj": np.maximum(np.maximum(_running_mean(doubt), floor), padj_any).clip(max=1),
         "probability": types.probability,
         "log2fc_any": effects.effect[:, None] / np.log(2),
         "pvalue_any": pvalue_any,

@@ -23,12 +23,10 @@ class Samples:
 
     shares: np.ndarray  # types x samples
     term: np.ndarray  # centred
-    covariates: np.ndarray  # the intercept, the known covariates, then the hidden factors
-    ridge: np.ndarray  # the prior precision of each covariate's effect, over that of a residual
+    covariates: np.ndarray  # the intercept, then the covariates
     patients: Patients
     sizes: np.ndarray
     weights: np.ndarray  # one over each sample's relative SD
-    programme: np.ndarray  # whitened: a gene's residuals times this are the t that hidden factors predict for it
     correlation: float = 0.0  # between the residuals of one patient
 
     @classmethod
@@ -38,7 +36,7 @@ class Samples:
         ones = np.ones(len(term), np.float32)
         columns = np.vstack([ones, ((varying - varying.mean(axis=0)) / varying.std(axis=0)).T]).astype(np.float32)
         by_type, centred = np.ascontiguousarray(shares.T.clip(1e-5), np.float32), (term - term.mean()).astype("f4")
-        return cls(by_type, centred, columns, np.full(len(columns), _DAMPING), patients, ones, ones, 0 * ones)
+        return cls(by_type, centred, columns, patients, ones, ones)
 
     @cached_property
     def mean_shares(self) -> np.ndarray:
@@ -73,7 +71,8 @@ class Regression:
         self.levels = self._prior = profiles / (profiles @ samples.mean_shares)[:, None]
 
         self._covariates = self._whiten(samples.covariates * self.seen[:, None])
-        self._inverse = np.linalg.inv(_gram(self._covariates, self._covariates) + np.diag(samples.ridge))
+        gram = _gram(self._covariates, self._covariates)
+        self._inverse = np.linalg.inv(gram + _DAMPING * np.eye(len(samples.covariates)))
         self._solver = (self._inverse @ self._covariates).astype(np.float32).swapaxes(1, 2)
         for step in range(n_steps):
             if step:
@@ -94,8 +93,8 @@ class Regression:
         columns = np.empty((n_genes, n_types + 2, len(samples.term)), np.float32)
         np.multiply(samples.shares, slope[:, None], out=columns[:, :n_types])
         columns[:, -2], columns[:, -1] = samples.term, target
-        self._columns, self._slopes = self._adjust(columns)
-        moments = self._moments(self._columns, self._slopes)
+        self._columns, slopes = self._adjust(columns)
+        moments = _gram(self._columns, self._columns)
 
         information, penalty = moments[:, :-1, :-1], np.full((n_genes, n_types + 1), _TINY)
         penalty[:, :-1] = self.variance[:, None] / (self._prior + LEVEL_FLOOR) ** 2
@@ -105,15 +104,14 @@ class Regression:
         self.effect, self.unscaled = solution[:, -1], self._covariance[:, -1, -1]
         self.levels = np.maximum(self._prior + solution[:, :-1], self.levels / 4)
 
-        self._to_residual = np.append(-solution, np.ones((n_genes, 1), np.float32), axis=1)[:, None]
-        self.whitened = (self._to_residual @ self._columns)[:, 0]
-        n_fitted = (1 - _diagonal(self._covariance) * penalty).sum(axis=1)
-        n_fitted += (1 - _diagonal(self._inverse) * samples.ridge).sum(axis=1)
+        to_residual = np.append(-solution, np.ones((n_genes, 1), np.float32), axis=1)[:, None]
+        self.whitened = (to_residual @ self._columns)[:, 0]
+        n_fitted = (1 - _diagonal(self._covariance) * penalty).sum(axis=1) + len(samples.covariates)
         self.df = np.maximum(self.n_seen - n_fitted, 0.5)
         self.variance = np.vecdot(self.whitened, self.whitened) / self.df + _TINY
 
         fit = (solution[:, :-1] @ samples.shares) * slope + self.effect[:, None] * samples.term
-        fit += (self._to_residual @ self._slopes)[:, 0] @ samples.covariates
+        fit += (to_residual @ slopes)[:, 0] @ samples.covariates
         self.residuals: np.ndarray = (target - fit) * self.seen
 
     def _winsorise(self) -> None:
@@ -133,29 +131,36 @@ class Regression:
         own = ((self._covariance[rows].astype(np.float32) @ columns) * columns).sum(axis=1)
         return own.mean(axis=0) + (self._solver.swapaxes(1, 2) * self._covariates)[rows].sum(axis=1).mean(axis=0)
 
+    def squares(self, whitened: np.ndarray) -> np.ndarray:
+        """Split each gene's sum of squares between and within patients, if some have several samples."""
+        whole = np.vecdot(whitened, whitened).astype(float)
+        if not self.samples.patients.have_repeats:
+            return whole[:, None].clip(_TINY)
+        between = (self._between(whitened[:, None]) ** 2).sum(axis=(1, 2))
+        return np.column_stack([between, whole - between]).clip(_TINY)
+
     def strata(self) -> Strata:
         """Split the residuals, their degrees of freedom and the term's information between and within patients."""
-        patients, squares = self.samples.patients, self.variance * self.df
-        if not patients.have_repeats:
-            return Strata(squares[:, None], self.df[:, None], np.ones((len(squares), 1)))
-        repeats = patients.sums(self.seen.astype(np.float32))
-        columns, covariates = (
-            patients.sums(values) / np.sqrt(repeats.clip(1))[:, None] for values in (self._columns, self._covariates)
-        )
-        between = ((self._to_residual @ columns) ** 2).sum(axis=(1, 2))
-        df = (repeats > 0).sum(axis=1) - (self._inverse * _gram(covariates, covariates)).sum(axis=(1, 2))
-        df = df - (self._covariance * _gram(columns[:, :-1], columns[:, :-1])).sum(axis=(1, 2))
+        squares = self.squares(self.whitened)
+        if not self.samples.patients.have_repeats:
+            return Strata(squares, self.df[:, None], np.ones(squares.shape))
+        columns, covariates = self._between(self._columns[:, :-1]), self._between(self._covariates)
+        df = (self._repeats > 0).sum(axis=1) - (self._inverse * _gram(covariates, covariates)).sum(axis=(1, 2))
+        df = df - (self._covariance * _gram(columns, columns)).sum(axis=(1, 2))
         contrast = self._covariance[:, -1:].astype(np.float32)
-        part, whole = (((contrast @ values[:, :-1]) ** 2).sum(axis=(1, 2)) for values in (columns, self._columns))
+        part, whole = (((contrast @ values) ** 2).sum(axis=(1, 2)) for values in (columns, self._columns[:, :-1]))
         weight = (part / (whole + 1e-30)).clip(0, 1)
-        return Strata(
-            np.column_stack([between, squares - between]).clip(_TINY),
-            np.column_stack([df, self.df - df]).clip(0.5),
-            np.column_stack([weight, 1 - weight]),
-        )
+        return Strata(squares, np.column_stack([df, self.df - df]).clip(0.5), np.column_stack([weight, 1 - weight]))
 
-    def pattern_gains(self, rows: np.ndarray) -> np.ndarray:
-        """Return rows x types: the fall in half the residual squares if the whole change is that type's.
+    @cached_property
+    def _repeats(self) -> np.ndarray:
+        return self.samples.patients.sums(self.seen.astype(np.float32))
+
+    def _between(self, columns: np.ndarray) -> np.ndarray:
+        return self.samples.patients.sums(columns) / np.sqrt(self._repeats.clip(1))[:, None]
+
+    def patterns(self, rows: np.ndarray) -> np.ndarray:
+        """Return rows x types x samples: the whitened residuals to expect if the whole change is that type's.
 
         A change of one type is larger in the samples that hold more of it. It is taken as a gain by the higher group.
         """
@@ -165,17 +170,8 @@ class Regression:
         gained = np.minimum(parts[..., None], -np.expm1(-np.abs(effect)) / 2)
         lower = ((parts @ relative)[:, None] - gained * relative).clip(0) / (1 - gained) + PSEUDO_LEVEL
         patterns = np.log(1 + np.expm1(np.abs(effect)) * relative / lower) * (np.sign(effect) * samples.term)
-        patterns, slopes = self._adjust(patterns, rows)
-        cross = _gram(patterns, self._columns[rows]) + _gram(slopes * samples.ridge, self._slopes[rows])
-        explained = cross[..., :-1] @ self._covariance[rows]
-        information = _diagonal(self._moments(patterns, slopes)) - (explained * cross[..., :-1]).sum(axis=2)
-        gains = (cross * self._to_residual[rows]).sum(axis=2) - information / 2
-
-        # A few outlying samples of extreme composition must not decide: the sandwich variance says if they would.
-        weights = (patterns - explained.astype(np.float32) @ self._columns[rows, :-1]) ** 2
-        squares = self.whitened[rows] ** 2 + _TINY
-        sandwich = (weights @ squares[..., None])[..., 0] / (weights.sum(axis=2) + _TINY)
-        return gains / np.maximum(sandwich.max(axis=1) / squares.mean(axis=1), 1)[:, None]
+        patterns, columns = self._adjust(patterns, rows)[0], self._columns[rows, :-1]
+        return patterns - (_gram(patterns, columns) @ self._covariance[rows]).astype(np.float32) @ columns
 
     def _whiten(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Make the errors independent and alike, overwriting `columns`."""
@@ -192,9 +188,6 @@ class Regression:
         slopes = stacked @ solver
         stacked -= slopes @ _of_genes(self._covariates, rows)
         return stacked.reshape(columns.shape), slopes.reshape(*columns.shape[:2], -1)
-
-    def _moments(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        return _gram(columns, columns) + _gram(slopes * self.samples.ridge.astype(np.float32), slopes)
 
 
 def _of_genes(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:

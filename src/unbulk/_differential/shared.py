@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,21 @@ from unbulk._differential import constants as c
 from unbulk._differential.model import Regression, Samples
 
 
-def learn(values: np.ndarray, profiles: np.ndarray, samples: Samples, most_factors: int) -> Samples:
+class Factors(NamedTuple):
+    """The principal components of the genes' whitened residuals."""
+
+    vectors: np.ndarray  # samples x factors
+    reliabilities: np.ndarray  # the part of each one's variance that is not noise
+    differences: np.ndarray  # between the groups: the t that a loading of one residual SD gives a gene
+    df: np.ndarray  # that they take from each error stratum
+
+    def remove(self, whitened: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals without the factors, and the t that these predict for each gene, times its SD."""
+        loadings = (whitened @ self.vectors) * self.reliabilities
+        return whitened - loadings @ self.vectors.T, loadings @ self.differences
+
+
+def learn(values: np.ndarray, profiles: np.ndarray, samples: Samples) -> Samples:
     """Update `samples` from the panel's genes x samples `values`."""
     coarse = max(4 * len(values) // c.PANEL_GENES, 1)
     for round_, step in enumerate((coarse, coarse, 1)):
@@ -20,7 +35,7 @@ def learn(values: np.ndarray, profiles: np.ndarray, samples: Samples, most_facto
         samples = replace(samples, sizes=samples.sizes * _size_factors(fit), correlation=_correlation(fit))
         if round_:  # before the samples are on one scale, a residual says nothing of their quality
             samples = replace(samples, weights=_weights(fit))
-    return _with_factors(Regression(values, profiles, samples, 2), most_factors) if most_factors else samples
+    return samples
 
 
 def control_regression(columns: np.ndarray, t: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -66,21 +81,23 @@ def _correlation(fit: Regression) -> float:
     return float(np.clip((ratio - 1) / (ratio - 1 + repeats), 0, c.HIGHEST_CORRELATION))
 
 
-def _with_factors(fit: Regression, most: int) -> Samples:
-    """Add the residuals' principal components as covariates, unless the groups differ in them by more than chance.
+def find_factors(fit: Regression, most: int) -> Factors | None:
+    """Keep the components that stand out of the noise, and estimate how the groups differ in them, as RUV-4 does.
 
     Residuals say nothing of how the groups differ in a factor. That shows in the unchanged genes' statistics, which
     follow their loadings.
     """
-    samples, sd, strata = fit.samples, np.sqrt(fit.variance)[:, None], fit.strata()
+    sd, strata = np.sqrt(fit.variance)[:, None], fit.strata()
     residuals, df = fit.whitened / sd, np.median(fit.df)
     (n_genes, n_samples), term_df = residuals.shape, np.median((strata.df * strata.weights).sum(axis=1))
     most = int(min(most, term_df // c.DF_PER_FACTOR, n_genes // c.GENES_PER_FACTOR))
+    if not most:
+        return None
     variances, vectors = _principal_components(residuals, most)
     noise = (fit.df.mean() - variances.sum()) / (df - most)
     n_factors = (variances > 1.2 * noise * (1 + np.sqrt(n_samples / n_genes)) ** 2).sum()  # Marchenko-Pastur's edge
     if not n_factors:
-        return samples
+        return None
     variances, vectors = variances[:n_factors], vectors[:, :n_factors]
     loadings, se = residuals @ vectors, sd * np.sqrt(fit.unscaled)[:, None]
     rest = (fit.df - (loadings**2).sum(axis=1)).clip(0) / (fit.df - n_factors).clip(1)
@@ -89,19 +106,12 @@ def _with_factors(fit: Regression, most: int) -> Samples:
     )
     precision = np.r_[[df] * n_factors, [c.DRIFT_SD**-2] * fit.parts.shape[1]]
     slopes = control_regression(table[:, :-1], table[:, -1], precision)[:n_factors]
-    differences = slopes * variances / (variances - noise)  # noise in the loadings attenuates the slopes
-    order = np.argsort(differences**2)
-    by_chance = stats.chi2.sf(df * np.cumsum(differences[order] ** 2), 1 + np.arange(n_factors)) > c.FACTOR_LEVEL
-    kept, real = np.split(order, [np.max(np.flatnonzero(by_chance), initial=-1) + 1])
-
-    factors = loadings.T @ (fit.residuals / sd) / (n_genes * variances[:, None])
-    factors += np.sqrt(np.median(fit.unscaled)) * differences[:, None] * samples.term
-    return replace(
-        samples,
-        covariates=np.vstack([samples.covariates, factors[kept]]).astype(np.float32),
-        ridge=np.append(samples.ridge, noise / (variances[kept] - noise)),
-        programme=(vectors[:, real] @ slopes[real]).astype(np.float32),
-    )
+    reliabilities = 1 - noise / variances  # noise in the loadings attenuates the slopes by as much
+    patients, spent = fit.samples.patients, reliabilities.sum(keepdims=True)
+    if patients.have_repeats:
+        between = reliabilities @ (patients.sums(vectors.T) ** 2 / np.bincount(patients.codes)).sum(axis=1)
+        spent = np.append(between, spent - between)
+    return Factors(*(table.astype(np.float32) for table in (vectors, reliabilities, slopes / reliabilities, spent)))
 
 
 def _principal_components(residuals: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
