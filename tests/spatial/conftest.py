@@ -82,3 +82,9 @@ def tissue(lab, planted, pairs):
     ub.tl.regions(spots)
     ub.tl.spatial_crosstalk(spots, pairs=pairs)
     return spots
+
+
+@pytest.fixture(scope="session")
+def breast_reference(shared_data):
+    states = ad.read_h5ad(shared_data / "single_cell/breast_wu2021_states.h5ad")
+    return ub.pp.reference_from_profiles(states, "cell_type", state_key="state", malignant="Cancer Epithelial")

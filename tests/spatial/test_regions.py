@@ -1,3 +1,4 @@
+import anndata as ad
 import numpy as np
 import pytest
 
@@ -45,3 +46,68 @@ def test_a_graph_alone_gives_distances_in_links(halves):
 def test_a_threshold_in_percent_is_refused(tissue):
     with pytest.raises(ValueError, match="between 0 and 1"):
         ub.tl.regions(tissue, threshold=50)
+
+
+def test_a_tumour_is_outlined_on_a_slide_whose_every_spot_has_much_cancer(lab):
+    x = np.indices((16, 16)).reshape(2, -1)[0]
+    cancer = np.where(x < 3, 0.56, 0.85)
+    spots = lab.section(side=16, depth=3000, shares=np.column_stack([cancer, 0.7 * (1 - cancer), 0.3 * (1 - cancer)]))
+    ub.tl.prism(spots, lab.reference, leak=False)
+    ub.tl.regions(spots)
+    assert ((spots.obs["regions_distance"] < 0) == (x >= 3)).mean() > 0.97
+    with pytest.warns(UserWarning, match="No edge"):
+        ub.tl.regions(spots, threshold=0.4)
+    assert (spots.obs["regions"] == "core").all()
+
+
+def hexagonal(spots):
+    x, y = spots.obsm["spatial"].T / 100
+    spots.obsm["spatial"] = 100 * np.column_stack([x + 0.5 * (y % 2), np.sqrt(0.75) * y])
+
+
+def with_scale_factors(spots, zoom, name, value):
+    spots.uns["spatial"] = {slide: {"scalefactors": {name: value(factor)}} for slide, factor in zoom.items()}
+
+
+@pytest.mark.parametrize("source", ["given", "pixel size", "diameter", "hexagons", "drawn diameter", "array", "none"])
+def test_slides_of_different_resolution_share_one_unit(tissue, source):
+    spots, zoom = tissue[tissue.obs["section"].isin(["S0", "S1"])].copy(), {"S0": 0.3, "S1": 4.0}
+    if source in ("hexagons", "drawn diameter"):
+        hexagonal(spots)
+    if source == "array":
+        spots.obs[["array_x", "array_y"]] = (spots.obsm["spatial"] / 100).astype(int)
+    expected = ub.tl.regions(spots, microns_per_unit={"array": 2, "none": 0.01}.get(source, 1), copy=True)
+    spots.obsm["spatial"] = spots.obsm["spatial"] * spots.obs["section"].map(zoom).to_numpy(float)[:, None]
+    if source == "pixel size":
+        with_scale_factors(spots, zoom, "microns_per_pixel", lambda factor: 1 / factor)
+    if "diameter" in source:
+        with_scale_factors(spots, zoom, "spot_diameter_fullres", lambda f: (55 if source == "diameter" else 65) * f)
+    ub.tl.regions(spots, microns_per_unit={name: 1 / f for name, f in zoom.items()} if source == "given" else None)
+    np.testing.assert_allclose(spots.obs["regions_distance"], expected.obs["regions_distance"], rtol=1e-6)
+    assert ("spot spacings" if source == "none" else "µm") in ub.pl.edge_profile(spots).get_xlabel()
+
+
+def test_a_slide_without_a_scale_is_named(tissue):
+    with pytest.raises(ValueError, match="S1"):
+        ub.tl.regions(tissue, microns_per_unit={"S0": 1.0}, copy=True)
+
+
+def test_regions_outlast_the_counts(lab):
+    spots = lab.section()
+    ub.tl.prism(spots, lab.reference, profiles=False)
+    expected = ub.tl.regions(spots, copy=True).obs["regions"]
+    spots.X = (spots.X.toarray() - spots.X.mean(axis=0).A) / spots.X.toarray().std(axis=0)
+    with pytest.warns(UserWarning, match="shares alone"):
+        ub.tl.regions(spots)
+    assert (spots.obs["regions"] == expected).mean() > 0.8
+
+
+def test_regions_find_the_pathologists_cancer(shared_data, breast_reference):
+    spots = ad.read_h5ad(shared_data / "spatial/breast_her2st_spatial.h5ad")
+    spots = spots[(spots.obs["section"] == "E1")].copy()
+    ub.tl.prism(spots, breast_reference, profiles=False)
+    ub.tl.regions(spots)
+    label, inside = spots.obs["pathology"].astype(str), spots.obs["regions_distance"] < 0
+    assert inside[label == "invasive cancer"].mean() > 0.75
+    assert inside[label == "immune infiltrate"].mean() < 0.2
+    assert spots.obs["regions_distance"].abs().min() == pytest.approx(100, abs=15)

@@ -47,6 +47,31 @@ def test_the_null_holds_where_genes_follow_composition_and_their_own_patterns(la
     assert np.mean(plain.pvalue < 0.05) > 0.25
 
 
+def test_genes_of_one_type_colocalise_but_do_not_pass_the_adjusted_test(lab):
+    markers = lab.genes[np.argsort(-(lab.profiles[1] ** 2) / lab.profiles.sum(axis=0))[:10]]
+    spots, pairs = lab.section(side=20, width=1.5, depth=1500), pd.DataFrame(np.reshape(markers, (5, 2)), columns=PAIR)
+    ub.tl.prism(spots, lab.reference)
+    ub.tl.spatial_crosstalk(spots, pairs=pairs)
+    table = ub.get.spatial_crosstalk(spots, test="colocalization")
+    assert table["coloc_pvalue"].is_monotonic_increasing
+    assert table["coloc_padj"].max() < 0.01
+    assert table["padj"].min() > 0.05
+    assert ub.get.spatial_support(spots, pairs, test="colocalization")["spatial_padj"].max() < 0.01
+    assert ub.get.ligrec(spots, test="colocalization")["pvalues"].max(axis=None) < 0.01
+
+
+def test_independent_patterns_do_not_colocalise(lab):
+    rng = np.random.default_rng(0)
+    factors = np.exp(0.4 * lab.field(24, len(lab.genes), 2, rng))
+    spots = lab.section(side=24, depth=1500, shares=np.full((576, 3), 1 / 3), factors=factors)
+    pairs = pd.DataFrame(rng.choice(lab.genes, (1500, 2)), columns=PAIR).query("ligand != receptor").drop_duplicates()
+    ub.tl.prism(spots, lab.reference)
+    ub.tl.spatial_crosstalk(spots, pairs=pairs)
+    tests = ub.get.spatial_crosstalk(spots).drop_duplicates(PAIR)
+    assert 0.02 < (tests["coloc_pvalue"] < 0.05).mean() < 0.07
+    assert tests["coloc_padj"].min() > 0.05
+
+
 def test_a_pair_is_tested_alike_in_any_list(tissue, planted):
     alone = ub.tl.spatial_crosstalk(tissue, pairs=pd.DataFrame([planted], columns=PAIR), copy=True)
     zscores = [ub.get.spatial_crosstalk(spots).loc[0, "zscore"] for spots in (alone, tissue)]

@@ -158,12 +158,31 @@ def test_a_spatialdata_gives_the_slides_and_coordinates(lab, tmp_path):
     assert spatialdata.get_element_annotators(saved, "a") == {"table", "shares"}
 
 
-def test_the_malignant_share_follows_the_pathologist(shared_data):
+@pytest.mark.parametrize("absent", range(3))
+def test_any_type_can_be_absent_or_be_everything(lab, absent):
+    shares = lab.section().obsm["truth"] * (np.arange(3) != absent)
+    without = lab.section(shares=shares / shares.sum(axis=1, keepdims=True), depth=2000, platform=0.3)
+    alone = lab.section(shares=np.tile(np.eye(3)[absent], (196, 1)), depth=2000, platform=0.3)
+    means = [ub.get.fractions(ub.tl.prism(spots, lab.reference, copy=True)).mean() for spots in (without, alone)]
+    assert means[0].iloc[absent] < 0.03
+    assert means[1].iloc[absent] > 0.93
+
+
+def test_in_situ_cancer_is_cancer_and_glands_are_not(shared_data, breast_reference):
     spots = ad.read_h5ad(shared_data / "spatial/breast_her2st_spatial.h5ad")
     spots = spots[spots.obs["section"] == "G2"].copy()
-    states = ad.read_h5ad(shared_data / "single_cell/breast_wu2021_states.h5ad")
-    reference = ub.pp.reference_from_profiles(states, "cell_type", state_key="state", malignant="Cancer Epithelial")
-    ub.tl.prism(spots, reference, profiles=False)
-    label = spots.obs["pathology"].astype(str)
-    cancer = label.str.contains("cancer").astype(float).where(label != "undetermined")
-    assert ub.get.fractions(spots)["Cancer Epithelial"].corr(cancer) > 0.55
+    ub.tl.prism(spots, breast_reference, profiles=False)
+    shares, label = ub.get.fractions(spots), spots.obs["pathology"].astype(str)
+    means = shares.groupby(label).mean()
+    assert means.loc["cancer in situ", "Cancer Epithelial"] > 0.7
+    assert means.loc["breast glands", "Cancer Epithelial"] < 0.15
+    assert shares["Cancer Epithelial"].corr(label.str.contains("cancer").astype(float)[label != "undetermined"]) > 0.6
+
+
+def test_intervals_hold_the_truth(lab):
+    factors = np.random.default_rng(0).lognormal(-0.045, 0.3, (196, len(lab.genes)))
+    spots = lab.section(depth=1500, platform=0.5, factors=factors)
+    ub.tl.prism(spots, lab.reference, profiles=False)
+    lower, upper = ub.get.fraction_intervals(spots)
+    assert ((lower <= spots.obsm["truth"]) & (spots.obsm["truth"] <= upper)).mean(axis=None) > 0.88
+    assert (upper - lower).mean(axis=None) < 0.35

@@ -57,6 +57,7 @@ class Problem:
     n_jobs: int | None = None
     read_factors: np.ndarray | None = None  # for TPM or FPKM: times these, the genes are in proportion to reads
     purity: np.ndarray | None = None  # samples x (known share of cancer cells, its sd); NaN where unknown
+    background: np.ndarray | None = None  # like `matrix`, from which it was subtracted
 
     @property
     def suitable(self) -> np.ndarray:

@@ -78,11 +78,14 @@ def slide_statistics(
     *,
     decoys: np.ndarray,
     n_jobs: int | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return slides x pairs statistics and their skewness. A complex is tested by its least expressed subunit."""
+) -> np.ndarray:
+    """Return slides x pairs statistics and their skewness: for the adjusted test, and then for plain co-localisation.
+
+    A complex is tested by its least expressed subunit.
+    """
     totals = spots.totals().sum(axis=1)
     sides = [np.take_along_axis(side, totals[side].argmin(axis=1)[:, None], 1)[:, 0] for side in (ligands, receptors)]
-    results = np.full((2, slides.max() + 1, len(ligands)), np.nan)
+    results = np.full((2, 2, slides.max() + 1, len(ligands)), np.nan)
     order = np.argsort(sides[0], kind="stable")  # pairs of one ligand share their work
     for rows in slide_rows(slides):
         rows = rows[spots.reads[rows].any(axis=1)]
@@ -90,12 +93,16 @@ def slide_statistics(
             slide = spots[rows]
             rates = (slide.totals() / np.maximum(slide.reads.sum(axis=0), 1e-300)).T
             counts = sum(slide.counts[1:], slide.counts[0]).tocsc()
-            null = SlideNull(graph[rows][:, rows], slide.reads, counts, rates, decoys)
+            links, depth = graph[rows][:, rows], slide.reads.sum(axis=1, keepdims=True)
+            adjusted = SlideNull(links, slide.reads, counts, rates, decoys)
+            overall = slide.totals().sum(axis=1)[None] / depth.sum()
+            plain = SlideNull(links, depth, counts, overall, decoys[:0], with_own_spot=True)
             n_chunks = min(len(order), 1 + len(order) * max(len(rows), 2000) // (_BLOCK_VALUES // 2))
             chunks = np.array_split(np.array(sides)[:, order], n_chunks, axis=1)
-            tests = map_items(null.test, chunks, n_jobs=n_jobs, progress="Testing")
-            results[:, slides[rows[0]], order] = np.hstack(list(tests))
-    return results[0], results[1]
+            for result, null in zip(results, (adjusted, plain), strict=True):
+                tests = map_items(null.test, chunks, n_jobs=n_jobs, progress="Testing")
+                result[:, slides[rows[0]], order] = np.hstack(list(tests))
+    return results
 
 
 def region_changes(counts: np.ndarray, reads: np.ndarray, subunits: np.ndarray) -> np.ndarray:

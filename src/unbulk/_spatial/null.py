@@ -3,6 +3,8 @@
 Under the null, the two genes' departures from their composition are independent fields, each with its own spatial
 autocorrelation. The statistic's variance then follows from the fields' spectra on the graph. It is widened as far as
 the ligand's and the receptor's statistics with decoy genes show that it falls short.
+
+Plain co-localisation is the same test with all reads as one part, the spot among its own neighbours, and no decoys.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ _STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # of diffusion; the spectrum is mea
 _LEAST_SPOTS = 30  # on a slide
 _LEAST_DETECTED = 10  # spots of a slide with counts of a gene
 _PROBE_VALUES = 400_000
+_RIDGE = 0.02  # on the bands' overlap: a sharper spectrum is a noisier one
 _PRIOR_DECOYS, _MOST_SCORE = 5.0, 4.0
 
 
@@ -39,17 +42,18 @@ class SlideNull:
         counts: sparse.csc_matrix,
         rates: np.ndarray,
         decoys: np.ndarray,
+        *,
+        with_own_spot: bool = False,
     ) -> None:
         scale = sparse.diags(1 / np.sqrt(np.maximum(graph.getnnz(axis=1), 1)))
         self._links = (scale @ graph @ scale).astype(np.float32).tocsr()
         self._step = ((self._links + sparse.identity(len(reads), np.float32)) / 2).tocsr()
+        if with_own_spot:
+            self._links = self._step
         self._reads, self._counts, self._rates = reads, counts, rates
         linked = (graph.getnnz(axis=1) > 0).sum() >= _LEAST_SPOTS
         self._detected = linked & ((counts > 0).getnnz(axis=0) >= _LEAST_DETECTED)
-        # White noise shows how many independent patterns each band holds.
-        shape = len(reads), max(16, min(256, _PROBE_VALUES // len(reads)))
-        probes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), shape)
-        self._dimensions = np.maximum(self._spectrum(probes)[0].mean(axis=1, keepdims=True), 1e-12)
+        self._per_pattern = self._band_precision()
         self._decoys = decoys[self._detected[decoys]]
         self._decoy_sides = self._sides(self._decoys)
         distinct = ~np.eye(len(self._decoys), dtype=bool)
@@ -82,8 +86,24 @@ class SlideNull:
         moments = self._links.power(2) @ second, self._links.power(3) @ third
         return (
             _Side(values, second, third, self._spectrum(values)[0]),
-            _Side(around, *moments, self._spectrum(around)[0] / self._dimensions),
+            _Side(around, *moments, self._per_pattern @ self._spectrum(around)[0]),
         )
+
+    def _band_precision(self) -> np.ndarray:
+        """Return two matrices that take the bands' energies to the energy of one pattern in each.
+
+        White noise shows how many independent patterns a band holds, and how far the bands overlap. The first
+        matrix ignores the overlap, which understates a smooth field's variance. The second undoes it, with more noise.
+        """
+        shape = self._step.shape[0], max(16, min(256, _PROBE_VALUES // self._step.shape[0]))
+        probes, energies = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), shape), []
+        for _ in range(2 * _STEPS[-1] + 1):
+            energies.append(np.einsum("sg,sg->", probes, probes, dtype=np.float64) / shape[1])
+            probes = self._step @ probes
+        steps = np.array([0, *_STEPS])
+        overlap = np.diff(np.diff(np.array(energies)[steps + steps[:, None]], append=0), axis=0, append=0)
+        dimensions = np.diag(np.maximum(overlap.sum(axis=1), 1e-12))
+        return np.linalg.inv([dimensions, (overlap + _RIDGE * dimensions) / (1 + _RIDGE)])
 
     def _spectrum(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's energy in each band, from rough to smooth, and what is left after all diffusion."""
@@ -108,7 +128,7 @@ def _scores(sent: _Side, received: _Side) -> np.ndarray:
     """Return ligands x receptors sums of products, over the standard deviation that their spectra give."""
     # Genes that are noisy in the same places vary together more than their spectra say.
     overlap = sent.second.T @ received.second / np.outer(sent.second.sum(axis=0), received.second.mean(axis=0))
-    variance = sent.spectrum.T @ received.spectrum * np.maximum(overlap, 1.0)
+    variance = (sent.spectrum.T @ received.spectrum).max(axis=0) * np.maximum(overlap, 1.0)
     return sent.values.T @ received.values / np.sqrt(np.maximum(variance, 1e-30))
 
 

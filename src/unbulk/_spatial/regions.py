@@ -7,27 +7,63 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
 
-from unbulk._spatial.graph import slide_rows
+from unbulk._spatial.components import principal_components
+from unbulk._spatial.graph import diffuse, slide_rows
 
 REGIONS = ("core", "edge", "stroma")
 
+# The default rule, chosen on the eight annotated breast cancer sections of Andersson 2021.
+_N_COMPONENTS, _SPOTS_A_COMPONENT = 10, 10
+_SMOOTHING_STEPS = 8
+_LEAST_THRESHOLD, _MOST_THRESHOLD = 0.47, 0.75
+_STROMA_SCORE = 1.5  # standard deviations under the slide's mean, where leak keeps every spot above the least threshold
+
+
+def tumour_spots(
+    shares: np.ndarray, part: int, counts: sparse.csr_matrix | None, graph: sparse.csr_matrix
+) -> tuple[np.ndarray, float]:
+    """Mark one slide's tumour, with the stroma among its nests, and return the threshold."""
+    share = shares[:, part]
+    if counts is not None and (n_components := min(_N_COMPONENTS, len(share) // _SPOTS_A_COMPONENT)):
+        # The stroma within a tumour has an expression of its own, which says how much cancer lies around a spot.
+        around, depth = diffuse(graph, share[:, None], 1)[:, 0], np.log(np.asarray(counts.sum(axis=1)) + 100)
+        design = np.hstack([principal_components(counts, n_components), depth, np.ones_like(depth)])
+        predicted = design @ np.linalg.lstsq(design, around)[0]
+        share = share + (predicted - share) * predicted.var() / (around.var() + 1e-12)
+    share = _smooth_within_tissues(share, np.sqrt(shares), graph)
+    threshold = float(np.clip(share.mean() - _STROMA_SCORE * share.std(), _LEAST_THRESHOLD, _MOST_THRESHOLD))
+    return share >= threshold, threshold
+
+
+def _smooth_within_tissues(values: np.ndarray, features: np.ndarray, graph: sparse.csr_matrix) -> np.ndarray:
+    """Average each spot with the neighbours that are like it (a bilateral filter), so that borders stay in place."""
+    if graph.nnz:
+        sources, targets = graph.nonzero()
+        distances = ((features[sources] - features[targets]) ** 2).sum(axis=1)
+        weights = sparse.csr_matrix(
+            (np.exp(-distances / (np.median(distances) + 1e-12)), (sources, targets)), graph.shape
+        )
+        for _ in range(_SMOOTHING_STEPS):
+            values = (values + weights @ values) / (1 + weights @ np.ones(len(values)))
+    return values
+
 
 def find_regions(
-    share: np.ndarray,
+    tumour: np.ndarray,
+    known: np.ndarray,
     graph: sparse.csr_matrix,
     coordinates: np.ndarray | None,
     slides: np.ndarray,
     *,
-    threshold: float,
     width: int,
     min_size: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each spot's place in `REGIONS`, or -1 without a share, and its distance to the edge, negative inside."""
-    rows = np.flatnonzero(np.isfinite(share))
+    """Return each spot's place in `REGIONS`, or -1 unless `known`, and its distance to the edge, negative inside."""
+    rows = np.flatnonzero(known)
     graph = graph[rows][:, rows]
-    inside = tumour_mask(share[rows], graph, threshold=threshold, min_size=min_size)
+    inside = without_specks(tumour[rows], graph, min_size)
     links = links_to_other_side(inside, graph)
-    codes, distance = np.full(len(share), -1), np.full(len(share), np.nan)
+    codes, distance = np.full(len(known), -1), np.full(len(known), np.nan)
     codes[rows] = np.where(links <= width, 1, np.where(inside, 0, 2))
     if coordinates is None:
         distance[rows] = np.where(np.isfinite(links), links - 0.5, np.nan)
@@ -37,9 +73,9 @@ def find_regions(
     return codes, distance
 
 
-def tumour_mask(share: np.ndarray, graph: sparse.csr_matrix, *, threshold: float, min_size: int) -> np.ndarray:
-    """Mark the spots at or above the threshold. Specks of tumour, and then holes in it, join what surrounds them."""
-    inside = share >= threshold
+def without_specks(inside: np.ndarray, graph: sparse.csr_matrix, min_size: int) -> np.ndarray:
+    """Let specks of tumour, and then holes in it, join what surrounds them."""
+    inside = inside.copy()
     for side in (True, False):
         rows = np.flatnonzero(inside == side)
         patch = connected_components(graph[rows][:, rows], directed=False)[1]

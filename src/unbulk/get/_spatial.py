@@ -11,7 +11,7 @@ from unbulk._core.arguments import require_n_top
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality
-from unbulk._spatial.adapter.crosstalk import PAIR
+from unbulk._spatial.adapter.crosstalk import PAIR, TESTS
 from unbulk._spatial.adapter.maps import on_tissue, pair_settings, spot_values
 from unbulk._spatial.adapter.tissue import ANNOTATES
 from unbulk.get._spatial_crosstalk import spatial_crosstalk
@@ -58,7 +58,8 @@ def spatial_scatter(
     The spots, with their `obs`, coordinates and images. Its variables, for `color=`, are the parts, or for a pair the
     directions, named ``"Fibroblast -> Cancer"``; magnitudes also have ``"all directions"``. ``obs["library_id"]`` holds
     the slides, for `library_key=`. Pass ``img=False`` where there is no image. What was not measured is NaN.
-    Made from a SpatialData, it annotates the same shapes: add it as a table, and spatialdata-plot draws it.
+    Made from a SpatialData, it holds the image under each slide, with the spots in its pixels. It also annotates the
+    same shapes: add it as a table, and spatialdata-plot draws it.
 
     Examples
     --------
@@ -79,7 +80,13 @@ def spatial_scatter(
 
 @shared_parameters
 def ligrec(
-    data: Data, *, n_top: int | None = 30, min_rc: float = 0.1, key: str | None = None, mod: str | None = None
+    data: Data,
+    *,
+    n_top: int | None = 30,
+    min_rc: float = 0.1,
+    test: Literal["adjusted", "colocalization"] = "adjusted",
+    key: str | None = None,
+    mod: str | None = None,
 ) -> dict[str, pd.DataFrame]:
     """Return spatial crosstalk as the dict that ``sq.pl.ligrec`` takes. It is not stored, as it could not be saved.
 
@@ -91,6 +98,8 @@ def ligrec(
         How many of the best supported pairs to give; None for all that were tested.
     min_rc
         The RC score from which a direction shows its pair's p-value. Other directions' are NaN.
+    test
+        Which test of :func:`unbulk.tl.spatial_crosstalk` ranks the pairs, and gives the p-values.
     key
         The result's key, if there are several.
     {mod}
@@ -110,12 +119,13 @@ def ligrec(
     >>> sq.pl.ligrec(ub.get.ligrec(spots, n_top=10), source_groups="Fibroblast")
     """
     require_n_top(n_top, "pairs")
-    table = spatial_crosstalk(data, key=key, mod=mod).dropna(subset="pvalue")
+    table = spatial_crosstalk(data, test=test, key=key, mod=mod).dropna(subset="pvalue")
     if table.empty:
         raise ValueError("No pair had enough counts to be tested. `get.spatial_crosstalk` gives the scores.")
     rows = pd.MultiIndex.from_frame(table[PAIR].drop_duplicates()[:n_top])
     table = table.assign(
-        means=(table["ligand_means"] + table["receptor_means"]) / 2, pvalues=table["padj"].where(table["rc"] >= min_rc)
+        means=(table["ligand_means"] + table["receptor_means"]) / 2,
+        pvalues=table[TESTS[test] + "padj"].where(table["rc"] >= min_rc),
     )
     return {
         name: table.pivot(index=PAIR, columns=["source", "target"], values=name)

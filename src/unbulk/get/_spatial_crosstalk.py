@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,13 @@ import pandas as pd
 from unbulk._core.arguments import require_level
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
-from unbulk._spatial.adapter.crosstalk import PAIR, compare_regions, direction_rows, read_spatial_crosstalk
+from unbulk._spatial.adapter.crosstalk import (
+    PAIR,
+    compare_regions,
+    direction_rows,
+    prefix_of_test,
+    read_spatial_crosstalk,
+)
 from unbulk._stats.fdr import adjust
 from unbulk.get._crosstalk import ROW
 
@@ -20,13 +26,21 @@ if TYPE_CHECKING:
 
 
 @shared_parameters
-def spatial_crosstalk(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
+def spatial_crosstalk(
+    data: Data,
+    *,
+    test: Literal["adjusted", "colocalization"] = "adjusted",
+    key: str | None = None,
+    mod: str | None = None,
+) -> pd.DataFrame:
     """Return the neighbourhoods' crosstalk as one flat table, with the best supported pairs first.
 
     Parameters
     ----------
     data
         Spots after :func:`unbulk.tl.spatial_crosstalk`.
+    test
+        The test by which the pairs are sorted. The table holds both.
     key
         The result's key, if there are several.
     {mod}
@@ -40,7 +54,10 @@ def spatial_crosstalk(data: Data, *, key: str | None = None, mod: str | None = N
     `magnitude`, `ligand_means`, `receptor_means`
         The root of the neighbourhoods' mean ligand x receptor, and each one's CPM in its part.
     `zscore`, `pvalue`, `padj`, `n_slides`
-        The pair's test, which is the same in all its rows, and the number of slides with enough counts for it.
+        Do the two genes rise together beyond what the cell types' shares explain? The test is the same in all of a
+        pair's rows, and `n_slides` had enough counts for it.
+    `coloc_zscore`, `coloc_pvalue`, `coloc_padj`
+        Are the two genes found in the same places, for whatever reason?
     `missing`
         The genes that were not measured. Such a pair's scores are NaN.
 
@@ -59,7 +76,9 @@ def spatial_crosstalk(data: Data, *, key: str | None = None, mod: str | None = N
     for name in ("magnitude", "rc", "ligand_means", "receptor_means"):
         table[name] = pd.Series(np.ravel(result["scores"][name]))
     table = table[[*ROW, "rc", "magnitude", "ligand_means", "receptor_means", *result["pairs"].columns.drop(PAIR)]]
-    return table.sort_values(["pvalue", *PAIR, "rc"], ascending=[True, True, True, False], ignore_index=True)
+    return table.sort_values(
+        [prefix_of_test(result, test) + "pvalue", *PAIR, "rc"], ascending=[True, True, True, False], ignore_index=True
+    )
 
 
 @shared_parameters
@@ -138,7 +157,12 @@ def region_contrasts(
 
 @shared_parameters
 def spatial_support(
-    data: Data, scores: pd.DataFrame, *, key: str | None = None, mod: str | None = None
+    data: Data,
+    scores: pd.DataFrame,
+    *,
+    test: Literal["adjusted", "colocalization"] = "adjusted",
+    key: str | None = None,
+    mod: str | None = None,
 ) -> pd.DataFrame:
     """Rank a bulk cohort's pairs by their support in the tissue.
 
@@ -149,6 +173,8 @@ def spatial_support(
     scores
         The cohort's table from :func:`unbulk.get.crosstalk` or :func:`unbulk.get.crosstalk_contrasts`, or any table
         with `ligand` and `receptor` columns.
+    test
+        Which test of :func:`unbulk.tl.spatial_crosstalk` counts as support.
     key
         The spatial result's key, if there are several.
     {mod}
@@ -177,7 +203,8 @@ def spatial_support(
             "`scores` must be a table with `ligand` and `receptor` columns, such as `get.crosstalk(bulk)`."
         )
     result = read_spatial_crosstalk(data, key, mod)
-    tests = result["pairs"][[*PAIR, "zscore", "pvalue"]].merge(scores[PAIR].drop_duplicates())
+    columns = {prefix_of_test(result, test) + name: name for name in ("zscore", "pvalue")}
+    tests = result["pairs"][[*PAIR, *columns]].rename(columns=columns).merge(scores[PAIR].drop_duplicates())
     tests = tests.assign(padj=adjust(tests["pvalue"].to_numpy()), rank=tests["pvalue"].rank(method="min"))
     table = scores.drop(columns=scores.filter(regex="^spatial_(zscore|pvalue|padj|rank|rc)$").columns)
     table = table.merge(tests.set_index(PAIR).add_prefix("spatial_").reset_index(), how="left", on=PAIR)

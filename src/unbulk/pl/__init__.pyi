@@ -7,6 +7,7 @@ from ._crosstalk import pair as pair
 from ._crosstalk_overview import crosstalk_distribution as crosstalk_distribution
 from ._crosstalk_overview import crosstalk_network as crosstalk_network
 from ._differential import differential as differential
+from ._edge_profile import edge_profile as edge_profile
 from ._enrichment import enrichment as enrichment
 from ._fractions import fractions as fractions
 from ._mean_profiles import mean_profiles as mean_profiles
@@ -22,7 +23,6 @@ from ._region_contrast import region_contrast as region_contrast
 from ._signatures import signatures as signatures
 from ._signatures import subtypes as subtypes
 from ._slides import slide_concordance as slide_concordance
-from ._spatial import edge_profile as edge_profile
 from ._spatial import spatial as spatial
 from ._specificity import specificity as specificity
 from ._survival import survival as survival

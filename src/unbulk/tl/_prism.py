@@ -8,11 +8,12 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups, require_choice, working_copy
 from unbulk._core.results import require_writable
 from unbulk._io.expression import select_matrix
+from unbulk._io.spots import are_spots
 from unbulk._prism.adapter.frozen import is_frozen, thaw
 from unbulk._prism.adapter.problem import read_problem
 from unbulk._prism.adapter.reference import read_reference
 from unbulk._prism.adapter.result import layer_types, store_fit
-from unbulk._prism.adapter.spots import are_spots, fit_tissue
+from unbulk._prism.adapter.spots import fit_tissue
 from unbulk._prism.adaptive.model import fit_cohort
 from unbulk._prism.paper.fit import fit_paper
 from unbulk._spatial.adapter import read_tissue
@@ -86,7 +87,8 @@ def prism(
         Genes to fit even if a filter would leave them out.
     spots
         Whether the rows are spatial spots, which get a model of shallow counts. By default they are if they have
-        coordinates or a spatial graph, or are a hundred or more rows with a median under 50,000 counts.
+        coordinates or a spatial graph, or are a hundred or more rows with a median under 50,000 counts. GeoMx
+        regions are bulk samples in any case, and the background of their `NegProbe` probes is left out of the shares.
     smooth
         Let spots borrow from their neighbours, as far as held-out counts support it.
     leak
@@ -164,7 +166,7 @@ def prism(
     if model == "paper":
         _refuse({"`purity_key`": purity_key, "`unknown`": unknown, "`spots`": spots}, 'needs `model="adaptive"`')
         fit = fit_paper(problem)
-    elif spots or (spots is None and are_spots(data, problem, mod)):
+    elif spots or (spots is None and are_spots(adata, matrix, problem.quantity)):
         _refuse({**bulk_options, "`replicate_key`": replicate_key}, "is for bulk samples: pass `spots=False` for those")
         tissue = read_tissue(data, library_key, mod)
         fit, settings = fit_tissue(problem, tissue, smooth=smooth, leak=leak, min_counts=min_counts, rng=rng)

@@ -12,10 +12,13 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import preview, require_known, working_copy
 from unbulk._core.log import warn
 from unbulk._core.results import require_writable, write_result
+from unbulk._spatial.adapter.regions import distance_scale, find_tumour
 from unbulk._spatial.adapter.tissue import fitted_tissue
 from unbulk._spatial.regions import REGIONS, find_regions
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from unbulk._core.inputs import Data
 
 
@@ -25,9 +28,10 @@ def regions(
     *,
     key: str | None = None,
     part: str | None = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     width: int = 1,
     min_size: int = 3,
+    microns_per_unit: float | Mapping[str, float] | None = None,
     library_key: str | None = None,
     mod: str | None = None,
     key_added: str = "regions",
@@ -44,11 +48,15 @@ def regions(
     part
         The part whose share marks the tumour. By default, the malignant one.
     threshold
-        The share of a spot's RNA from which it is tumour.
+        The share of a spot's own RNA from which it is tumour. By default the tumour also takes in the stroma among its
+        nests, as a pathologist's outline does: the share is averaged over like spots, and each slide has a threshold.
     width
         How many rings of spots, on each side of the boundary, are edge.
     min_size
         Patches of fewer spots than this join what surrounds them.
+    microns_per_unit
+        The micrometres in one unit of the coordinates, for all slides or by slide. By default they come from Space
+        Ranger's scale factors, or from the grid: 100 between the spots of a hexagonal one, and 200 on an ST array.
     library_key
         The `obs` column of slides. By default, the fit's. No edge or distance crosses slides.
     {mod}
@@ -62,8 +70,11 @@ def regions(
     ``obs["regions"]``
         `core`, `edge` or `stroma`; missing for a spot that has no shares.
     ``obs["regions_distance"]``
-        The distance to the boundary, negative inside the tumour, in the coordinates' unit (in links of the graph if
-        there are no coordinates). NaN on a slide that is all tumour or all stroma.
+        The distance to the boundary in micrometres, negative inside the tumour. NaN on a slide that is all tumour or
+        all stroma.
+    ``uns["regions"]``
+        Each slide's threshold and scale in `slides`, and the distances' `unit`. Where the scale is unknown, that is the
+        coordinates' own, or spot spacings if the slides' differ, or links if there is only a graph.
 
     Examples
     --------
@@ -74,7 +85,7 @@ def regions(
     >>> list(spots.obs["regions"].cat.categories)
     ['core', 'edge', 'stroma']
     """
-    if not 0 < threshold < 1:
+    if threshold is not None and not 0 < threshold < 1:
         raise ValueError(f"`threshold` is a share, and must lie between 0 and 1, not {threshold}.")
     if width < 1:
         raise ValueError(f"`width` counts rings of spots, and must be at least 1, not {width}.")
@@ -86,18 +97,24 @@ def regions(
         raise ValueError(f"The fit names no malignant type. Pass `part=` as one of {preview(decomposition.parts)}.")
     require_known(part, decomposition.parts, "part")
     tissue, graph = fitted_tissue(data, decomposition, library_key, mod)
+    scales, unit = distance_scale(decomposition.adata, tissue, microns_per_unit)
     share = decomposition.fractions[part].to_numpy()
+    if threshold is None:
+        tumour, thresholds = find_tumour(decomposition, part, tissue.slides, graph)
+    else:
+        tumour, thresholds = share >= threshold, np.full(len(scales), threshold)
     codes, distance = find_regions(
-        share, graph, tissue.coordinates, tissue.slides, threshold=threshold, width=width, min_size=min_size
+        tumour, np.isfinite(share), graph, tissue.coordinates, tissue.slides, width=width, min_size=min_size
     )
     if len(edgeless := np.delete(tissue.labels, tissue.slides[codes == REGIONS.index("edge")])):
-        warn(f"No edge on slides {preview(edgeless)}: their share of {part!r} never crosses {threshold:g}.")
+        warn(f"No edge on slides {preview(edgeless)}: their share of {part!r} never crosses the threshold.")
+    slides = pd.DataFrame({"slide": tissue.labels, "threshold": thresholds, "scale": scales})
     params = {"key": decomposition.key, "part": part, "threshold": threshold, "width": width, "min_size": min_size}
     write_result(
         decomposition.adata,
         key_added,
         "regions",
-        {"params": params | {"library_key": tissue.library_key}, "unit": "links" if tissue.coordinates is None else ""},
-        obs={"": pd.Categorical.from_codes(codes, list(REGIONS)), "distance": distance},
+        {"params": params | {"library_key": tissue.library_key}, "unit": unit, "slides": slides},
+        obs={"": pd.Categorical.from_codes(codes, list(REGIONS)), "distance": distance * scales[tissue.slides]},
     )
     return data if copy else None

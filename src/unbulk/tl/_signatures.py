@@ -42,6 +42,9 @@ def signatures(
     The score is single-sample GSEA, as in ESTIMATE and CLOVAR. It depends only on the order of the genes within a
     profile, and is not rescaled across samples. The bulk and the parts rank the same genes, those that were split.
 
+    Spots are too shallow for ranks, which would measure their depth. Their score is the set's relative excess: 0.5 says
+    that its genes are 50% further above their mean in all the spots than other genes of the same abundance are.
+
     Parameters
     ----------
     data
@@ -59,7 +62,7 @@ def signatures(
     min_fraction
         A sample with less of a part than this gets NaN for that part.
     exponent
-        The power of its rank that weights each gene of a set.
+        The power of its rank that weights each gene of a set. Spots have no use for it.
     layer
         The layer that holds the bulk. By default the one that was decomposed.
     unit

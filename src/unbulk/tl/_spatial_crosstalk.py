@@ -33,9 +33,13 @@ def spatial_crosstalk(
 ) -> Data | None:
     """Score each ligand-receptor pair within each spot's neighbourhood, and test it against a spatial null.
 
-    A neighbourhood's RC score is that of :func:`unbulk.tl.crosstalk`, from the parts' expression in its spots. The test
-    asks whether the ligand and the receptor are high in neighbouring spots beyond what the spots' composition explains.
-    Its null keeps the composition and each gene's spatial autocorrelation, so cell types that merely touch do not pass.
+    A neighbourhood's RC score is that of :func:`unbulk.tl.crosstalk`, from the parts' expression in its spots. Each
+    pair gets two tests, whose nulls keep each gene's spatial autocorrelation:
+
+    - **Co-localisation** asks whether the ligand and the receptor are found in the same and neighbouring spots. They
+      are if their cell types lie together, so it says which signals *can* act in this tissue.
+    - **The adjusted test** asks whether they rise together beyond what the spots' composition explains, as when cells
+      change their expression where they meet. Cell types that merely touch do not pass, and far fewer pairs do.
 
     Parameters
     ----------

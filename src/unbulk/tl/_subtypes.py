@@ -128,6 +128,8 @@ def subtypes(
             scores = score(signals, gene_sets, names, ranked=ours)
             matched = _in_cohort(names, signals, other)
             known = score(other, gene_sets, matched, ranked=theirs)
+            if "score" in {**scores.params, **known.params}:
+                raise ValueError("Spots' scores are relative to one another, so `cohort` is for bulk samples only.")
             tumours = ~normal_samples(cohort, None, mod=other_mod)
             terms = {name: known.of(part)[tumours] for name, part in zip(names, matched, strict=True)}
     write_scores(adata, key_added, "subtypes", *call_subtypes(scores, is_tumour, terms))

@@ -10,28 +10,34 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.arguments import require_share
+from unbulk._core.blocks import stack_blocks, sum_blocks
+from unbulk._core.decomposition import without_gaps
 from unbulk._core.indicator import first_members
 from unbulk._core.inputs import preview, require_known
 from unbulk._core.log import logger
 from unbulk._core.results import read_result, safe_names, slot_name, write_result
 from unbulk._gene_sets.locate import locate_sets
+from unbulk._gene_sets.shallow import excess, excess_weights, gene_totals
 from unbulk._io.genes import match_genes
+from unbulk._io.spots import are_spots
 from unbulk._stats.ranks import rank_anova
 from unbulk._stats.signals import BULK, MIN_RELIABILITY
 from unbulk._stats.ssgsea import membership, ssgsea
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from anndata import AnnData
     from scipy import sparse
 
+    from unbulk._core.blocks import Arrays, Block
     from unbulk._io.gene_sets import GeneSets
     from unbulk._stats.signals import Signals
 
 MIN_GENES = 5
 EXPONENT = 0.25
 _FEWEST_TO_RESCALE = 3
+_PRIOR_COUNTS = 50.0  # keep a nearly empty spot from an extreme score
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,14 @@ def score_sets(
     found = np.array([len(positions) for positions in sets.positions])
     members = membership([genes if len(genes) >= min_genes else genes[:0] for genes in sets.positions], len(ranked))
     score = partial(_score, ranked=ranked, members=members, exponent=exponent)
+    is_shallow = _is_shallow(signals)
     tables, summaries = {}, []
     for part in parts:
-        scores = signals.apply(part, score, n_jobs=n_jobs)
+        scores = (
+            _excess(signals, part, signals.genes[ranked], members, n_jobs)
+            if is_shallow
+            else signals.apply(part, score, n_jobs=n_jobs)
+        )
         scores[~signals.present(part, min_fraction)] = np.nan
         tables[part] = pd.DataFrame(scores, signals.adata.obs_names, sets.names)
         reliability = members @ signals.reliability(part)[ranked] / np.where(found >= min_genes, found, np.nan)
@@ -86,6 +97,7 @@ def score_sets(
             preview(weak.unique()),
         )
     params = {"min_genes": min_genes, "min_fraction": min_fraction, "exponent": exponent}
+    params |= {"score": "excess"} if is_shallow else {}
     return Scores(tables, summary, {"key": signals.key, "layer": signals.layer, **params})
 
 
@@ -162,6 +174,31 @@ def _without_gaps(signals: Signals) -> np.ndarray:
         return np.arange(len(signals.genes))
     gaps = signals.apply(BULK, np.isnan, n_jobs=None)
     return np.flatnonzero(~gaps[~gaps.all(axis=1)].any(axis=0))
+
+
+def _is_shallow(signals: Signals) -> bool:
+    if signals.decomposition is not None and signals.decomposition.params.get("spots"):
+        return True
+    return not signals.signed and are_spots(signals.adata, signals.bulk.matrix, signals.bulk.quantity)
+
+
+def _excess(
+    signals: Signals, part: str, genes: np.ndarray, members: sparse.csr_array, n_jobs: int | None
+) -> np.ndarray:
+    """Score spots, without making them dense."""
+    if signals.decomposition is None or part == BULK:
+        matrix, load = signals.bulk.matrix, partial(_counts, genes, signals.bulk.to_linear)
+    else:
+        matrix, load = signals.decomposition.contribution(part), partial(_counts, genes, None)
+    weights = excess_weights(sum_blocks(partial(load, gene_totals), matrix, n_jobs=n_jobs)[0], members)
+    prior = _PRIOR_COUNTS * (signals.decomposition is not None or signals.bulk.quantity == "counts")
+    return stack_blocks(partial(load, partial(excess, weights, prior)), matrix, n_jobs=n_jobs)[0]
+
+
+def _counts(
+    genes: np.ndarray, to_linear: Callable[[Block], Block] | None, function: Callable[[Block], Arrays], block: Block
+) -> Arrays:
+    return function(without_gaps(block[:, genes]) if to_linear is None else to_linear(block[:, genes]))
 
 
 def _score(profiles: np.ndarray, ranked: np.ndarray, members: sparse.csr_array, exponent: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from unbulk._core.obs import sample_codes
 from unbulk._io.expression import linear_expression, read_count_factors
 from unbulk._io.genes import gene_info, gene_symbols, locate_genes, match_genes
 from unbulk._io.purity import read_purity
+from unbulk._prism.adapter.background import without_background
 from unbulk._prism.gene_filter import FITTED, are_usable, gene_status
 from unbulk._prism.problem import Problem, SharedGenes
 
@@ -78,7 +79,7 @@ def read_problem(
     if merged := match.merged(adata.var_names):
         examples = preview(map(" + ".join, merged.values()), 5)
         logger.info("Summed rows that name one gene, for %d genes: %s.", len(merged), examples)
-    return Problem(
+    problem = Problem(
         expression.matrix,
         expression.quantity,
         own_symbols,
@@ -92,6 +93,7 @@ def read_problem(
         None if factors is None else factors[first],
         purity,
     )
+    return without_background(problem, adata.var)
 
 
 def _kept_genes(var: pd.DataFrame, positions: np.ndarray, n_shared: int, names: Sequence[str]) -> np.ndarray:

@@ -13,6 +13,7 @@ from unbulk._core.blocks import is_lazy, is_sparse, memory_bytes, stored_entries
 from unbulk._core.decomposition import write_decomposition
 from unbulk._core.inputs import require_known
 from unbulk._core.log import logger, warn
+from unbulk._prism.adapter.background import background_share, with_background
 from unbulk._prism.adapter.problem import tally
 from unbulk._prism.gene_filter import FITTED, NOT_IN_REFERENCE
 from unbulk._prism.problem import CONVERGED, NO_COUNTS, Problem
@@ -78,9 +79,12 @@ def store_fit(
         sample_tables={"fractions": split.fractions, **fit.sample_tables},
         gene_tables={"mean": split.mean, "sd": split.standard_error}
         | {name: on_bulk_genes(table) for name, table in fit.gene_tables.items()},
-        layers={reference.types[index]: layer for index, layer in zip(types, split.layers, strict=True)},
+        layers={
+            reference.types[index]: with_background(layer, split.fractions[:, index], problem)
+            for index, layer in zip(types, split.layers, strict=True)
+        },
         covered=positions >= 0,
-        obs={"status": pd.Categorical(status), **fit.obs},
+        obs={"status": pd.Categorical(status), **fit.obs, **background_share(problem)},
         var={"fitted": reasons == FITTED, "status": pd.Categorical(reasons), "gene": shared_names}
         | {name: on_bulk_genes(values) for name, values in fit.var.items()},
         params=params,

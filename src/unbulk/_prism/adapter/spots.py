@@ -7,29 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unbulk._core.blocks import take_rows
-from unbulk._core.subsets import spread_subset
 from unbulk._prism.spots.fit import fit_spots
-from unbulk._spatial.adapter import has_positions
 
 if TYPE_CHECKING:
-    from unbulk._core.inputs import Data
     from unbulk._prism.problem import Fit, Problem
     from unbulk._spatial.adapter import Tissue
-
-_SHALLOW_COUNTS = 50_000
-_LEAST_SHALLOW_ROWS = 100
-
-
-def are_spots(data: Data, problem: Problem, mod: str | None) -> bool:
-    """Tell spots from bulk samples: they have positions, or are many rows of few counts."""
-    n_rows = problem.matrix.shape[0]
-    if has_positions(data, mod):
-        return True
-    if problem.quantity != "counts" or n_rows < _LEAST_SHALLOW_ROWS:
-        return False
-    totals = take_rows(problem.matrix, spread_subset(min(n_rows, 1000), 32)).sum(axis=1)
-    return bool(np.median(np.asarray(totals)) < _SHALLOW_COUNTS)
 
 
 def fit_tissue(

@@ -31,6 +31,8 @@ _SAMPLED_SPOTS = 2000  # of a slide, to learn its profiles
 _TESTED_SPOTS = 500  # for ambient RNA
 _FIRST_PRIOR = Smoothing(2.0)
 _SAMPLED_COUNTS = 1e6  # shallow slides give more spots than that to the choice of smoothing
+# Set so that 90% intervals hold on `benchmarks/spatial_accuracy.py simulated`.
+_LEAST_ERROR, _ERROR_WEIGHT = 0.05, 0.5
 _POOLED_COUNTS, _MOST_POOLED_RINGS = 300.0, 3
 
 
@@ -124,9 +126,7 @@ def _as_fit(
         reads[cells] = own + leaked[cells] / slide.coverage
         by_type = own @ slide.own_membership
         fractions[rows], foreign[rows] = to_shares(by_type), 1 - by_type.sum(axis=1) / reads[cells].sum(axis=1)
-        errors[rows] = _errors(
-            fractions[rows], spots.shares[cells] @ slide.own_membership, spots.variances[rows], slide
-        )
+        errors[rows] = _errors(fractions[rows], spots, rows, slide)
         gene_reads += (slide.profiles * (spots.depth[rows] @ reads[cells])) @ slide.membership
     parts = [(slide.profiles.astype(np.float32), slide.membership.astype(np.float32)) for slide in slides]
     return Fit(
@@ -142,11 +142,12 @@ def _as_fit(
     )
 
 
-def _errors(fractions: np.ndarray, shares: np.ndarray, variances: np.ndarray, slide: Slide) -> np.ndarray:
-    """Add the model's error to the posterior's spread."""
-    own = shares.sum(axis=1, keepdims=True)
-    counting = variances / (shares * (1 - shares) + 1e-12) / own
-    return np.sqrt((counting + slide.model_error**2) * fractions * (1 - fractions))
+def _errors(fractions: np.ndarray, spots: _Spots, rows: np.ndarray, slide: Slide) -> np.ndarray:
+    """Add the model's error to the posterior's spread. It grows with the profiles' drift, and the slide's misfit."""
+    shares = spots.shares[rows, : len(slide.shares)] @ slide.own_membership
+    counting = spots.variances[rows] / (shares * (1 - shares) + 1e-12) / shares.sum(axis=1, keepdims=True)
+    model = _LEAST_ERROR**2 + _ERROR_WEIGHT * (slide.drift**2 + np.median(spots.misfit[rows]) ** 2)
+    return np.sqrt((counting + model) * fractions * (1 - fractions))
 
 
 def _padded(rows: list[np.ndarray]) -> np.ndarray:

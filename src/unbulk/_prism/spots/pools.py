@@ -9,18 +9,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import linalg
 from scipy.cluster import hierarchy
 
 from unbulk._core.indicator import indicator
 from unbulk._prism.spots.likelihood import to_shares
+from unbulk._spatial.components import principal_components
 
 if TYPE_CHECKING:
     from scipy import sparse
 
     from unbulk._prism.reference import Reference
-
-HALF_WEIGHT = 1e-3  # the share of the reads at which a gene counts half: overdispersion
 
 _FLOOR = 2e-7  # of any gene's share of a profile
 _STATE_PRIOR = 2e4  # counts of its type's mean that are added to a state
@@ -28,8 +26,7 @@ _MOST_VARIANCE, _LONE_VARIANCE = 3.0, 0.3  # relative, among a type's states; th
 _MOST_GENES = 3000
 _MOST_POOLS, _POOL_COUNTS = 24, 4e4  # the counts of an average pool
 _LEAST_POOL = 0.1  # of those: a smaller pool is a few stray spots
-_PCA_GENES, _PCA_COMPONENTS = 1000, 12
-_HALF_TRUSTED = 500.0  # the counts at which a spot's expression has half its weight in the pooling
+_PCA_COMPONENTS = 12
 _PLATFORM_VARIANCE = 0.3  # relative, of a gene between the reference's assay and the slide's
 _STATE_VARIANCE = 0.5  # the share of the variance among a type's states that a blend of them leaves
 _FREEDOM = 4.0  # of Student's t
@@ -116,15 +113,10 @@ def fit_pools(spots: sparse.csr_matrix, states: States, suitable: np.ndarray) ->
 
 def _cluster(spots: sparse.csr_matrix) -> np.ndarray:
     """Code the spots by Ward's clustering of their expression's principal components and their depth."""
-    totals = np.asarray(spots.sum(axis=0)).ravel()
-    n_pools = int(min(_MOST_POOLS, totals.sum() / _POOL_COUNTS, spots.shape[0]))
+    n_pools = int(min(_MOST_POOLS, spots.sum() / _POOL_COUNTS, spots.shape[0]))
     if n_pools < 2:
         return np.zeros(spots.shape[0], int)
-    counts = spots[:, np.argsort(-totals)[: min(_PCA_GENES, np.count_nonzero(totals))]].toarray().astype(np.float32)
-    depth, mean = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / counts.sum()
-    residuals = (counts - depth * mean) / (depth + _HALF_TRUSTED) / np.sqrt(mean * (1 + mean / (3 * HALF_WEIGHT)))
-    top = max(len(mean) - _PCA_COMPONENTS, 0), len(mean) - 1
-    scores = residuals @ linalg.eigh(residuals.T @ residuals, subset_by_index=top)[1]
+    scores, depth = principal_components(spots, _PCA_COMPONENTS), np.asarray(spots.sum(axis=1))
     log_depth = np.log1p(np.maximum(depth, np.quantile(depth, 0.05)))
     tree = hierarchy.ward(np.hstack([scores, log_depth * scores[:, -1].std() / np.sqrt(2)]))
     return hierarchy.fcluster(tree, n_pools, "maxclust") - 1

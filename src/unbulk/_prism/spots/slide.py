@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from unbulk._prism.spots.likelihood import to_shares, with_values
-from unbulk._prism.spots.pools import HALF_WEIGHT
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from unbulk._core.blocks import Block
     from unbulk._prism.spots.pools import Pools, States
 
+_HALF_WEIGHT = 1e-3  # the share of the reads at which a gene counts half: overdispersion
 _OWN_COMPONENT = 0.02  # the share of the slide's reads from which a normal state is fitted apart from its type
 _MOST_CLONES = 3
 _CLEAR_ODDS, _CLEAR_DENSITY = 2.0, 0.6  # of a pool that may found a clone; its cancer reads a spot, over the mean
@@ -28,7 +28,6 @@ _AMBIENT_QUANTILE = 0.25  # of the spots' cancer reads, at which the ambient one
 _AMBIENT_EVENNESS = 0.3  # how far each round moves the pools' ambient reads a spot towards their mean
 _ROUNDS = 25  # of EM. It is stopped early, which keeps the types near what the pools' fit found.
 _OVERSHOOT = 1.5  # multiplicative steps are raised to this power
-_LEAST_ERROR = 0.06  # see `Slide.model_error`
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Slide:
     genes: np.ndarray
     weights: np.ndarray
     shares: np.ndarray  # the slide's mean
-    model_error: np.ndarray  # of each type's share of the reads, over sqrt(share x (1 - share))
+    drift: np.ndarray  # how far learning the profiles moved each type's share, over sqrt(share x (1 - share))
     cancer_odds: float
 
     @property
@@ -75,7 +74,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     usable = suitable & (observed > 0)
     genes = np.union1d(states.telling_genes(usable, np.minimum(typical, observed)), np.flatnonzero(usable & kept))
     # On a small panel every gene is a large share of the reads, without being any less reliable.
-    weights = 1 / (1 + np.maximum(observed, typical)[genes] / max(HALF_WEIGHT, 3 / len(genes)))
+    weights = 1 / (1 + np.maximum(observed, typical)[genes] / max(_HALF_WEIGHT, 3 / len(genes)))
 
     types, blends, amounts = (np.array(values) for values in zip(*_components(pools, states, genes), strict=True))
     amounts = amounts.T
@@ -85,7 +84,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
         level = np.quantile(np.repeat(reads / pools.n_spots, pools.n_spots), _AMBIENT_QUANTILE)
         spread = 0.9 * np.minimum(level * pools.n_spots, reads)
         amounts[:, cancer] *= (1 - spread / reads)[:, None]
-        types, amounts = np.append(types, states.malignant), np.column_stack([amounts, spread])
+        types, amounts = np.append(types, types[cancer[0]]), np.column_stack([amounts, spread])
         blends = np.vstack([blends, blends[cancer].sum(axis=0)])
     amounts += _LEAST_START * amounts.mean(axis=1, keepdims=True)
     blended = to_shares(blends) @ states.profiles
@@ -114,7 +113,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
         genes=genes,
         weights=weights,
         shares=weighted_counts / weighted_counts.sum(),
-        model_error=_model_error(pools.amounts @ states.membership, reads @ membership),
+        drift=_drift(pools.amounts @ states.membership, reads @ membership),
         cancer_odds=float(pools.cancer_odds.max()),
     )
 
@@ -186,8 +185,8 @@ def _adapt(
     return profiles, platform
 
 
-def _model_error(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Take the distance that adapting the profiles moved the pools' shares as how far they may still be off."""
+def _drift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Measure how far adapting the profiles moved the pools' shares, which tells how far they may still be off."""
     sizes, before, after = after.sum(axis=1), to_shares(before), to_shares(after)
     middle = (before + after) / 2
-    return np.sqrt(sizes @ (before - after) ** 2 / (sizes @ (middle * (1 - middle)) + 1e-12) + _LEAST_ERROR**2)
+    return np.sqrt(sizes @ (before - after) ** 2 / (sizes @ (middle * (1 - middle)) + 1e-12))

@@ -12,9 +12,10 @@ from unbulk._core.blocks import sum_blocks
 from unbulk._core.indicator import indicator
 from unbulk._core.subsets import spread_subset
 from unbulk._spatial.local import PartCounts
+from unbulk._stats.signals import Signals
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from unbulk._core.blocks import Block
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _BLOCK_ROWS = 512
 _N_DECOYS, _DECOY_POOL = 150, 3000
+_N_ABUNDANT = 2000
 
 
 def part_counts(
@@ -53,6 +55,19 @@ def pair_counts(
     genes = np.union1d(pairs.genes, wanted[2])
     ligands, receptors, decoys = (np.searchsorted(genes, positions) for positions in wanted)
     return part_counts(decomposition, genes, n_jobs=n_jobs), ligands, receptors, decoys
+
+
+def abundant_counts(decomposition: Decomposition) -> sparse.csr_matrix:
+    """Load the unsplit counts of the best expressed genes."""
+    bulk = Signals(decomposition.adata, decomposition, None, None).bulk
+    abundance = decomposition.gene_table("mean")[decomposition.parts].fillna(0) @ decomposition.fractions.mean()
+    genes = np.sort(np.argsort(-abundance.to_numpy(), kind="stable")[:_N_ABUNDANT])
+    blocks = sum_blocks(partial(_linear_columns, genes, bulk.to_linear), bulk.matrix, rows=_BLOCK_ROWS)[0]
+    return sparse.vstack(list(blocks), format="csr")
+
+
+def _linear_columns(genes: np.ndarray, to_linear: Callable[[Block], Block], block: Block) -> tuple[Any]:
+    return ([_known(to_linear(block[:, genes]))],)
 
 
 def pooled_reads(decomposition: Decomposition, pools: sparse.csr_matrix) -> np.ndarray:

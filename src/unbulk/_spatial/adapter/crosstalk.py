@@ -9,7 +9,7 @@ import pandas as pd
 
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.indicator import indicator
-from unbulk._core.inputs import modality, obs_groups, preview, require_known
+from unbulk._core.inputs import modality, obs_groups, preview, require_choice, require_known
 from unbulk._core.results import read_result
 from unbulk._crosstalk.pairs import resolve_pairs
 from unbulk._crosstalk.score import complex_expression, directions, relative_crosstalk
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 KIND = "spatial crosstalk"
 PAIR = ["ligand", "receptor"]
+TESTS = {"adjusted": "", "colocalization": "coloc_"}  # and the prefixes of their columns
+TEST_COLUMNS = ("zscore", "pvalue", "padj")
 _LEAST_PATIENTS = 3
 
 
@@ -62,14 +64,12 @@ def local_crosstalk(
         len(found.table), -1
     )
     around = neighbourhoods(graph, rings, centre=False)
-    statistics, skewness = slide_statistics(
-        spots, around, tissue.slides, ligands, receptors, decoys=decoys, n_jobs=n_jobs
-    )
-    zscore, pvalue = combine_slides(statistics, skewness)
-
-    tests = found.table.assign(
-        zscore=zscore, pvalue=pvalue, padj=adjust(pvalue), n_slides=np.isfinite(statistics).sum(axis=0), missing=""
-    )
+    adjusted, plain = slide_statistics(spots, around, tissue.slides, ligands, receptors, decoys=decoys, n_jobs=n_jobs)
+    tests = found.table.copy()
+    for prefix, statistics in zip(TESTS.values(), (adjusted, plain), strict=True):
+        zscore, pvalue = combine_slides(*statistics)
+        tests[[prefix + name for name in TEST_COLUMNS]] = np.column_stack([zscore, pvalue, adjust(pvalue)])
+    tests = tests.assign(n_slides=np.isfinite(adjusted[0]).sum(axis=0), missing="")
     senders, receivers = directions(len(parts), has_normal=False)
     profiles, totals = 1e6 * spots.totals() / spots.reads.sum(axis=0), products.sum(axis=1, keepdims=True)
     scores = {
@@ -91,7 +91,8 @@ def local_crosstalk(
         "slides": tissue.labels,
         "pairs": pd.concat([tests, found.unmeasured.assign(n_slides=0)], ignore_index=True),
         "scores": scores,
-        "slide_zscores": statistics.T,
+        "slide_zscores": adjusted[0].T,
+        "slide_coloc_zscores": plain[0].T,
     }
 
 
@@ -143,6 +144,14 @@ def compare_regions(
 def read_spatial_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
     """Return the stored result."""
     return read_result(modality(data, mod), key, KIND, made_by="`tl.spatial_crosstalk`")[1]
+
+
+def prefix_of_test(result: Mapping[str, Any], test: str) -> str:
+    """Return what one test's columns start with."""
+    require_choice(test, tuple(TESTS), "test")
+    if f"{TESTS[test]}pvalue" not in result["pairs"]:
+        raise KeyError("This result was stored without the test of co-localisation. Run `tl.spatial_crosstalk` again.")
+    return TESTS[test]
 
 
 def direction_rows(pairs: pd.DataFrame, parts: list[str]) -> pd.DataFrame:

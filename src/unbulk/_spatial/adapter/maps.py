@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.spatial import KDTree
 
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.indicator import indicator
@@ -19,8 +18,17 @@ from unbulk._crosstalk.score import complex_expression, relative_crosstalk
 from unbulk._io.genes import locate_genes
 from unbulk._spatial.adapter.counts import part_counts
 from unbulk._spatial.adapter.crosstalk import KIND, PAIR
-from unbulk._spatial.adapter.tissue import COORDINATES, fitted_tissue, read_coordinates, read_slides
+from unbulk._spatial.adapter.images import image_library
+from unbulk._spatial.adapter.tissue import (
+    ANNOTATES,
+    COORDINATES,
+    fitted_tissue,
+    libraries_of,
+    read_coordinates,
+    read_slides,
+)
 from unbulk._spatial.graph import neighbourhoods, slide_rows
+from unbulk._spatial.scale import find_grid
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -30,6 +38,7 @@ if TYPE_CHECKING:
 
 LIBRARY = "library_id"
 TOTAL = "all directions"
+_UNSCALED = {"tissue_hires_scalef": 1.0, "tissue_lowres_scalef": 1.0}
 _LEAST_SHARE = 0.05  # of a spot's reads, for a part's CPM to mean anything
 
 
@@ -58,35 +67,35 @@ def spot_values(
     return _pair_values(data, pair, score, pair_settings(data, key, mod), mod)
 
 
-def on_tissue(data: Data, values: pd.DataFrame, library_key: str | None, mod: str | None) -> AnnData:
-    """Wrap spots x variables with all that squidpy needs to draw them."""
+def on_tissue(
+    data: Data, values: pd.DataFrame, library_key: str | None, mod: str | None, *, images: bool = True
+) -> AnnData:
+    """Wrap spots x variables with all that squidpy needs to draw them. `images` looks for a SpatialData's."""
     adata, coordinates = modality(data, mod), read_coordinates(data, mod)
     if coordinates is None:
         raise ValueError(f"The spots have no coordinates to be drawn at. Put them in obsm[{COORDINATES!r}].")
-    slides, known = read_slides(data, library_key, mod)[1], adata.uns.get(COORDINATES, {})
-    if len(known) == 1 == len(slides.cat.categories):
-        slides = slides.cat.rename_categories(list(known))
-    libraries = {
-        slides.iloc[rows[0]]: known.get(slides.iloc[rows[0]]) or _without_image(coordinates[rows, :2])
-        for rows in slide_rows(slides.cat.codes.to_numpy())
-    }
+    slides, coordinates, libraries = read_slides(data, library_key, mod)[1], coordinates[:, :2].copy(), {}
+    known = libraries_of(adata, list(slides.cat.categories))
+    if len(known) == 1 and known[0]:
+        slides = slides.cat.rename_categories(
+            [next(k for k, entry in adata.uns[COORDINATES].items() if entry is known[0])]
+        )
+    for name, rows, library in zip(slides.cat.categories, slide_rows(slides.cat.codes.to_numpy()), known, strict=True):
+        is_in_sdata = images and not library.get("images") and hasattr(data, "images") and ANNOTATES in adata.uns
+        if is_in_sdata and (found := image_library(data, adata, rows)):
+            coordinates[rows], library = found
+        # Without a size of their own, spots nearly touch.
+        scales = {"spot_diameter_fullres": 0.95 * find_grid(coordinates[rows]).spacing} | _UNSCALED
+        libraries[name] = {"images": {}, **library, "scalefactors": scales | dict(library.get("scalefactors", {}))}
     # squidpy would take a column of obs for the variable of the same name.
     obs = adata.obs.drop(columns=values.columns, errors="ignore").assign(**{LIBRARY: slides})
     return AnnData(
         values.to_numpy(np.float64),
         obs=obs,
         var=pd.DataFrame(index=values.columns.astype(str)),
-        obsm={COORDINATES: coordinates[:, :2].copy()},
+        obsm={COORDINATES: coordinates},
         uns={COORDINATES: libraries},
     )
-
-
-def _without_image(coordinates: np.ndarray) -> dict[str, Any]:
-    """Describe a slide to squidpy, with spots that nearly touch."""
-    points = np.unique(coordinates[np.isfinite(coordinates).all(axis=1)], axis=0)
-    spacing = np.median(KDTree(points).query(points, 2)[0][:, 1]) if len(points) > 1 else 1.0
-    scales = {"spot_diameter_fullres": 0.95 * float(spacing), "tissue_hires_scalef": 1.0, "tissue_lowres_scalef": 1.0}
-    return {"images": {}, "scalefactors": scales}
 
 
 def _gene_values(decomposition: Decomposition, gene: str, normalize: bool) -> pd.DataFrame:

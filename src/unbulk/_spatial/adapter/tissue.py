@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from unbulk._core.inputs import modality, obs_groups, preview
 from unbulk._core.log import logger
+from unbulk._io.spots import ANNOTATES, COORDINATES, GRAPH, is_placed
 from unbulk._spatial.graph import graph_from_coordinates, within_slides
 
 if TYPE_CHECKING:
@@ -19,10 +21,7 @@ if TYPE_CHECKING:
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
 
-COORDINATES = "spatial"
-GRAPH = "spatial_connectivities"
 ONE_SLIDE = "all"
-ANNOTATES = "spatialdata_attrs"
 _SLIDE_COLUMNS = ("library_id", "section", "slide", "slide_id", "library", "sample", "sample_id")
 _MOST_STACKED = 0.2  # the share of spots that may lie exactly on another before they are taken for several slides
 
@@ -40,8 +39,7 @@ class Tissue:
 
 def has_positions(data: Data, mod: str | None = None) -> bool:
     """Tell whether the rows are spots with coordinates, a spatial graph or shapes."""
-    adata = modality(data, mod)
-    return COORDINATES in adata.obsm or GRAPH in adata.obsp or ANNOTATES in adata.uns
+    return is_placed(modality(data, mod))
 
 
 def read_slides(data: Data, library_key: str | None, mod: str | None = None) -> tuple[str | None, pd.Series]:
@@ -94,6 +92,13 @@ def fitted_tissue(
     return tissue, tissue.graph
 
 
+def libraries_of(adata: AnnData, slides: Sequence[str]) -> list[Mapping[str, Any]]:
+    """Return each slide's images and scale factors in ``uns["spatial"]``, or nothing."""
+    # Other entries are flags, such as CELLxGENE's `is_single`.
+    known = {str(name): entry for name, entry in adata.uns.get(COORDINATES, {}).items() if isinstance(entry, Mapping)}
+    return list(known.values()) if len(known) == 1 == len(slides) else [known.get(name, {}) for name in slides]
+
+
 def read_coordinates(data: Data, mod: str | None = None) -> np.ndarray | None:
     """Return the coordinates in obsm, or else the centres of the SpatialData elements that the table annotates."""
     adata = modality(data, mod)
@@ -105,15 +110,20 @@ def read_coordinates(data: Data, mod: str | None = None) -> np.ndarray | None:
     return _centres(data, adata) if hasattr(data, "tables") and ANNOTATES in adata.uns else None
 
 
-def _centres(sdata: Any, table: AnnData) -> np.ndarray:
+def element_centres(element: Any, system: str, instances: pd.Series) -> np.ndarray:
+    """Return the centres of some of a SpatialData element's shapes, in one of its coordinate systems."""
     from spatialdata import get_centroids
+
+    return get_centroids(element, coordinate_system=system).compute().reindex(instances)[["x", "y"]].to_numpy()
+
+
+def _centres(sdata: Any, table: AnnData) -> np.ndarray:
     from spatialdata.transformations import get_transformation
 
     keys, centres = table.uns[ANNOTATES], np.full((table.n_obs, 2), np.nan)
     for region, rows in table.obs.groupby(keys["region_key"], observed=True).indices.items():
         system = next(iter(get_transformation(sdata[region], get_all=True)))
-        found = get_centroids(sdata[region], coordinate_system=system).compute()
-        centres[rows] = found.reindex(table.obs[keys["instance_key"]].iloc[rows])[["x", "y"]]
+        centres[rows] = element_centres(sdata[region], system, table.obs[keys["instance_key"]].iloc[rows])
     return centres
 
 
