@@ -67,6 +67,7 @@ def test_groups_use_their_own_samples(cohort, sets):
     cohort.obs["state"] = np.where(np.arange(120) < 3, "cold", np.where(cohort.obs["activity"] > 0, "high", "low"))
     for part in ("prism_Cancer", "prism_T_NK (CD8+)"):
         cohort.layers[part][cohort.obs["state"] == ("high" if "Cancer" in part else "low"), 200:230] *= 8
+    del cohort.obsm["prism_totals"]  # by which the planted change would be noticed
     with pytest.warns(UserWarning, match="'tiny'|'cold'"):
         table = run(cohort, sets | {"tiny": ["G1"]}, reference=LYMPHOCYTES, groupby="state")
     assert table.loc[("high", "plain"), "nes"] > 1 > -1 > table.loc[("low", "plain"), "nes"]

@@ -185,6 +185,11 @@ class Decomposition:
         return self.sample_table("fractions")
 
     @property
+    def has_totals(self) -> bool:
+        """Whether each layer's sums are known. Lazy layers and format 1 have none, and users may delete them."""
+        return self.has("obsm", "totals") and slot_name(self.key, "totals") in self.adata.obsm
+
+    @property
     def is_subset(self) -> bool:
         """Whether samples have been dropped since the fit, so that its mean profiles are no longer theirs."""
         return bool(self.uns.get("n_samples", self.adata.n_obs) != self.adata.n_obs)
@@ -230,7 +235,7 @@ class Decomposition:
             )
         name = self.uns["part_names"][self.parts.index(str(part))]
         layer = self._piece("layers", name)
-        if self.has("obsm", "totals") and self.covered.sum() == self.uns["n_covered"] and not is_lazy(layer):
+        if self.has_totals and self.covered.sum() == self.uns["n_covered"] and not is_lazy(layer):
             first = slice(0, _CHECKED_ROWS)
             totals = self._piece("obsm", "totals")[name].to_numpy()[first]
             if not np.allclose(_row_totals(take_rows(layer, first))[0], totals, rtol=1e-3):

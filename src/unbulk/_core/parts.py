@@ -47,7 +47,7 @@ def part_profiles(decomposition: Decomposition, part: str, *, normalize: bool = 
         shares = decomposition.fractions[str(part)].to_numpy(np.float32)
         values = contribution[:, genes]
         return (values.toarray() if sparse.issparse(values) else values) / np.where(shares > 0, shares, np.nan)[:, None]
-    if normalize and decomposition.has("obsm", "totals") and len(genes) < decomposition.uns["n_covered"]:
+    if normalize and decomposition.has_totals and len(genes) < decomposition.uns["n_covered"]:
         factors = per_million(decomposition.sample_table("totals")[str(part)].to_numpy()).astype(np.float32)
         values = part_profiles(decomposition, part, normalize=False)
         return values.multiply(factors[:, None]).tocsr() if sparse.issparse(values) else values * factors[:, None]

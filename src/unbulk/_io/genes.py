@@ -235,7 +235,7 @@ def _label(own: pa.Array, *columns: pa.Array) -> _Labels:
     identifier = pa.nulls(len(own), pa.string()) if are_probes else identifier
     species, rows = HUMAN, _find(HUMAN, identifier, symbols, given)
     # The two species share a few symbols, such as C3 and F2, and a xenograft's list is half human.
-    if 3 * (n_human := (rows >= 0).sum()) < len(rows):
+    if 3 * (n_human := int((rows >= 0).sum())) < len(rows):
         in_mouse = _find(MOUSE, identifier, symbols, given)
         if (in_mouse >= 0).sum() > max(2 * n_human, _FEWEST_KNOWN * len(rows)):
             species, rows = MOUSE, in_mouse
