@@ -27,7 +27,7 @@ COHORTS = {
     "UCS": ("tcga_ucs_counts", None),
 }
 EXPRESSED = 10  # per million, in the mean tumour
-GENES = ("KRT8", "KRT18", "EPCAM", "SNRPB", "B2M")
+GENES = ("KRT8", "KRT18", "KRT19", "EPCAM", "SNRPB", "B2M")
 
 
 def by_symbol(data):

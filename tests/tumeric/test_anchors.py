@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._tumeric.anchors import stromal_markers
+from unbulk._tumeric.anchors import epithelial_markers, stromal_markers
 
 MARKERS = stromal_markers()[:120]
 GENES = [*MARKERS, *(f"g{index}" for index in range(880))]
@@ -40,6 +40,33 @@ def test_a_rough_purity_is_refined_and_put_on_the_scale_of_rna(cohort, fit):
     assert errors[0] < 0.7 * errors[1]
     leaks = [ub.get.mean_profiles(one)[-25:].eval("stroma / cancer").median() for one in (anchored, plain)]
     assert leaks[0] < 0.1 < 0.3 < leaks[1]
+
+
+def share_error(fitted):
+    return 1 - np.corrcoef(ub.get.fractions(fitted)["cancer"], fitted.obs["share"])[0, 1]
+
+
+def test_epithelial_genes_count_only_where_the_cancer_cells_express_them(cohort, fit):
+    bulk, rng = cohort[0].copy(), np.random.default_rng(0)
+    bulk.X[:, : len(MARKERS)] *= rng.lognormal(0, 0.35, (150, 1))  # the stroma's make-up varies
+    plain = share_error(fit(bulk))
+    bulk.var_names = [*GENES[:200], *epithelial_markers()[:60], *GENES[260:]]
+    bulk.X[:, 200:260] = 50 * rng.gamma(12, 1 / 12, (150, 60))
+    assert share_error(fit(bulk)) == pytest.approx(plain, rel=0.02)
+    bulk.X[:, 200:260] *= bulk.obs[["share"]].to_numpy()
+    assert share_error(fit(bulk)) < 0.7 * plain
+    bulk.X[:, 200:260] /= 1e4
+    assert share_error(fit(bulk)) == pytest.approx(plain, rel=0.02)
+
+
+def test_mitochondrial_reads_do_not_pass_for_purity(cohort, fit):
+    bulk = cohort[0].copy()
+    bulk.var_names = [*GENES[:200], "MT-CO1", *GENES[201:]]
+    clean = fit(bulk, unit="counts")
+    bulk.X[:, 200] = bulk.X.sum(axis=1) * np.random.default_rng(0).uniform(0, 1, 150)
+    noisy = fit(bulk, unit="counts")
+    np.testing.assert_allclose(ub.get.fractions(noisy), ub.get.fractions(clean), atol=0.01)
+    assert ub.get.mean_profiles(noisy).drop("MT-CO1").sum().mean() == pytest.approx(0.69e6, rel=0.05)
 
 
 def test_an_exact_purity_is_left_as_it_is(cohort, fit):

@@ -244,7 +244,7 @@ def test_protein_takes_the_purity_that_is_stored_with_the_rna():
     ub.tl.tumeric(data, mod="protein", unit="log_ratio", n_bootstraps=0)
 
     alone = data["protein"].copy()
-    alone.obs[["purity", "error"]] = data["rna"].obs[["purity", "purity_sd"]]
+    alone.obs[["purity", "error"]] = data["rna"].obsm["purity_record"][["purity", "scatter"]]
     ub.tl.tumeric(alone, purity_sd="error", unit="log_ratio", n_bootstraps=0)
     np.testing.assert_allclose(ub.get.mean_profiles(data, mod="protein"), ub.get.mean_profiles(alone))
     assert data["protein"].obs.loc["no RNA", "tumeric_status"] == "no purity"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 N_FOLDS = 5
 MIN_GENES = 1000
-NORMAL_LIKE = 0.6  # on a score that is fitted to 0 in tumours and 1 in normal tissue and blood
+NORMAL_LIKE = 0.55  # on a score that is fitted to 0 in tumours and 1 in normal tissue and blood
 UNFAMILIAR, UNRECOGNISED = 0.35, 0.2  # correlations with the training tumours' mean ranks
 
 

@@ -1,8 +1,9 @@
 """Measure the cancer cells' share of the RNA where purity is only a rough guide to it. Arrays are samples x genes.
 
 DNA counts cells, and so overrates lymphocytes and underrates fibroblasts; a purity from RNA also follows the cancer
-cells' own programmes. The stroma's marker genes are in proportion to its RNA, so they join purity in ordering the
-tumours. The scale then comes from genes that only one side expresses: pure cancer lies where the markers reach zero,
+cells' own programmes. The stroma's marker genes are in proportion to its RNA, and a carcinoma's epithelial genes to
+the rest, so they join purity in ordering the tumours.
+The scale then comes from genes that only one side expresses: pure cancer lies where the markers reach zero,
 and pure stroma where the cancer cells' most specific genes do.
 """
 
@@ -12,7 +13,7 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
-from scipy import special
+from scipy.stats import pearsonr
 
 from unbulk._tumeric import kernels
 
@@ -28,6 +29,9 @@ _MARKER_RELIABILITY = 0.75
 _FULL_CORRELATION = 0.2
 _REDUNDANCY_POWER = 4  # of two markers' correlation, as in the soft threshold of a co-expression network
 _AGREEMENT_PVALUE = 0.005
+# Epithelial genes also vary with the cancer cells' state, so they count less than the stroma's markers and purity, and
+# only in a cancer where they clearly fall as those show more stroma.
+_OF_EPITHELIUM, _CARCINOMA_CORRELATION = 0.35, 0.3
 # Single-cell atlases have 0.4 to 1.1% of expressed genes ten times lower in the stroma, and noise adds to that.
 _CANCER_ONLY = 0.0125
 _RATIO_RANGE = (0.25, 6.0)  # of the RNA of a cancer cell over that of a stromal cell
@@ -40,6 +44,12 @@ _BETWEEN_TISSUES = 0.35
 def stromal_markers() -> list[str]:
     """Return the human genes that immune, vessel and connective cells express, and cancer cells do not."""
     return (files("unbulk") / "_data" / "stromal_markers.txt").read_text().split()
+
+
+@cache
+def epithelial_markers() -> list[str]:
+    """Return the human genes that the cancer cells of carcinomas express, and their stroma does not."""
+    return (files("unbulk") / "_data" / "epithelial_markers.txt").read_text().split()
 
 
 def well_measured(values: np.ndarray) -> np.ndarray:
@@ -60,9 +70,7 @@ def are_tissues(groups: list[np.ndarray]) -> bool:
 
 def follows_markers(markers: np.ndarray, purity: np.ndarray) -> bool:
     """Tell whether the markers as a whole fall with purity, beyond chance."""
-    r = np.corrcoef(_relative_logs(markers).mean(axis=1), purity)[0, 1]
-    df = len(purity) - 2
-    return bool(r < 0 and special.stdtr(df, r * np.sqrt(df / max(1 - r**2, 1e-12))) < _AGREEMENT_PVALUE)
+    return bool(pearsonr(_relative_logs(markers).mean(axis=1), purity, alternative="less").pvalue < _AGREEMENT_PVALUE)
 
 
 def stroma_levels(
@@ -86,6 +94,20 @@ def stroma_levels(
     of_markers, of_purity = (np.sqrt(r) / (1 - r) for r in (_MARKER_RELIABILITY, reliability))
     joined = _standardised(of_markers * _standardised(scores) - of_purity * _standardised(purities))
     return 1 + joined * (joined * scores).mean(axis=1, keepdims=True)
+
+
+def with_epithelium(levels: np.ndarray, markers: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Refine `stroma_levels` by a carcinoma's epithelial genes, if they agree."""
+    if markers.shape[1] < FEWEST_MARKERS:
+        return levels
+    relative = markers / markers.mean(axis=0)
+    weights = (folds != np.arange(len(levels))[:, None]) / relative.var(axis=0)
+    stroma, epithelium = _standardised(levels), _standardised(weights @ relative.T)
+    agreement = pearsonr(stroma[0], epithelium[0], alternative="less")
+    if agreement.statistic > -_CARCINOMA_CORRELATION or agreement.pvalue > _AGREEMENT_PVALUE:
+        return levels
+    joined = _standardised(stroma - _OF_EPITHELIUM * epithelium)
+    return 1 + joined * (joined * levels).mean(axis=1, keepdims=True)
 
 
 def mean_stroma_share(values: np.ndarray, levels: np.ndarray, mean_purity: float) -> float:

@@ -31,6 +31,20 @@ _ENOUGH_TO_WARN = 50  # with this many tumours, a purity that owes nothing to th
 
 
 @dataclass(frozen=True)
+class Landmarks:
+    """The columns of the stroma's markers, of the epithelial genes and of the mitochondrial ones."""
+
+    stromal: np.ndarray
+    epithelial: np.ndarray
+    mitochondrial: np.ndarray
+
+    @property
+    def markers(self) -> np.ndarray:
+        """Both sides' markers, the stroma's first."""
+        return np.concatenate([self.stromal, self.epithelial])
+
+
+@dataclass(frozen=True)
 class _Excerpt:
     """Some expressed genes of a few `rows` of each cohort, and the markers of all samples."""
 
@@ -40,34 +54,52 @@ class _Excerpt:
 
 
 def calibrate(
-    source: Expression, scale: np.ndarray, tumours: Tumours, markers: np.ndarray, *, anchor: bool, n_jobs: int | None
-) -> tuple[Tumours, RnaRatio]:
-    """Return the tumours with anchored shares where those can be had, and otherwise the RNA ratio that they show.
+    source: Expression, scale: np.ndarray, tumours: Tumours, genes: Landmarks, *, anchor: bool, n_jobs: int | None
+) -> tuple[Tumours, np.ndarray, RnaRatio]:
+    """Return the tumours and their scales: with anchored shares if possible, else with the RNA ratio that they show.
 
-    `markers` are the columns of the stroma's markers. One scale serves all groups, so that they compare, unless they
-    are different tissues.
+    One scale of shares serves all groups, so that they compare, unless they are different tissues.
     """
-    anchor = anchor and len(markers) >= anchors.FEWEST_MARKERS
-    excerpt = _excerpt(source, scale, tumours, markers if anchor else markers[:0], n_jobs)
+    anchor = anchor and len(genes.stromal) >= anchors.FEWEST_MARKERS
+    evened = _even_nuclear_totals(source, scale, tumours, genes.mitochondrial, n_jobs) if anchor else scale
+    excerpt = _excerpt(source, evened, tumours, genes.markers if anchor else genes.markers[:0], n_jobs)
     groups = [index for index, rows in enumerate(tumours.members) if index and not tumours.obstacle(rows)]
     if anchor:
         cohorts = [0, *groups] if anchors.are_tissues([excerpt.values[index] for index in groups]) else [0]
-        if (anchored := _anchored(tumours, excerpt, markers, cohorts)) is not None:
-            return anchored, RnaRatio(1.0, anchors.RATIO_LOG_SD)
+        if (anchored := _anchored(tumours, excerpt, genes, cohorts)) is not None:
+            return anchored, evened, RnaRatio(1.0, anchors.RATIO_LOG_SD)
     if tumours.from_rna:  # how expression bends with such a purity says more about the model than about the cells
-        return tumours, RnaRatio()
+        return tumours, scale, RnaRatio()
     predictions, purities = [], []
     for index in groups or [0]:
-        rows, values = excerpt.rows[index], _measured(excerpt.values[index])
+        rows = excerpt.rows[index]
+        values = _measured(excerpt.values[index]) * (scale / evened)[rows, None]
         if len(rows) >= _FEWEST_FOR_RATIO and values.shape[1] >= _FEWEST_GENES:
             purities.append(expected_purity(tumours.purity[0, rows], tumours.noise[rows]))
             predictions.append(predict_purity(values, purities[-1]))
-    return tumours, shown_ratio(predictions, purities)
+    return tumours, scale, shown_ratio(predictions, purities)
 
 
-def _anchored(tumours: Tumours, excerpt: _Excerpt, markers: np.ndarray, cohorts: list[int]) -> Tumours | None:
+def _even_nuclear_totals(
+    source: Expression, scale: np.ndarray, tumours: Tumours, mitochondrial: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """Scale each tumour to its group's mean total outside the mitochondria.
+
+    Those make from 1% to half of a library. That moves all other genes together, and would pass for a change in purity.
+    """
+    if not len(mitochondrial):
+        return scale
+    (totals,) = stack_blocks(partial(_nuclear_totals, source.to_linear, mitochondrial), source.matrix, n_jobs=n_jobs)
+    evened = scale.copy()
+    for rows in (rows[totals[rows] > 0] for rows in tumours.members):
+        evened[rows] = totals[rows] @ scale[rows] / (len(rows) * totals[rows])
+    return evened
+
+
+def _anchored(tumours: Tumours, excerpt: _Excerpt, genes: Landmarks, cohorts: list[int]) -> Tumours | None:
     """Anchor each of these cohorts on its own; a later one replaces the shares of an earlier one."""
-    purities, folds = tumours.purity, tumours.folds.copy()
+    purities, folds, markers = tumours.purity, tumours.folds.copy(), genes.markers
+    is_stromal = np.arange(len(markers)) < len(genes.stromal)
     if len(purities) == 1:
         purities = purities.repeat(1 + anchors.N_FOLDS, axis=0)
     folds[markers] = np.where(folds[markers] > 0, folds[markers], 1 + np.arange(len(markers)) % (len(purities) - 1))
@@ -78,8 +110,9 @@ def _anchored(tumours: Tumours, excerpt: _Excerpt, markers: np.ndarray, cohorts:
             continue
         shares[:, rows] = [expected_purity(purity, tumours.noise[rows]) for purity in purities[:, rows]]
         is_anchored[rows] = False
-        kept = anchors.well_measured(excerpt.markers[rows])
-        own = excerpt.markers[rows][:, kept].astype(float)
+        of_markers = excerpt.markers[rows].astype(float)
+        kept, epithelial = anchors.well_measured(of_markers) & [is_stromal, ~is_stromal]
+        own = of_markers[:, kept]
         if kept.sum() < anchors.FEWEST_MARKERS or values.shape[1] < _FEWEST_FOR_ANCHORS:
             continue
         reliability = anchors.RNA_RELIABILITY if tumours.from_rna else _explained(values, purities[0, picked])
@@ -89,6 +122,9 @@ def _anchored(tumours: Tumours, excerpt: _Excerpt, markers: np.ndarray, cohorts:
             if len(rows) >= _ENOUGH_TO_WARN and (index or len(cohorts) == 1):
                 unrelated.append([WHOLE_COHORT, *tumours.groups][index])
         elif (levels := anchors.stroma_levels(own, folds[markers][kept], purities[:, rows], reliability)) is not None:
+            # In a carcinoma, the typical epithelial gene is among the expressed ones.
+            if epithelial.any() and np.median(of_markers[:, ~is_stromal]) >= values.mean(axis=0).min():
+                levels = anchors.with_epithelium(levels, of_markers[:, epithelial], folds[markers][epithelial])
             stroma = anchors.mean_stroma_share(values, levels[0, np.isin(rows, picked)], purities[0, rows].mean())
             shares[:, rows], is_anchored[rows] = np.clip(1 - stroma * levels, 0, 1), True
     if unrelated:
@@ -123,6 +159,11 @@ def _excerpt(
     take = partial(_take, source.to_linear, np.sort(genes), markers)
     values, of_markers = stack_blocks(take, source.matrix, scale, chosen, n_jobs=n_jobs)
     return _Excerpt(rows, [values[np.cumsum(chosen)[own] - 1] for own in rows], of_markers)
+
+
+def _nuclear_totals(to_linear: Callable[[Block], Block], mitochondrial: np.ndarray, block: Block) -> Arrays:
+    values = to_linear(dense(block))
+    return (np.nansum(values, axis=1, dtype=float) - np.nansum(values[:, mitochondrial], axis=1, dtype=float),)
 
 
 def _gene_totals(to_linear: Callable[[Block], Block], block: Block, scale: np.ndarray, chosen: np.ndarray) -> Arrays:

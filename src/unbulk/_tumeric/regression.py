@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from unbulk._core.blocks import Arrays, Block, Matrix
     from unbulk._io.expression import Expression
+    from unbulk._tumeric.calibration import Landmarks
     from unbulk._tumeric.tumours import Tumours
 
 
@@ -36,25 +37,26 @@ if TYPE_CHECKING:
 class Problem:
     """A cohort's expression, its samples' roles, copy-number calls (genes x samples), and the settings to store.
 
-    `markers` are the columns of the stroma's markers. Values are divided by `kilobases` before the paper's logarithm.
+    Values are divided by `kilobases` before the paper's logarithm.
     """
 
     source: Expression
     scale: np.ndarray
     tumours: Tumours
     calls: np.ndarray | None
-    markers: np.ndarray
+    landmarks: Landmarks
     kilobases: np.ndarray
     params: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Genes x cohorts x columns tables, the two parts' layers, each sample's share, and a row for each cohort."""
+    """Genes x cohorts x columns tables, the two parts' layers, each sample's share and scale, and a table of cohorts."""
 
     tables: dict[str, np.ndarray]
     layers: list[Matrix]
     cancer_share: np.ndarray
+    scale: np.ndarray
     cohorts: pd.DataFrame
     cell_size: float | None
     tumours: Tumours
@@ -63,12 +65,12 @@ class Fit:
 
 def decompose(problem: Problem, rna_ratio: float | None, n_jobs: int | None) -> Fit:
     """Fit every gene in the whole cohort and in each group, and split each sample."""
-    source, tumours, params = problem.source, problem.tumours, problem.params
+    source, scale, tumours, params = problem.source, problem.scale, problem.tumours, problem.params
     check_design(tumours, params)
     ratio = shares.RnaRatio(1.0 if rna_ratio is None or tumours.is_rna_share else float(rna_ratio))
     if rna_ratio is None and not (params["model"] == "paper" or params["signed"] or tumours.is_rna_share):
         anchor = params["purity_sd"] is None
-        tumours, ratio = calibrate(source, problem.scale, tumours, problem.markers, anchor=anchor, n_jobs=n_jobs)
+        tumours, scale, ratio = calibrate(source, scale, tumours, problem.landmarks, anchor=anchor, n_jobs=n_jobs)
     warn_if_shaky(tumours, params["purity_key"])
     params = {**params, "rna_ratio": ratio.value, "rna_ratio_log_sd": ratio.log_sd, "purity_from_rna": tumours.from_rna}
     params["anchored"] = tumours.shares is not None
@@ -77,7 +79,7 @@ def decompose(problem: Problem, rna_ratio: float | None, n_jobs: int | None) -> 
         params["rna_ratio"] = float(share * (1 - purity) / (purity * (1 - share)))
     _report(tumours, params)
 
-    plan, genes = make_plan(source, problem.scale, tumours, params), np.arange(len(tumours.folds))
+    plan, genes = make_plan(source, scale, tumours, params), np.arange(len(tumours.folds))
     (found,) = over_genes(
         plan.tables, source.matrix, genes, tumours.folds, problem.kilobases, problem.calls, n_jobs=n_jobs
     )
@@ -89,7 +91,7 @@ def decompose(problem: Problem, rna_ratio: float | None, n_jobs: int | None) -> 
         del tables["two_step"], tables["copy_number_r"]
     share = sample_shares(plan)[0][:, 0]
     cell_size = rna_ratio if tumours.is_rna_share else params["rna_ratio"]
-    return Fit(tables, layers, share, _describe(tumours, plan), cell_size, tumours, params)
+    return Fit(tables, layers, share, scale, _describe(tumours, plan), cell_size, tumours, params)
 
 
 def sample_scales(source: Expression, n_jobs: int | None) -> np.ndarray:
@@ -180,7 +182,7 @@ def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
     if len(tumours.purity) > 1:
         logger.info("Purity came from this RNA, so each gene is regressed on a purity that was made without it.")
     if params["anchored"]:
-        logger.info("Purity is a rough guide to the share of RNA, so the stroma's marker genes refine and scale it.")
+        logger.info("Purity is a rough guide to the share of RNA, so marker genes refine and scale it.")
     elif (noise := tumours.noise[tumours.members[0]]).any():
         logger.info("Correcting for an error in purity of SD %.2g.", np.sqrt(noise.mean()))
     if params["rna_ratio_log_sd"]:

@@ -17,12 +17,13 @@ from unbulk._core.inputs import (
 from unbulk._core.log import logger
 from unbulk._core.parts import fitted_input
 from unbulk._io.expression import Expression, expression, select_matrix
-from unbulk._io.genes import gene_lengths, gene_symbols, locate_genes
+from unbulk._io.genes import gene_info, gene_lengths, gene_symbols, locate_genes
 from unbulk._io.normals import normal_mask
 from unbulk._io.units import LOG_RATIO, PER_LENGTH, Unit
 from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
 from unbulk._tumeric.adapter.samples import sort_samples
-from unbulk._tumeric.anchors import stromal_markers
+from unbulk._tumeric.anchors import epithelial_markers, stromal_markers
+from unbulk._tumeric.calibration import Landmarks
 from unbulk._tumeric.regression import Problem, make_plan, over_genes, sample_scales
 from unbulk._tumeric.tumours import NORMAL_SAMPLE
 
@@ -60,10 +61,9 @@ def read_problem(
     params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
     tumours = sort_samples(data, params, normal_mask(data, normal, mod), ~np.isnan(scale), mod)
     calls = None if cna is None else read_calls(data, cna, mod=mod)
-    markers = pd.unique(locate_genes(adata.var, stromal_markers()))
     is_per_base = params["model"] == "paper" and quantity == "cpm"
     kilobases = _kilobases(adata.var) if is_per_base else np.ones(adata.n_vars)
-    return Problem(source, scale, tumours, calls, markers[markers >= 0], kilobases, params)
+    return Problem(source, scale, tumours, calls, _landmarks(adata.var), kilobases, params)
 
 
 def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
@@ -91,7 +91,7 @@ def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
         gene_tables=fit.tables,
         layers=dict(zip(PARTS, fit.layers, strict=True)),
         covered=covered,
-        obs={"status": pd.Categorical(problem.tumours.status), "scale": problem.scale},
+        obs={"status": pd.Categorical(problem.tumours.status), "scale": fit.scale},
         var=var,
         params=fit.params,
         rna_per_cell=None if fit.cell_size is None else np.array([fit.cell_size, 1.0]),
@@ -139,6 +139,12 @@ def draw_again(
 def stored_kilobases(fit: Decomposition) -> np.ndarray:
     """Return what each gene's values were divided by before the paper's logarithm."""
     return fit.column("var", "kilobases").to_numpy() if fit.has("var", "kilobases") else np.ones(fit.adata.n_vars)
+
+
+def _landmarks(var: pd.DataFrame) -> Landmarks:
+    found = (pd.unique(locate_genes(var, markers)) for markers in (stromal_markers(), epithelial_markers()))
+    stromal, epithelial = (columns[columns >= 0] for columns in found)
+    return Landmarks(stromal, epithelial, np.flatnonzero(gene_info(var)["chromosome"].isin(["MT"])))
 
 
 def _kilobases(var: pd.DataFrame) -> np.ndarray:
