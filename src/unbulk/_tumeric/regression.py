@@ -51,7 +51,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Fit:
-    """Genes x cohorts x columns tables, the two parts' layers, each sample's share and scale, and a table of cohorts."""
+    """Genes x cohorts x columns tables, the two parts' layers, each sample's share and scale, and the cohorts."""
 
     tables: dict[str, np.ndarray]
     layers: list[Matrix]
