@@ -74,3 +74,9 @@ def test_no_tool_reads_zeros_from_a_moved_input(tables_loaded, analysed, tmp_pat
     (tmp_path / "moved.zarr").rename(tmp_path / "in.zarr")
     ub.pp.write_zarr(lazy, tmp_path / "new" / "out.zarr")
     assert ad.read_zarr(tmp_path / "new" / "out.zarr").obs.equals(bulk.obs[["dna_purity"]])
+
+
+def test_a_subset_of_genes_is_not_scaled_to_a_million(lazy):
+    ub.tl.tumeric(lazy, "dna_purity", n_bootstraps=0)
+    with pytest.raises(ValueError, match="Get the profiles first"):
+        ub.get.profiles(lazy[:, :50], "cancer")

@@ -47,7 +47,12 @@ def part_profiles(decomposition: Decomposition, part: str, *, normalize: bool = 
         shares = decomposition.fractions[str(part)].to_numpy(np.float32)
         values = contribution[:, genes]
         return (values.toarray() if sparse.issparse(values) else values) / np.where(shares > 0, shares, np.nan)[:, None]
-    if normalize and decomposition.has_totals and len(genes) < decomposition.uns["n_covered"]:
+    if normalize and len(genes) < decomposition.uns.get("n_covered", 0):
+        if not decomposition.has_totals:
+            raise ValueError(
+                f"Genes have been dropped since {decomposition.key!r} was fitted, and a lazy fit keeps no totals to "
+                "give CPM by. Get the profiles first, from all genes, and subset the result."
+            )
         factors = per_million(decomposition.sample_table("totals")[str(part)].to_numpy()).astype(np.float32)
         values = part_profiles(decomposition, part, normalize=False)
         return values.multiply(factors[:, None]).tocsr() if sparse.issparse(values) else values * factors[:, None]

@@ -84,11 +84,12 @@ def sheet_label(sheet: Sheet) -> Label:
 def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
     """Refuse columns, whatever their names, of fractions among whole counts, that add up the rest, or are unlike it."""
     some = pd.DataFrame(bulk.values[:, :: max(1, bulk.values.shape[1] // 500)].T)
-    n_known, n_fractions = (some.abs() > 0).sum(), (~whole(some)).sum()
+    n_measured, n_known, n_fractions = some.count(), (some.abs() > 0).sum(), (~whole(some)).sum()
     is_stray = (n_fractions > 0.95 * n_known) & (n_known >= 20) & may_be_counts & ((n_fractions == 0).mean() >= 0.5)
     if len(some) >= 200 and some.shape[1] > 2:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            likeness = some.rank().corrwith(some.median(axis=1).rank()).fillna(0)
+        ranks = pd.DataFrame(np.column_stack([some, some.median(axis=1)])).rank()
+        scores = ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()
+        likeness = scores[:, -1] @ scores[:, :-1] / n_measured.clip(lower=1)
         is_stray |= (likeness < 0.3) & (likeness.median() > 0.8) & (n_known > len(some) / 2)  # not a failed library
         for summary in (some.sum(axis=1) / 2, some.mean(axis=1))[: 2 * (some.shape[1] > 3)]:
             is_summary = some.sub(summary, axis=0).abs().max() < np.where(n_fractions, 0.02, 0.51)  # as it is rounded
