@@ -164,6 +164,7 @@ def test_a_type_that_is_probably_not_the_source_is_never_called(simulate):
     table = run(simulation.decompose())
     assert (table.loc[table["padj"] < 0.05, "probability"] > 0.5).all()
     assert (table.loc[table["probability"] < 0.1, "padj"] > 0.4).all()
+    assert table["pvalue"].between(table["pvalue_any"], table["padj"]).all()
 
 
 def test_a_gene_switched_on_in_a_small_type_is_not_given_to_the_large_one(simulate):
@@ -335,6 +336,17 @@ def test_depth_that_differs_between_groups_changes_nothing(simulate, n_shallow):
     simulation.expression[simulation.treated] /= 20
     pvalues = run(simulation.decompose())["pvalue_any"]
     assert (pvalues < 0.05).mean() < 0.065 and (pvalues < 0.002).mean() < 0.005
+
+
+def test_one_changed_gene_makes_no_pathway(simulate):
+    simulation = simulate()
+    raised = simulation.plant("Cancer", 40, fold=16).index[::2]
+    steady = simulation.plant("Cancer", 19, fold=1, skip=40).index
+    sets = {"one": [raised[0], *steady], "all": list(raised)}
+    table = ub.get.differential(
+        ub.tl.differential(simulation.decompose(), "group", gene_sets=sets, copy=True), part="Cancer", kind="gene_sets"
+    )
+    assert table.query("padj < 0.05")["gene_set"].tolist() == ["all"]
 
 
 @pytest.mark.parametrize("patients", [None, np.arange(60) // 3], ids=["independent", "replicates"])

@@ -26,6 +26,7 @@ STRAY_GENES = 2  # that the plain test may find alone by chance
 CONFUSED_SHARES = 0.45  # from here on, a shift in composition can pass for a hidden factor
 HIDDEN_SHIFT = 3.0  # the variance that such a shift adds to a t statistic, over samples times the squared shift
 BLURRED_PATTERNS = 0.3  # halves the log likelihood ratios of a change's patterns over the shares
+PATHWAY_BIAS = 0.3  # of a pathway's log change in a type, over the relative bias that the type's share may have
 
 # Which type changed
 SIZES = np.array([0.25, 0.5, 1.0, 2.0, 4.0])  # the prior's components: typical sizes of a type's log fold change

@@ -38,8 +38,7 @@ class Bulk:
     @property
     def unexplained(self) -> float:
         """How much of the groups' difference in composition inexact shares may leave in the genes."""
-        shares, term = self.samples.shares, self.samples.term
-        return float(np.minimum(self.share_sd, np.abs(shares @ term) / (term @ term)).sum())
+        return float(np.minimum(self.share_sd, self.samples.shifts).sum())
 
     def of_genes(self, genes: np.ndarray) -> Bulk:
         """Keep these genes."""

@@ -39,13 +39,14 @@ def compare(
     # The type's null hypothesis holds if nothing changed, or if another type did.
     pvalue = (unchanged * pvalue_any + types.changed * others * others) / doubt
     floor = c.EVEN_ODDS * doubt / (1 - doubt).clip(1e-9)
+    padj = np.maximum(np.maximum(_running_mean(doubt), floor), padj_any).clip(max=1)
     log2fc, margin = types.effect / np.log(2), types.se / np.log(2) * critical_value(level, effects.df[:, None])
     columns = {
         "log2fc": log2fc,
         "lower": log2fc - margin,
         "upper": log2fc + margin,
-        "pvalue": np.maximum(pvalue, pvalue_any),
-        "padj": np.maximum(np.maximum(_running_mean(doubt), floor), padj_any).clip(max=1),
+        "pvalue": pvalue.clip(pvalue_any, padj),
+        "padj": padj,
         "probability": types.probability,
         "log2fc_any": effects.effect[:, None] / np.log(2),
         "pvalue_any": pvalue_any,

@@ -38,6 +38,11 @@ class Samples:
         by_type, centred = np.ascontiguousarray(shares.T.clip(1e-5), np.float32), (term - term.mean()).astype("f4")
         return cls(by_type, centred, columns, patients, ones, ones)
 
+    @property
+    def shifts(self) -> np.ndarray:
+        """The size of each share's difference between the groups."""
+        return np.abs(self.shares @ self.term) / (self.term @ self.term)
+
     @cached_property
     def mean_shares(self) -> np.ndarray:
         """Each type's share of the mean sample."""

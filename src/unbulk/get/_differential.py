@@ -118,7 +118,8 @@ def rank_genes_groups(
 
     Returns
     -------
-    A dict to put in ``uns["rank_genes_groups"]``. Scores are the p-values as signed normal deviates.
+    A dict to put in ``uns["rank_genes_groups"]``. A score is the change's signed normal deviate, times the
+    probability that the type is its source.
 
     Examples
     --------
@@ -134,7 +135,9 @@ def rank_genes_groups(
     adata = modality(data, mod)
     params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
     table = table[table["gene"].isin(adata.var_names)]
-    table["score"] = (np.sign(table["log2fc"]) * stats.norm.isf(table["pvalue"].clip(1e-300) / 2)).fillna(0)
+    # A type's own p-value stops where the doubt about the source begins, so it would not rank the strongest genes.
+    pvalue, weight = (table["pvalue_any"], table["probability"]) if "probability" in table else (table["pvalue"], 1)
+    table["score"] = (weight * np.sign(table["log2fc"]) * stats.norm.isf(pvalue.clip(1e-300) / 2)).fillna(0)
     if part is not None:
         labels = table["group"]
     elif table["group"].nunique() == 1:

@@ -39,7 +39,7 @@ def compare_genes(
         result = compare(bulk, level=level, most_factors=n_factors, n_jobs=n_jobs)
         genes.append(_per_unit(source.on_all_genes(result.columns), span) | {"share": shares})
         if located is not None:
-            sets.append(_per_unit(compare_sets(bulk, located.positions, level=level, n_jobs=n_jobs), span))
+            sets.append(_per_unit(compare_sets(bulk, located.positions, result, level=level, n_jobs=n_jobs), span))
         summaries.append((label, len(bulk.samples.term), result.n_genes, result.n_factors))
         n_changed, n_placed = (
             (result.columns[name] < _REPORTED_FDR).any(axis=1).sum() for name in ("padj_any", "padj")

@@ -1,0 +1,173 @@
+"""findings.py in other cancers and on other results: `python benchmarks/findings_elsewhere.py [STEP ...]`.
+
+The steps are `known`, `planted`, `small` and `random`; each function's docstring defines its figures.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from _data import read, reference_of
+from _folder import DATA
+from cases import BREAST, LUNG
+from findings import ALPHA, bulk_test, rates, tumours
+from scipy import optimize, special, stats
+
+import unbulk as ub
+
+MELANOMA = ("single_cell/melanoma_tirosh2016_states", "Melanoma cells")
+# Known cancer-cell genes that are up and down in each comparison, and genes of normal cells (all model-labelled).
+KNOWN = {
+    "melanoma": ("NGFR AXL SOX9 WNT5A NRG1 EGFR", "MITF MLANA TYR PMEL TRPM1 SLC45A2 OCA2 RAB27A TYRP1 SLC24A5"),
+    "lung": ("AKR1C1 AKR1C2 AKR1C3 AKR1B10 NQO1 GCLC GCLM TXNRD1 SLC7A11 SRXN1 CYP4F11 GPX2 ALDH3A1 PGD OSGIN1", ""),
+    "glioblastoma": ("EGFR CHI3L1 PDPN EMP3 PDGFA SOCS2 MEOX2", "PDGFRA SOX10 DLL3 ERBB3 NKX2-2 DCX SOX11 MYT1"),
+}
+NORMAL = "CD3D CD3E CD2 CD8A GZMB NKG7 CXCL13 CD79A MS4A1 MZB1 C1QA CD163 FCGR3A TYROBP COL3A1 LUM DCN VWF CDH5 PECAM1"
+
+
+def comparisons() -> Iterator[tuple[str, ad.AnnData, ad.AnnData | None]]:
+    """Yield tumours whose `group` is "a" or "b", with their cell states if there are any."""
+    states = read(MELANOMA[0])
+    bulk = tumours("bulk/tcga_skcm_counts", states)
+    bulk.obs["group"] = bulk.obs["rna_cluster"].astype(object).str.contains("MITF").map({True: "a", False: "b"})
+    yield "melanoma", bulk, states
+
+    states = read(LUNG[0])
+    bulk = ub.pp.read_bulk(tumours("bulk/tcga_luad_fpkmuq", states), unit="fpkm")
+    variants = pd.read_csv(DATA / "dna/tcga_luad.hg19.maf.gz", sep="\t").query("Variant_Classification != 'Silent'")
+    mutant = variants.loc[variants["Hugo_Symbol"].isin(["KEAP1", "NFE2L2"]), "Tumor_Sample_Barcode"].str[:12]
+    bulk.obs["group"] = np.where(bulk.obs_names.str[:12].isin(mutant), "a", "b")
+    yield "lung", bulk[bulk.obs_names.str[:12].isin(variants["Tumor_Sample_Barcode"].str[:12])], states
+
+    bulk = tumours("bulk/tcga_gbm_counts", read(MELANOMA[0]))
+    bulk.obs["group"] = bulk.obs["subtype_mrna"].astype(object).map({"LGr4": "a", "LGr1": "b", "LGr3": "b"})
+    yield "glioblastoma", bulk, None
+
+
+def breast() -> tuple[str, ad.AnnData, ad.AnnData]:
+    """Basal against luminal tumours."""
+    states = read(BREAST[0])
+    bulk = tumours("bulk/tcga_brca_counts", states)
+    bulk.obs["group"] = bulk.obs["pam50"].astype(object).map({"Basal": "a", "LumA": "b", "LumB": "b"})
+    return "breast", bulk, states
+
+
+def usable(bulk: ad.AnnData) -> ad.AnnData:
+    """Keep the tumours that have a group and a purity."""
+    return bulk[bulk.obs["group"].notna() & bulk.obs["purity_absolute"].notna()].copy()
+
+
+def known() -> pd.DataFrame:
+    """MITF-low melanomas, KEAP1- or NFE2L2-mutant lung tumours, and glioblastomas of cluster LGr4 against LGr1 and 3.
+
+    `markers_changed` is `markers` among the known genes that the bulk test finds.
+    `normal` counts the genes of immune and stromal cells that are called in the cancer cells, of 20.
+    """
+    rows = {}
+    for name, bulk, states in comparisons():
+        bulk = usable(bulk)
+        plain = bulk_test(bulk.to_df(), (bulk.obs["group"] == "a").to_numpy(), bulk.obs["purity_absolute"].to_numpy())
+        sure = plain.index[(plain["padj"] < 1e-6) & (plain["log2fc"].abs() > 1)]
+        sign = pd.Series(
+            {gene: side for side, genes in zip((1, -1), KNOWN[name], strict=True) for gene in genes.split()}
+        )
+        sign = sign[sign.index.isin(bulk.var_names)]
+        ub.tl.tumeric(bulk, "purity_absolute", groupby="group", n_bootstraps=0)
+        if states is not None:
+            ub.tl.prism(bulk, reference_of(states), profiles=False)
+        for key in ("tumeric",) if states is None else ("prism", "tumeric"):
+            ub.tl.differential(bulk, "group", reference="b", key=key)
+            own = ub.get.differential(bulk, part=bulk.uns[key]["malignant"]).set_index("gene")
+            found = (own["padj"][sign.index] < ALPHA) & (own["log2fc"][sign.index] * sign > 0)
+            rows[name, key] = {
+                "markers": found.mean(),
+                "markers_changed": found[plain["padj"].reindex(sign.index) < ALPHA].mean(),
+                "recall": (own["padj_any"][sure] < ALPHA).mean(),
+                "changed": (own["padj_any"] < ALPHA).sum(),
+                "bulk_changed": (plain["padj"] < ALPHA).sum(),
+                "normal": (own["padj"].reindex(NORMAL.split()) < ALPHA).sum(),
+                "missed": " ".join(found.index[~found]),
+            }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def planted() -> pd.DataFrame:
+    """Run the planted changes of findings.py in melanomas."""
+    return rates("bulk/tcga_skcm_counts", MELANOMA[0], (MELANOMA[1], "Macrophages/Monocytes"))
+
+
+def moderated_test(bulk: ad.AnnData) -> np.ndarray:
+    """Return the adjusted p-values of limma's model, as written here: log CPM on the group and the shares."""
+    y = np.log2(0.5 + 1e6 * bulk.X / bulk.X.sum(axis=1, keepdims=True))
+    y -= np.median(y - y.mean(axis=0), axis=1, keepdims=True)
+    x = np.column_stack([bulk.obs["group"] == "a", ub.get.fractions(bulk)])
+    solver, df = np.linalg.pinv(x, 1e-6), len(y) - np.linalg.matrix_rank(x, 1e-6)
+    squares = ((y - x @ solver @ y) ** 2).sum(axis=0) + 1e-9
+    logs = np.log(squares / 2) - special.digamma(df / 2)
+    trend = np.polynomial.Polynomial.fit(y.mean(axis=0), logs, 3)(y.mean(axis=0))
+    excess = max((logs - trend).var() - special.polygamma(1, df / 2), 1e-3)
+    prior_df = optimize.brentq(lambda prior: special.polygamma(1, prior / 2) - excess, 1e-3, 1e5)
+    variance = (squares + 2 * np.exp(trend + special.digamma(prior_df / 2))) / (df + prior_df)
+    t = solver[0] @ y / np.sqrt(variance * (solver[0] @ solver[0]))
+    return stats.false_discovery_control(2 * stats.t.sf(np.abs(t), df + prior_df))
+
+
+def small(n_draws: int = 6) -> pd.DataFrame:
+    """Count the changed genes in small draws of the real comparisons, on every third gene over 1 CPM."""
+    rng, rows = np.random.default_rng(0), []
+    for name, bulk, states in (breast(), *comparisons()):
+        bulk = usable(bulk)
+        if states is None:
+            ub.tl.tumeric(bulk, "purity_absolute", n_bootstraps=0)
+        else:
+            ub.tl.prism(bulk, reference_of(states), profiles=False)
+        genes = np.flatnonzero((bulk.X / bulk.X.sum(axis=1, keepdims=True)).mean(axis=0) > 1e-6)[::3]
+        for size in np.repeat([10, 20], n_draws):
+            drawn = bulk[bulk.obs.groupby("group", observed=True).sample(size, random_state=rng).index, genes].copy()
+            ub.tl.differential(drawn, "group")
+            ours = ub.get.differential(drawn).query("padj_any < @ALPHA")["gene"].nunique()
+            rows.append({"cancer": name, "a_group": size, "ours": ours, "limma": (moderated_test(drawn) < ALPHA).sum()})
+    return pd.DataFrame(rows).groupby(["cancer", "a_group"], sort=False).mean()
+
+
+def random(n_splits: int = 20) -> pd.DataFrame:
+    """Count the calls between the breast subtypes, and between random groups of the same tumours and sizes."""
+    (_, bulk, states), rng, rows = breast(), np.random.default_rng(0), []
+    bulk, pathways = usable(bulk), ub.datasets.hallmark()
+    ub.tl.prism(bulk, reference_of(states))
+    for split in range(1 + n_splits):
+        ub.tl.tumeric(bulk, "purity_absolute", groupby="group", n_bootstraps=0)
+        for key in ("prism", "tumeric"):
+            ub.tl.differential(bulk, "group", key=key, gene_sets=pathways)
+            ub.tl.crosstalk(bulk, key=key, groupby="group", n_bootstraps=0)
+            genes = ub.get.differential(bulk)
+            tables = {
+                "changed genes": genes.drop_duplicates("gene").eval("pvalue = pvalue_any").eval("padj = padj_any"),
+                "genes in a type": genes,
+                "pathways in a type": ub.get.differential(bulk, kind="gene_sets"),
+                "crosstalk": ub.get.crosstalk_contrasts(bulk, "a"),
+            }
+            for test, table in tables.items():
+                small = {f"p < {cut}": (table["pvalue"].dropna() < cut).mean() for cut in (0.05, 0.001)}
+                rows.append({"key": key, "test": test, "split": split, "calls": (table["padj"] < ALPHA).sum(), **small})
+        bulk.obs["group"] = rng.permutation(bulk.obs["group"].to_numpy())
+    table = pd.DataFrame(rows).set_index(["key", "test"])
+    null = table[table["split"] > 0].groupby(["key", "test"], sort=False)
+    return (
+        null[["p < 0.05", "p < 0.001"]]
+        .mean()
+        .assign(
+            splits_with_calls=null["calls"].agg(np.count_nonzero),
+            most_calls=null["calls"].max(),
+            subtypes=table.loc[table["split"] == 0, "calls"],
+        )
+    )
+
+
+if __name__ == "__main__":
+    ub.settings.verbosity = "warning"
+    steps = {step.__name__: step for step in (known, planted, small, random)}
+    for name in sys.argv[1:] or steps:
+        print(steps[name]().round(4).to_string(), flush=True)
