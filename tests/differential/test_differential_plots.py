@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scanpy as sc
+from scipy import stats
 
 import unbulk as ub
 
@@ -70,7 +71,8 @@ def test_scanpy_reads_and_plots_the_ranking(tested, tmp_path):
     bulk.uns["rank_genes_groups"] = ub.get.rank_genes_groups(bulk, "Cancer")
     bulk.write_h5ad(tmp_path / "ranked.h5ad")
     bulk = sc.read_h5ad(tmp_path / "ranked.h5ad")
-    top = ub.get.differential(bulk, part="Cancer")[1:].query("log2fc > 0").nsmallest(3, "pvalue")
+    raised = ub.get.differential(bulk, part="Cancer")[1:].query("log2fc > 0")
+    top = raised.loc[(raised["probability"] * stats.norm.isf(raised["pvalue_any"] / 2)).nlargest(3).index]
     read = sc.get.rank_genes_groups_df(bulk, "treated").head(3)
     np.testing.assert_allclose(read[["logfoldchanges", "pvals_adj"]], top[["log2fc", "padj"]])
     dots = sc.pl.rank_genes_groups_dotplot(bulk, n_genes=3, dendrogram=False, return_fig=True)
