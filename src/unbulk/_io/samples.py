@@ -22,7 +22,6 @@ _BARCODE = re.compile(  # a last single digit tells repeats of one barcode apart
 )
 _ALIGNMENT = re.compile(r"^.*[/\\]|([._]?Aligned|[._](sortedByCoord|sorted|out|markdup|dedup))*\.(bam|sam|cram)$")
 _UNIT_SUFFIX = re.compile(r"-(TPM|[FR]PKM|CPM|COUNTS?)$")
-_FIRST_NORMAL_CODE = "10"
 
 
 class _Barcode(NamedTuple):
@@ -31,7 +30,7 @@ class _Barcode(NamedTuple):
 
     @property
     def is_normal(self) -> bool:
-        return bool(self.fields) and self.fields[0] >= _FIRST_NORMAL_CODE
+        return bool(self.fields) and self.fields[0] >= "10"  # the codes of tumours end at 09
 
 
 def match_samples(
