@@ -25,13 +25,20 @@ SAME_TYPES = {
 }
 
 
+def reference_profiles(cells):
+    """Return the reference's own CPM, genes x types."""
+    sums = cells.to_df().groupby(cells.obs["cell_type"].astype(str)).sum().T
+    return sums / sums.sum() * 1e6
+
+
 def scores(bulk, cells, malignant=None):
     """Fit, score, and mark each pair's best direction and the rows that rest on the reference."""
     reference = reference_of(cells, malignant)
     ub.tl.prism(bulk, reference)
     ub.tl.crosstalk(bulk, n_bootstraps=200)
     table = ub.get.crosstalk(bulk, expressed=True)
-    return table.assign(
+    alone = ub.get.crosstalk(reference_profiles(cells))[[*ROW, "rc"]]
+    return table.merge(alone, how="left", on=ROW, suffixes=("", "_reference")).assign(
         width=table["rc_upper"] - table["rc_lower"],
         is_best=table["rc"] == table.groupby(ROW[:2])["rc"].transform("max"),
         is_unreliable=table.filter(like="_reliability").min(axis=1) < MIN_RELIABILITY,
@@ -42,6 +49,8 @@ def summary(table):
     """Describe the pairs' best directions, and the leading rows."""
     best = table[table["is_best"]]
     return {
+        "r of rc with the reference alone": table["rc"].corr(table["rc_reference"]),
+        "r of support with it": table["support"].corr(table["rc_reference"]),
         "best direction unreliable": best["is_unreliable"].mean(),
         "its width": best.loc[best["is_unreliable"], "width"].median(),
         "width of the rest": best.loc[~best["is_unreliable"], "width"].median(),

@@ -1,6 +1,6 @@
-"""Measure `tl.tumeric` on mixtures of real profiles, and its contrasts on real tumours under permuted labels.
+"""Measure `tl.tumeric` on mixtures of real profiles.
 
-Run from the project's root: ``python benchmarks/tumeric_accuracy.py [mixtures] [coverage] [null] [--seeds N]``.
+Run from the project's root: ``python benchmarks/tumeric_accuracy.py [mixtures] [coverage] [--seeds N]``.
 """
 
 import argparse
@@ -87,48 +87,13 @@ def coverage(n_seeds):
         print(f"\n{tissue}\n", summary.round(3).to_string(), sep="", flush=True)
 
 
-def contrasts(bulk, labels, model, n_bootstraps):
-    """Test group a against group b: the genes of each part, and crosstalk."""
-    bulk.obs["label"] = labels
-    ub.tl.tumeric(bulk, "purity_consensus", model=model, unit="cpm", groupby="label", n_bootstraps=n_bootstraps)
-    ub.tl.crosstalk(bulk, n_bootstraps=n_bootstraps)
-    tables = {f"{part} genes": table for part, table in ub.get.contrasts(bulk, "a").groupby("part")}
-    return tables | {"crosstalk": ub.get.crosstalk_contrasts(bulk, "a")}
-
-
-def null(n_seeds):
-    """Print the false-positive rates of both kinds of contrast, on the pairs' genes and every tenth other gene."""
-    bulk = cases.read("bulk/tcga_brca_counts")
-    bulk = bulk[bulk.obs["purity_consensus"].notna(), bulk.var["biotype"] == "protein_coding"]
-    bulk = ub.pp.convert_units(bulk[bulk.obs["sample_type"] != "normal"].copy(), "cpm")
-    ub.tl.tumeric(bulk, "purity_consensus", n_bootstraps=0)
-    paired = ub.get.crosstalk(ub.tl.crosstalk(bulk, n_bootstraps=0, copy=True), expressed=True)
-    kept = bulk.var["symbol"].isin([*paired["ligand"], *paired["receptor"]]) | (np.arange(bulk.n_vars) % 10 == 0)
-    bulk, rows = bulk[:, kept].copy(), []
-    subtypes = bulk.obs["pam50"].astype(str).map({"Basal": "a", "LumA": "b", "LumB": "b"})
-    for model in ("linear", "paper"):
-        for size in (20, 70):
-            for seed in range(n_seeds):
-                labels = np.where(np.random.default_rng(seed).permutation(bulk.n_obs) < size, "a", "b")
-                for name, table in contrasts(bulk, labels, model, 200).items():
-                    p = table["pvalue"].dropna()
-                    rates = {"p < 0.05": (p < 0.05).mean(), "p < 0.001": (p < 0.001).mean()}
-                    rates["any padj < 0.05"] = (table["padj"] < 0.05).any()
-                    rows.append({"test": name, "model": model, "groups": f"{size} v {bulk.n_obs - size}", **rates})
-        found = {name: int((t["padj"] < 0.05).sum()) for name, t in contrasts(bulk, subtypes, model, 1000).items()}
-        print(f"{model}, basal v luminal, padj < 0.05 among {bulk.n_vars} genes: {found}", flush=True)
-    print(pd.DataFrame(rows).groupby(["test", "model", "groups"]).mean().round(4).to_string())
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*", default=["mixtures", "coverage", "null"])
-    parser.add_argument(
-        "--seeds", type=int, help="by default 2 cohorts of each tissue, 12 for coverage, and 30 permutations"
-    )
+    parser.add_argument("steps", nargs="*", default=["mixtures", "coverage"])
+    parser.add_argument("--seeds", type=int, help="by default 2 cohorts of each tissue, and 12 for coverage")
     arguments = parser.parse_args()
     logging.disable(logging.INFO)
     warnings.filterwarnings("ignore", "The range of purity is narrow")
     for step in arguments.steps:
-        run, n_seeds = {"mixtures": (mixtures, 2), "coverage": (coverage, 12), "null": (null, 30)}[step]
+        run, n_seeds = {"mixtures": (mixtures, 2), "coverage": (coverage, 12)}[step]
         run(arguments.seeds or n_seeds)

@@ -34,6 +34,14 @@ def test_dots_by_group_are_the_scores(tumours):
     assert drawn == table.set_index(["pair", "group"])["rc"][list(drawn)].to_dict()
 
 
+def test_shared_pairs_lead_in_the_median_group(tumours):
+    table = labelled(ub.get.crosstalk(tumours, by="median", expressed=True))
+    table = table.query("direction == 'stroma → cancer' and curated").sort_values("support", ascending=False)
+    ax = ub.pl.crosstalk(tumours, by="group", source="stroma", target="cancer", n_top=4, shared=True)
+    drawn = table.set_index("pair").loc[[label.get_text() for label in ax.get_yticklabels()], "support"]
+    np.testing.assert_allclose(drawn, table.drop_duplicates("pathway")["support"][:4])
+
+
 def test_unreliable_scores_are_marked_or_left_out(typed):
     ax = ub.pl.crosstalk(typed)
     columns = [label.get_text() for label in ax.get_xticklabels()]

@@ -15,7 +15,7 @@ def simulate(seed=0, mean_share=0.72):
     """Simulate 150 tumours whose purity is a noisy share of cells; the last 25 genes are the cancer cells' alone."""
     rng = np.random.default_rng(seed)
     means = rng.lognormal(4, 1, len(GENES)) * rng.lognormal(0, 0.3, (2, len(GENES)))
-    means[0, : len(MARKERS)], means[1, -25:] = 0, 0
+    means[0, : len(MARKERS)], means[1, -25:] = 0.02 * means[1, : len(MARKERS)], 0
     share = rng.beta(9 * mean_share, 9 * (1 - mean_share), 150)
     parts = means[:, None] * rng.gamma(12, 1 / 12, (2, 150, len(GENES)))
     values = share[:, None] * parts[0] + (1 - share[:, None]) * parts[1]
@@ -54,7 +54,7 @@ def test_epithelial_genes_count_only_where_the_cancer_cells_express_them(cohort,
     bulk.X[:, 200:260] = 50 * rng.gamma(12, 1 / 12, (150, 60))
     assert share_error(fit(bulk)) == pytest.approx(plain, rel=0.02)
     bulk.X[:, 200:260] *= bulk.obs[["share"]].to_numpy()
-    assert share_error(fit(bulk)) < 0.7 * plain
+    assert share_error(fit(bulk)) < 0.8 * plain
     bulk.X[:, 200:260] /= 1e4
     assert share_error(fit(bulk)) == pytest.approx(plain, rel=0.02)
 

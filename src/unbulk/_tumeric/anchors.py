@@ -1,10 +1,9 @@
 """Measure the cancer cells' share of the RNA where purity is only a rough guide to it. Arrays are samples x genes.
 
 DNA counts cells, and so overrates lymphocytes and underrates fibroblasts; a purity from RNA also follows the cancer
-cells' own programmes. The stroma's marker genes are in proportion to its RNA, and a carcinoma's epithelial genes to
-the rest, so they join purity in ordering the tumours.
-The scale then comes from genes that only one side expresses: pure cancer lies where the markers reach zero,
-and pure stroma where the cancer cells' most specific genes do.
+cells' own programmes. The stroma's marker genes are in proportion to its RNA, and a carcinoma's epithelial genes to the
+rest, so they join purity in ordering the tumours. The scale then comes from genes that only one side expresses: pure
+cancer lies where the markers all but vanish, and pure stroma where the cancer cells' most specific genes do.
 """
 
 from __future__ import annotations
@@ -29,9 +28,10 @@ _MARKER_RELIABILITY = 0.75
 _FULL_CORRELATION = 0.2
 _REDUNDANCY_POWER = 4  # of two markers' correlation, as in the soft threshold of a co-expression network
 _AGREEMENT_PVALUE = 0.005
-# Epithelial genes also vary with the cancer cells' state, so they count less than the stroma's markers and purity, and
-# only in a cancer where they clearly fall as those show more stroma.
-_OF_EPITHELIUM, _CARCINOMA_CORRELATION = 0.35, 0.3
+_MARKER_LEAK = 0.1  # of the markers' mean level, what pure cancer keeps
+# Epithelial genes also vary with the cancer cells' state. So they count only where they clearly fall with the stroma,
+# and only as far as purity is in doubt: this much of the rest, were it all noise.
+_OF_EPITHELIUM, _CARCINOMA_CORRELATION = 0.5, 0.3
 # Single-cell atlases have 0.4 to 1.1% of expressed genes ten times lower in the stroma, and noise adds to that.
 _CANCER_ONLY = 0.0125
 _RATIO_RANGE = (0.25, 6.0)  # of the RNA of a cancer cell over that of a stromal cell
@@ -93,10 +93,10 @@ def stroma_levels(
     # These are the weights of a factor score, for two measures of one quantity.
     of_markers, of_purity = (np.sqrt(r) / (1 - r) for r in (_MARKER_RELIABILITY, reliability))
     joined = _standardised(of_markers * _standardised(scores) - of_purity * _standardised(purities))
-    return 1 + joined * (joined * scores).mean(axis=1, keepdims=True)
+    return 1 + joined * (joined * scores).mean(axis=1, keepdims=True) / (1 - _MARKER_LEAK)
 
 
-def with_epithelium(levels: np.ndarray, markers: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def with_epithelium(levels: np.ndarray, markers: np.ndarray, folds: np.ndarray, reliability: float) -> np.ndarray:
     """Refine `stroma_levels` by a carcinoma's epithelial genes, if they agree."""
     if markers.shape[1] < FEWEST_MARKERS:
         return levels
@@ -106,7 +106,7 @@ def with_epithelium(levels: np.ndarray, markers: np.ndarray, folds: np.ndarray) 
     agreement = pearsonr(stroma[0], epithelium[0], alternative="less")
     if agreement.statistic > -_CARCINOMA_CORRELATION or agreement.pvalue > _AGREEMENT_PVALUE:
         return levels
-    joined = _standardised(stroma - _OF_EPITHELIUM * epithelium)
+    joined = _standardised(stroma - _OF_EPITHELIUM * (1 - reliability) * epithelium)
     return 1 + joined * (joined * levels).mean(axis=1, keepdims=True)
 
 

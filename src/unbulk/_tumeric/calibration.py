@@ -124,7 +124,8 @@ def _anchored(tumours: Tumours, excerpt: _Excerpt, genes: Landmarks, cohorts: li
         elif (levels := anchors.stroma_levels(own, folds[markers][kept], purities[:, rows], reliability)) is not None:
             # In a carcinoma, the typical epithelial gene is among the expressed ones.
             if epithelial.any() and np.median(of_markers[:, ~is_stromal]) >= values.mean(axis=0).min():
-                levels = anchors.with_epithelium(levels, of_markers[:, epithelial], folds[markers][epithelial])
+                own, own_folds = of_markers[:, epithelial], folds[markers][epithelial]
+                levels = anchors.with_epithelium(levels, own, own_folds, reliability)
             stroma = anchors.mean_stroma_share(values, levels[0, np.isin(rows, picked)], purities[0, rows].mean())
             shares[:, rows], is_anchored[rows] = np.clip(1 - stroma * levels, 0, 1), True
     if unrelated:

@@ -45,6 +45,7 @@ def crosstalk(
     pairs: PairSource = None,
     pathway: str | Sequence[str] | None = None,
     n_top: int = 20,
+    shared: bool = False,
     min_reliability: float = 0.0,
     key: str | None = None,
     mod: str | None = None,
@@ -73,6 +74,9 @@ def crosstalk(
         The pathways to choose from, such as ``"Notch"``.
     n_top
         How many rows to show.
+    shared
+        With ``by="group"``, show the pairs that lead in the median group, as in Figures 4e to 4g of the TUMERIC paper,
+        and not each group's own.
     min_reliability
         Leave out PRISM scores whose ligand or receptor is less reliable than this.
     key
@@ -104,7 +108,11 @@ def crosstalk(
     malignant = part_styles(data, key, mod)[1]
     if source is None and target is None and table["direction"].nunique() > _MOST_DIRECTIONS:
         table = table[_involves(table, malignant)] if _involves(table, malignant).any() else table
-    ranked = candidates(table, pairs, pathway).sort_values(["support", "magnitude"], ascending=False)
+    ranked = table
+    if shared and by == "group":
+        medians = table.groupby(["pair", "direction"])["support"].transform("median")
+        ranked = table.assign(support=medians, expressed=table["expressed_across"], group=table["group"].iloc[0])
+    ranked = candidates(ranked, pairs, pathway).sort_values(["support", "magnitude"], ascending=False)
     if by == "group":
         if table["direction"].nunique() == 1:
             title = table["direction"].iloc[0]
