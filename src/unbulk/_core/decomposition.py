@@ -122,7 +122,9 @@ def without_gaps(block: Block) -> Block:
 def read_decomposition(data: Data, key: str | None = None, *, mod: str | None = None) -> Decomposition:
     """Find the decomposition under `key`, or the only one."""
     adata = modality(data, mod)
-    return Decomposition(adata, *read_result(adata, key, "decomposition", made_by="`tl.prism` or `tl.tumeric`"))
+    return Decomposition(
+        adata, *read_result(adata, key, "decomposition", made_by="`tl.prism`, `tl.tumeric` or `tl.from_fractions`")
+    )
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ class Decomposition:
 
     @property
     def method(self) -> str:
-        """Either "prism" or "tumeric"."""
+        """The name of the tool: "prism", "tumeric" or "from_fractions"."""
         return str(self.uns["method"])
 
     @property
@@ -243,7 +245,8 @@ class Decomposition:
                     f"layers[{slot_name(self.key, name)!r}] has changed since the fit. Run `tl.{self.method}` again, "
                     "and normalise what `get.profiles` returns, not the layer."
                 )
-        return layer
+        # A layer that is mostly empty is stored sparse, whatever the input.
+        return layer.toarray() if sparse.issparse(layer) and self.uns.get("is_dense") else layer
 
     def _piece(self, slot: str, name: str) -> Any:
         store, stored_name = getattr(self.adata, slot), slot_name(self.key, name)

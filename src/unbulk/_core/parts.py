@@ -29,7 +29,7 @@ def cell_fractions(
     decomposition: Decomposition, rna_per_cell: Mapping[str, float] | pd.Series | None = None
 ) -> pd.DataFrame:
     """Return each sample's shares of cells, by the given or the stored RNA content of a cell of each part."""
-    sizes = decomposition.rna_per_cell if rna_per_cell is None else _sizes(rna_per_cell, decomposition.parts)
+    sizes = decomposition.rna_per_cell if rna_per_cell is None else cell_sizes(rna_per_cell, decomposition.parts)
     if sizes is None:
         raise ValueError(
             f"The fit under {decomposition.key!r} has no cell sizes, so it cannot give shares of cells. Pass "
@@ -100,7 +100,8 @@ def _sum_of_parts(decomposition: Decomposition, known: Fingerprint | None) -> Ma
     return total if found in (Match.SAME, Match.UNKNOWN) or (is_logged and found is Match.NORMALISED) else None
 
 
-def _sizes(rna_per_cell: Mapping[str, float] | pd.Series, parts: list[str]) -> np.ndarray:
+def cell_sizes(rna_per_cell: Mapping[str, float] | pd.Series, parts: list[str]) -> np.ndarray:
+    """Return the RNA content of a cell of each part, in the parts' order."""
     sizes = pd.Series(rna_per_cell, dtype=np.float64).rename(index=str).reindex(parts)
     bad = sizes.index[~((sizes > 0) & np.isfinite(sizes))]
     if len(bad):

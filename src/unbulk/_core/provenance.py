@@ -174,7 +174,7 @@ def _owner(adata: AnnData, column: str) -> str | None:
 
 
 def _tool(entry: Mapping[str, Any]) -> str:
-    name = {"given": "from_fractions"}.get(entry.get("method", ""), entry.get("method"))
+    name = entry.get("method")
     if name == "project":
         return "tl.project"
     return _TOOLS.get(entry["kind"]) or f"tl.{name if entry['kind'] == 'decomposition' else entry['kind']}".replace(

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from unbulk._prism.reference import Reference
 
 FITTED = "fitted"
 LOW_EXPRESSION = "low expression"
 UNINFORMATIVE = "little information"
 NOT_IN_REFERENCE = "not in the reference"
+NO_READS = "no reads"
 
 # These differ between assays or people far more than between cell types. Case is ignored, for mouse symbols.
 _FAMILIES = {
@@ -39,6 +42,12 @@ def gene_status(reference: Reference, kept: np.ndarray) -> np.ndarray:
         status[np.asarray(symbols.astype(str).str.fullmatch(pattern, case=False, na=False))] = reason
     status[kept] = FITTED
     return status
+
+
+def vary_anyway(symbols: pd.Series, chromosomes: pd.Series) -> np.ndarray:
+    """Tell which genes differ between assays or people, whatever the cells. X holds many of the cancer's own."""
+    pattern = "(?:" + "|".join(_FAMILIES.values()) + ")"
+    return np.asarray(symbols.str.fullmatch(pattern, case=False, na=False) | (chromosomes == "Y"), bool)
 
 
 def are_usable(status: np.ndarray) -> np.ndarray:

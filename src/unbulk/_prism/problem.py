@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from unbulk._core.blocks import Block, Matrix
+    from unbulk._prism.levels import ByShares
     from unbulk._prism.reference import Reference
 
 CONVERGED = "converged"
@@ -58,6 +59,7 @@ class Problem:
     read_factors: np.ndarray | None = None  # for TPM or FPKM: times these, the genes are in proportion to reads
     purity: np.ndarray | None = None  # samples x (known share of cancer cells, its sd); NaN where unknown
     background: np.ndarray | None = None  # like `matrix`, from which it was subtracted
+    frozen_genes: ByShares | None = None  # what a frozen reference has learned of the genes that it lacks
 
     @property
     def suitable(self) -> np.ndarray:
@@ -78,6 +80,7 @@ class Fit:
     split: Callable[..., np.ndarray]
     per_row: tuple[Any, ...]
     status: np.ndarray  # of each sample: CONVERGED, or the reason why not
+    shares: np.ndarray  # samples x types, NaN if unfitted: the genes that the reference lacks are split by these
     gene_status: np.ndarray | None = None  # replaces the problem's, where the model leaves out more genes
     obs: Mapping[str, np.ndarray] = field(default_factory=dict)
     var: Mapping[str, np.ndarray] = field(default_factory=dict)  # numbers, for each shared gene

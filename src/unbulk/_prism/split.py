@@ -9,15 +9,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from unbulk._core.blocks import Block, Matrix, dense, split_blocks
+from unbulk._core.blocks import Block, Matrix, dense, is_lazy, is_sparse, split_blocks
 from unbulk._core.jit import kernel
+from unbulk._prism.levels import ABSENT
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
-    from unbulk._prism.problem import Fit, Problem, SharedGenes
+    from unbulk._prism.levels import ByShares
+    from unbulk._prism.problem import SharedGenes
 
 _CUBE_VALUES = 8_000_000  # rows x types x genes of one block
+_SPARSE_LAYER = 1 / 3  # the share of a dense layer in use, under which it is stored sparse: an entry then costs double
+
+
+@dataclass(frozen=True)
+class Modelled:
+    """The genes that a reference describes, and a `Fit`'s `split` and `per_row` for them."""
+
+    shared: SharedGenes
+    split: Callable[..., np.ndarray]
+    per_row: tuple[Any, ...]
+    read_factors: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -25,34 +38,74 @@ class Split:
     """The bulk, taken apart. Gene tables are bulk genes x (1 + groups) x types, with the whole cohort first."""
 
     layers: list[Matrix]
-    fractions: np.ndarray  # of the reads, also where the input is TPM
+    fractions: np.ndarray  # of the reads on the modelled genes, also where the input is TPM
     mean: np.ndarray  # per million of the type, in the input's unit
     standard_error: np.ndarray
     gene_totals: np.ndarray
 
 
-def split_cohort(problem: Problem, fit: Fit, *, types: np.ndarray, groups: np.ndarray) -> Split:
-    """Split every shared gene, keeping layers for `types`. `groups` codes the samples, with -1 for none."""
-    n_types, n_groups = len(problem.reference.types), int(groups.max(initial=-1)) + 1
-    layers, (moments, gene_totals, shares, read_shares) = split_blocks(
-        partial(_split_block, fit.split, problem.shared, problem.read_factors, types, n_groups),
-        problem.matrix,
+def split_cohort(
+    matrix: Matrix,
+    modelled: Modelled | None,
+    by_shares: ByShares,
+    *,
+    shares: np.ndarray,
+    libraries: np.ndarray,
+    types: np.ndarray,
+    groups: np.ndarray,
+    n_jobs: int | None,
+) -> Split:
+    """Split every gene, keeping layers for `types`. `groups` codes the samples, with -1 for none."""
+    n_types, n_groups = shares.shape[1], int(groups.max(initial=-1)) + 1
+    counted, split, per_row = np.ones(matrix.shape[1]), None, ()
+    if modelled is not None:
+        positions, factors = modelled.shared.positions, modelled.read_factors
+        counted = np.where(positions >= 0, 1.0 if factors is None else factors[positions], 0.0)
+        split, per_row = (modelled.shared, modelled.split), modelled.per_row
+    holds = ~(shares <= ABSENT)
+    built = types[(shares[:, types] > ABSENT).any(axis=0) | (not is_dense(matrix))]
+    layers, (moments, gene_totals, all_shares, read_shares) = split_blocks(
+        partial(_split_block, split, by_shares, counted, built, n_groups),
+        matrix,
         groups,
-        *fit.per_row,
-        n_layers=len(types),
-        rows=max(1, _CUBE_VALUES // (n_types * problem.matrix.shape[1])),
-        n_jobs=problem.n_jobs,
+        shares,
+        libraries,
+        *per_row,
+        n_layers=len(built),
+        rows=max(1, _CUBE_VALUES // (n_types * matrix.shape[1])),
+        n_jobs=n_jobs,
         progress="Splitting",
     )
-    fractions = np.concatenate(list(shares))
+    fractions = np.concatenate(list(all_shares))
+    if is_dense(matrix):
+        by_type = dict(zip(built, layers, strict=True))
+        del layers
+        layers = [_compact(by_type.pop(part, None), holds[:, part], gene_totals > 0) for part in types]
     moments[0] = moments.sum(axis=0)  # until now it held the samples without a group
     members = [np.ones(len(groups), bool), *(groups == group for group in range(n_groups))]
     tables = [_mean_profiles(sums, fractions[rows]) for sums, rows in zip(moments, members, strict=True)]
     mean, error = np.transpose(tables, (1, 3, 0, 2))
-    for table in (mean, error):
-        table[problem.shared.positions < 0] = np.nan
-    mean[gene_totals == 0] = 0.0
+    mean[gene_totals == 0] = mean[:, 0, np.nansum(fractions, axis=0) == 0] = 0.0
+    genes = by_shares.positions >= 0
+    doubt = np.mean([levels.error for levels in by_shares.levels], axis=0)[:, by_shares.positions[genes]].T
+    overall = mean[genes, 0] @ np.nansum(fractions, axis=0) / max(np.nansum(fractions), 1)
+    error[genes] = np.hypot(error[genes], (doubt * overall[:, None])[:, None])
     return Split(layers, np.concatenate(list(read_shares)), mean, error, gene_totals)
+
+
+def is_dense(matrix: Matrix) -> bool:
+    """Tell whether the layers of a matrix are built as arrays in memory."""
+    return not (is_lazy(matrix) or is_sparse(matrix))
+
+
+def _compact(layer: np.ndarray | None, rows: np.ndarray, has_reads: np.ndarray) -> Matrix:
+    """Store a layer sparse where most of it is samples that lack the type, or genes without reads."""
+    if layer is None:
+        return sparse.csr_matrix((len(rows), len(has_reads)), dtype=np.float32)
+    if rows.mean() * has_reads.mean() >= _SPARSE_LAYER:
+        return layer
+    layer[~rows] = 0
+    return sparse.csr_matrix(layer)
 
 
 def _mean_profiles(moments: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,102 +120,120 @@ def _mean_profiles(moments: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarr
     return 1e6 * mean, 1e6 * error
 
 
-def _split_block(
-    split: Callable[..., np.ndarray],
-    shared: SharedGenes,
-    read_factors: np.ndarray | None,
+def _split_block(  # the block runner passes arrays by position
+    model: tuple[SharedGenes, Callable[..., np.ndarray]] | None,
+    by_shares: ByShares,
+    counted: np.ndarray,
     types: np.ndarray,
     n_groups: int,
     block: Block,
     groups: np.ndarray,
+    shares: np.ndarray,
+    libraries: np.ndarray,
     *per_row: Any,
 ) -> tuple[list[Block], tuple[Any, ...]]:
-    n_rows, n_columns = block.shape
+    (n_rows, n_columns), n_types = block.shape, shares.shape[1]
     if sparse.issparse(block) and not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
-    counts = shared(block)
-    weights = dense(split(counts, *per_row), np.float32)
-    n_types = weights.shape[-2]
+    modelled = None if model is None else _modelled_weights(*model, block, per_row)
     parts = np.empty((len(types), block.nnz if sparse.issparse(block) else block.size), np.float32)
     moments = np.zeros((1 + n_groups, 3, n_types, n_columns))
-    fractions = np.empty((n_rows, n_types))
-    read_shares = fractions if read_factors is None else np.empty_like(fractions)
-    for row, (span, values, columns, row_weights, places) in enumerate(_rows(block, counts, weights, shared.positions)):
-        row_parts = _split_row(values, columns, row_weights, places, fractions[row], moments[1 + groups[row]])
-        parts[:, span] = row_parts[types]
-        if read_factors is not None:
-            genes = shared.positions[columns]
-            reads = row_parts[:, genes >= 0] @ read_factors[genes[genes >= 0]]
-            read_shares[row] = reads / (reads.sum() or np.nan)
+    fractions = np.empty((2, n_rows, n_types))
+    for row, (span, values, columns) in enumerate(_rows(block)):
+        weights, places = next(modelled) if modelled else (np.ones((n_types, 1), np.float32), 0 * columns)
+        if len(others := np.flatnonzero((by_shares.positions[columns] >= 0) & (values > 0))):
+            places[others] = weights.shape[1] + np.arange(len(others))
+            weights = np.hstack([weights, by_shares.weights(values, columns, others, shares[row], libraries[row])])
+        own = fractions[0, row], fractions[1, row], moments[1 + groups[row]]
+        _split_row(values, columns, weights, places, counted, types, span.start, parts, *own)
     if sparse.issparse(block):
         pieces = [sparse.csr_matrix((part, block.indices, block.indptr), block.shape) for part in parts]
     else:
         pieces = list(parts.reshape(len(types), n_rows, n_columns))
-    return pieces, (moments, np.asarray(block.sum(axis=0, dtype=np.float64)).ravel(), [fractions], [read_shares])
+    return pieces, (moments, np.asarray(block.sum(axis=0, dtype=np.float64)).ravel(), *([one] for one in fractions))
 
 
-def _rows(block: Block, counts: Block, weights: np.ndarray, positions: np.ndarray) -> Any:
-    """Yield each row's span of stored entries, their values and columns, its weights, and each entry's place there."""
-    if not sparse.issparse(block):
-        columns = np.arange(block.shape[1])
-        for row, values in enumerate(block):
-            span = slice(row * len(columns), (row + 1) * len(columns))
-            yield span, values.astype(np.float64), columns, weights[row], positions.astype(np.int64)
-        return
+def _rows(block: Block) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Yield each row's span of stored entries, and their values and columns."""
+    columns = np.arange(block.shape[1])
     for row in range(block.shape[0]):
-        span = slice(block.indptr[row], block.indptr[row + 1])
-        values, columns = block.data[span].astype(np.float64), block.indices[span].astype(np.int64)
-        places = positions[columns].astype(np.int64)
+        if sparse.issparse(block):
+            span = slice(int(block.indptr[row]), int(block.indptr[row + 1]))
+            yield span, block.data[span].astype(np.float64), block.indices[span].astype(np.int64)
+        else:
+            yield slice(row * len(columns), (row + 1) * len(columns)), block[row].astype(np.float64), columns
+
+
+def _modelled_weights(
+    shared: SharedGenes, split: Callable[..., np.ndarray], block: Block, per_row: tuple[Any, ...]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each row's weights, and each stored entry's place in them; that of a gene that is not shared is 0."""
+    counts, positions = shared(block), shared.positions.clip(0).astype(np.int64)
+    weights = dense(split(counts, *per_row), np.float32)
+    for row in range(block.shape[0]):
+        columns = block.indices[block.indptr[row] : block.indptr[row + 1]] if sparse.issparse(block) else slice(None)
         if weights.ndim == 3:
-            yield span, values, columns, weights[row], places
+            yield weights[row], positions[columns].copy()
             continue
         stored = slice(counts.indptr[row], counts.indptr[row + 1])
         # One more column, for a stored zero that `counts` does not hold.
         row_weights = np.ones((len(weights), stored.stop - stored.start + 1), np.float32)
         row_weights[:, :-1] = weights[:, stored]
-        places = np.where(places < 0, -1, np.searchsorted(counts.indices[stored], places))
-        yield span, values, columns, row_weights, places
+        yield row_weights, np.searchsorted(counts.indices[stored], positions[columns])
 
 
 @kernel
-def _split_row(
+def _split_row(  # plain arrays compile faster than tuples of them
     values: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
     places: np.ndarray,
+    counted: np.ndarray,
+    types: np.ndarray,
+    start: int,
+    parts: np.ndarray,
     fractions: np.ndarray,
+    read_shares: np.ndarray,
     moments: np.ndarray,
-) -> np.ndarray:
-    """Return one sample's parts, write its shares of reads to `fractions`, and add it to `moments`."""
-    n_types, n_values = len(weights), len(values)
-    totals = np.zeros(weights.shape[1])
+) -> None:
+    """Write one sample's `types` to `parts` and its shares of all values and of the counted ones; add to `moments`."""
+    n_types, n_places = weights.shape
+    totals = np.zeros(n_places)
     for part in range(n_types):
-        for gene in range(len(totals)):
-            totals[gene] += weights[part, gene] + 1e-35  # all-zero weights split evenly
-    factors = np.zeros(n_values)
-    library = 0.0
-    for entry in range(n_values):
-        if places[entry] >= 0:
-            factors[entry] = values[entry] / totals[places[entry]]
-            library += values[entry]
-    parts = np.empty((n_types, n_values), np.float32)
-    if library == 0 or not np.isfinite(totals.sum()):
-        fractions[:] = np.nan
-        parts[:] = np.nan
-        return parts
+        for place in range(n_places):
+            totals[place] += weights[part, place]
+    entries, n_entries, library, reads = np.empty(len(values), np.int64), 0, 0.0, 0.0
+    for entry in range(len(values)):
+        entries[n_entries] = entry
+        n_entries += values[entry] > 0
+        library += values[entry]
+        reads += values[entry] * counted[columns[entry]]
+    is_fitted = reads > 0 and np.isfinite(totals.sum())
+    for layer in range(len(types)):
+        out = parts[layer, start:]
+        for entry in range(len(values)):
+            out[entry] = 0 if is_fitted else np.nan
+    own, layer = np.empty(n_entries), 0
     for part in range(n_types):
-        reads = 0.0
-        for entry in range(n_values):
-            value = factors[entry] * (weights[part, max(places[entry], 0)] + 1e-35)
-            reads += value
-            parts[part, entry] = value if places[entry] >= 0 else np.nan
-        fraction = fractions[part] = reads / library
+        fractions[part] = read_shares[part] = np.nan
+        if not is_fitted:
+            continue
+        total = total_reads = 0.0
+        for index in range(n_entries):
+            entry = entries[index]
+            whole = totals[places[entry]]
+            own[index] = values[entry] * (weights[part, places[entry]] / whole if whole > 0 else 1 / n_types)
+            total += own[index]
+            total_reads += own[index] * counted[columns[entry]]
+        fractions[part], read_shares[part] = total / library, total_reads / reads
+        if layer < len(types) and types[layer] == part:
+            for index in range(n_entries):
+                parts[layer, start + entries[index]] = own[index]
+            layer += 1
         first, second, cross = moments[0, part], moments[1, part], moments[2, part]
-        for entry in range(n_values):
-            if factors[entry] > 0:
-                share = parts[part, entry] / library
-                first[columns[entry]] += share
-                second[columns[entry]] += share * share
-                cross[columns[entry]] += share * fraction
-    return parts
+        for index in range(n_entries):
+            share, column = own[index] / library, columns[entries[index]]
+            first[column] += share
+            second[column] += share * share
+            cross[column] += share * total / library

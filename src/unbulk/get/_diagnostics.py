@@ -33,7 +33,7 @@ def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -
 
     Returns
     -------
-    Genes x types, from 0 to 1; NaN for a gene that the reference lacks.
+    Genes x types, from 0 to 1; a gene that was split by the shares scores only as far as the cohort shows whose it is.
 
     Examples
     --------

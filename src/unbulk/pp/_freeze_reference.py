@@ -8,7 +8,8 @@ from unbulk._core.inputs import modality
 from unbulk._prism.adapter.frozen import freeze, is_frozen
 from unbulk._prism.adapter.problem import read_problem
 from unbulk._prism.adapter.reference import read_reference
-from unbulk._prism.adaptive.model import learn
+from unbulk._prism.adapter.result import learn_lacking_genes
+from unbulk._prism.adaptive.model import fit_cohort, learn
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -66,4 +67,6 @@ def freeze_reference(
         bulk, sums, keep_genes=keep_genes, purity_key=purity_key, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs
     )
     samples, (terms,) = learn(problem, unknown=unknown)
-    return freeze(adata.var, samples.problem, reference, terms, unknown=unknown)
+    fitted, fit = fit_cohort(samples.problem, terms, unknown=unknown)
+    lacking = learn_lacking_genes(adata.var, fitted, fit.shares, fitted.libraries)
+    return freeze(adata.var, samples.problem, reference, terms, lacking=lacking, unknown=unknown)

@@ -4,6 +4,7 @@ from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._differential import differential as differential
 from ._enrichment import enrichment as enrichment
+from ._from_fractions import from_fractions as from_fractions
 from ._niches import niches as niches
 from ._prism import prism as prism
 from ._programs import programs as programs

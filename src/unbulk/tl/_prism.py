@@ -54,7 +54,8 @@ def prism(
 ) -> Data | None:
     """Split each bulk sample or spatial spot into the cell types of a single-cell reference.
 
-    Genes are matched by name. The fit uses the suitable ones, and then every shared gene is split. Any type may be
+    Genes are matched by name. The fit uses the suitable ones, and then every gene is split: those that the
+    reference lacks, by :doc:`how they follow the shares </methods/by_shares>`. Any type may be
     absent from a sample, the cancer too.
 
     Parameters
@@ -113,7 +114,7 @@ def prism(
     ``obsm["prism_fractions"]``
         Each type's share of the sample's reads on the shared genes.
     ``layers["prism_{type}"]``
-        The type's contribution. The types sum to the input; a gene that the reference lacks is NaN.
+        The type's contribution. The types sum to the input.
     ``varm["prism_mean"]``, ``varm["prism_sd"]``
         Each type's mean profile in CPM, and its standard error across samples.
     ``obs["prism_status"]``, ``obs["prism_scale"]``
@@ -151,7 +152,7 @@ def prism(
     sums = read_reference(reference)
     groups = None if groupby is None else obs_groups(data, groupby, mod=mod)
     matrix, _ = select_matrix(adata, layer, "bulk")
-    layer_types(profiles, sums, matrix)  # refuses before any work is done
+    layer_types(profiles, sums.types, matrix)  # refuses before any work is done
     columns = {"purity_key": purity_key, "library_key": library_key, "replicate_key": replicate_key}
     problem = read_problem(data, sums, keep_genes=keep_genes, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs, **columns)
     params: dict[str, object] = {
@@ -178,7 +179,7 @@ def prism(
             problem, frozen, unknown = thaw(adata.var, problem, reference, unknown=unknown)
         problem, fit = fit_cohort(problem, frozen, unknown=unknown)
         params |= {"purity_key": purity_key, "unknown": unknown, "frozen": is_frozen(reference)}
-    types = layer_types(profiles, problem.reference, matrix)
+    types = layer_types(profiles, problem.reference.types, matrix)
     store_fit(adata, key_added, problem, fit=fit, types=types, groups=groups, params=params)
     return data if copy else None
 

@@ -109,7 +109,7 @@ def _group_means(
     """Return the mean profiles and mean shares of the cohort, then of each group."""
     fractions, fitted_by = decomposition.fractions, decomposition.params.get("groupby")
     is_fitted = fractions.notna().all(axis=1)
-    if decomposition.is_subset and decomposition.method == "prism":
+    if decomposition.is_subset and decomposition.method != "tumeric":
         everyone = pd.Series(WHOLE_COHORT, fractions.index, "category").where(is_fitted)
         mean = _summed_profiles(decomposition, parts, everyone)[WHOLE_COHORT]
     else:
@@ -121,7 +121,7 @@ def _group_means(
     labels = obs_groups(data, groupby, mod=mod)
     if groupby == fitted_by and not decomposition.is_subset:
         means = {group: decomposition.gene_table("mean", group) for group in decomposition.groups}
-    elif decomposition.method == "prism":
+    elif decomposition.method != "tumeric":
         means = _summed_profiles(decomposition, parts, labels.where(is_fitted))
     else:
         raise ValueError(f"This fit has no means for {groupby!r}. Run `tl.tumeric` again with `groupby={groupby!r}`.")

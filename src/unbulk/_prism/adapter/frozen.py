@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from unbulk._core.indicator import first_members
 from unbulk._core.inputs import preview
-from unbulk._io.genes import match_genes
+from unbulk._io.genes import gene_symbols, locate_genes, match_genes
+from unbulk._prism.adapter.result import genes_by_shares
 from unbulk._prism.adaptive.terms import Terms
 from unbulk._prism.adaptive.unknown import UNKNOWN, with_unknown
+from unbulk._prism.levels import ByShares, Levels
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from collections.abc import Mapping
+
     from anndata import AnnData
 
     from unbulk._prism.problem import Problem
@@ -27,7 +31,9 @@ def is_frozen(reference: AnnData) -> bool:
     return _FROZEN in reference.uns
 
 
-def freeze(var: pd.DataFrame, problem: Problem, reference: AnnData, terms: Terms, *, unknown: bool) -> AnnData:
+def freeze(
+    var: pd.DataFrame, problem: Problem, reference: AnnData, terms: Terms, *, lacking: ByShares, unknown: bool
+) -> AnnData:
     """Return a copy of the reference on the genes that it shares with the cohort, with the terms in it."""
     positions = match_genes(var, reference.var).target
     frozen = reference[:, positions >= 0].to_memory(copy=True)
@@ -43,6 +49,12 @@ def freeze(var: pd.DataFrame, problem: Problem, reference: AnnData, terms: Terms
         "values": others,
         "dimensions": {name: values.ndim if values.size else 0 for name, values in by_gene.items()},
     }
+    (levels,), names = lacking.levels, var.index[lacking.positions >= 0]
+    seen = ~np.isnan(levels.error).all(axis=0)
+    if seen.any():
+        symbols = gene_symbols(var)[lacking.positions >= 0]
+        stored = {name: array[..., seen] for name, array in levels._asdict().items()}
+        frozen.uns[_FROZEN]["lacking"] = {"genes": pd.DataFrame({"symbol": symbols}, names)[seen], **stored}
     return frozen
 
 
@@ -67,4 +79,18 @@ def thaw(var: pd.DataFrame, problem: Problem, frozen: AnnData, *, unknown: bool)
     terms = Terms.of(values)
     if np.count_nonzero(terms.shares.weight) < len(reference.types):
         raise ValueError("The bulk has almost none of the genes that the frozen reference fits. Pass all its genes.")
-    return replace(problem, reference=reference, libraries=0 * problem.libraries), terms, bool(stored["unknown"])
+    n_types = len(reference.types) + (bool(stored["unknown"]) and UNKNOWN not in reference.types)
+    lacking = _lacking_genes(var, problem, stored.get("lacking"), n_types)
+    problem = replace(problem, reference=reference, libraries=0 * problem.libraries, frozen_genes=lacking)
+    return problem, terms, bool(stored["unknown"])
+
+
+def _lacking_genes(var: pd.DataFrame, problem: Problem, stored: Mapping[str, Any] | None, n_types: int) -> ByShares:
+    """Give the genes that the reference lacks their frozen levels; those without go by the shares alone."""
+    is_lacking = problem.shared.positions < 0
+    levels = Levels.flat(n_types, np.count_nonzero(is_lacking))
+    if stored is not None:
+        rows = locate_genes(stored["genes"], var.index)
+        rows = np.where(rows < 0, locate_genes(stored["genes"], gene_symbols(var)), rows)[is_lacking]
+        levels.place(rows >= 0, Levels(*(np.asarray(stored[name])[..., rows[rows >= 0]] for name in Levels._fields)))
+    return replace(genes_by_shares(var, is_lacking, problem.quantity), levels=(levels,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +14,13 @@ from unbulk._core.blocks import is_lazy, is_sparse, memory_bytes, stored_entries
 from unbulk._core.decomposition import write_decomposition
 from unbulk._core.inputs import require_known
 from unbulk._core.log import logger, warn
+from unbulk._io.genes import gene_info
 from unbulk._prism.adapter.background import background_share, with_background
 from unbulk._prism.adapter.problem import tally
-from unbulk._prism.gene_filter import FITTED, NOT_IN_REFERENCE
+from unbulk._prism.gene_filter import FITTED, NO_READS, NOT_IN_REFERENCE, vary_anyway
+from unbulk._prism.levels import ByShares
 from unbulk._prism.problem import CONVERGED, NO_COUNTS, Problem
-from unbulk._prism.split import split_cohort
+from unbulk._prism.split import Modelled, is_dense, split_cohort
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -26,15 +29,16 @@ if TYPE_CHECKING:
 
     from unbulk._core.blocks import Matrix
     from unbulk._prism.problem import Fit
-    from unbulk._prism.reference import Reference
+
+_MOST_SAMPLES = 128  # that the genes which the reference lacks are learned from
 
 
-def layer_types(profiles: bool | str | Sequence[str], reference: Reference, matrix: Matrix) -> np.ndarray:
+def layer_types(profiles: bool | str | Sequence[str], labels: list[str], matrix: Matrix) -> np.ndarray:
     """Return the positions of the types that get a layer, refusing more than would fit in memory."""
-    names = (reference.types if profiles else []) if isinstance(profiles, bool | np.bool_) else as_names(profiles)
+    names = (labels if profiles else []) if isinstance(profiles, bool | np.bool_) else as_names(profiles)
     for name in names:
-        require_known(name, reference.types, "cell type in `profiles`")
-    types = np.flatnonzero(np.isin(reference.types, names))
+        require_known(name, labels, "cell type in `profiles`")
+    types = np.flatnonzero(np.isin(labels, names))
     needed, available = len(types) * _layer_bytes(matrix), memory_bytes()
     if needed > available:
         raise MemoryError(
@@ -42,6 +46,27 @@ def layer_types(profiles: bool | str | Sequence[str], reference: Reference, matr
             "Pass `profiles=` as a list of the types you need, or False, or give X as a Dask array."
         )
     return types
+
+
+def genes_by_shares(var: pd.DataFrame, chosen: np.ndarray, quantity: str) -> ByShares:
+    """Prepare to learn the levels of the chosen genes."""
+    genes = gene_info(var)
+    varies = vary_anyway(genes["symbol"], genes["chromosome"])
+    return ByShares(np.where(chosen, np.cumsum(chosen) - 1, -1), varies, quantity == "counts")
+
+
+def learn_lacking_genes(var: pd.DataFrame, problem: Problem, shares: np.ndarray, libraries: np.ndarray) -> ByShares:
+    """Learn, in each library, how the genes that the reference lacks follow the shares."""
+    by_shares, reference = genes_by_shares(var, problem.shared.positions < 0, problem.quantity), problem.reference
+    profiles = reference.by_type(reference.counts)
+    learn = partial(by_shares.learn, problem.matrix, profiles=profiles, most=_MOST_SAMPLES, n_jobs=problem.n_jobs)
+    own = (np.where(libraries[:, None] == code, shares, np.nan) for code in range(libraries.max() + 1))
+    return replace(by_shares, levels=tuple(learn(some, reference.malignant_index) for some in own))
+
+
+def group_codes(adata: AnnData, groups: pd.Series | None) -> np.ndarray:
+    """Code the samples' groups, with -1 for none."""
+    return np.full(adata.n_obs, -1) if groups is None else groups.cat.codes.to_numpy(np.int64)
 
 
 def store_fit(
@@ -56,16 +81,30 @@ def store_fit(
 ) -> None:
     """Split the bulk by a fit, and write the decomposition."""
     reference, positions = problem.reference, problem.shared.positions
-    codes = np.full(adata.n_obs, -1) if groups is None else groups.cat.codes.to_numpy(np.int64)
-    split = split_cohort(problem, fit, types=types, groups=codes)
+    libraries = problem.libraries * (not params.get("spots"))  # one slide is too shallow to learn from
+    by_shares = problem.frozen_genes or learn_lacking_genes(adata.var, problem, fit.shares, libraries)
+    split = split_cohort(
+        problem.matrix,
+        Modelled(problem.shared, fit.split, fit.per_row, problem.read_factors),
+        by_shares,
+        shares=fit.shares,
+        libraries=libraries,
+        types=types,
+        groups=group_codes(adata, groups),
+        n_jobs=problem.n_jobs,
+    )
     on_bulk_genes = partial(_on_bulk_genes, positions)
     gene_reasons = problem.gene_status if fit.gene_status is None else fit.gene_status
-    reasons = np.where(positions >= 0, gene_reasons[positions], NOT_IN_REFERENCE)
+    reasons = np.select([positions >= 0, split.gene_totals > 0], [gene_reasons[positions], NOT_IN_REFERENCE], NO_READS)
+    gene_tables = {name: on_bulk_genes(table) for name, table in fit.gene_tables.items()}
+    if "reliability" in gene_tables:
+        found = np.average([levels.reliability for levels in by_shares.levels], 0, np.bincount(libraries))
+        gene_tables["reliability"][positions < 0] = found.T[by_shares.positions[positions < 0]]
     status = np.where(np.isnan(split.fractions[:, 0]) & (fit.status == CONVERGED), NO_COUNTS, fit.status)
     shared_names = pd.Categorical.from_codes(positions, reference.var.index)
     read_share = split.gene_totals[positions >= 0].sum() / max(split.gene_totals.sum(), 1e-300)
     logger.info(
-        "Matched %d of %d bulk genes, which hold %.1f%% of the reads: %s.",
+        "Matched %d of %d bulk genes, which hold %.1f%% of the reads: %s. The others are split by the shares.",
         *((positions >= 0).sum(), adata.n_vars, 100 * read_share, tally(reasons[positions >= 0])),
     )
     if (status != CONVERGED).any():
@@ -77,20 +116,19 @@ def store_fit(
         parts=reference.types,
         malignant=reference.malignant,
         sample_tables={"fractions": split.fractions, **fit.sample_tables},
-        gene_tables={"mean": split.mean, "sd": split.standard_error}
-        | {name: on_bulk_genes(table) for name, table in fit.gene_tables.items()},
+        gene_tables={"mean": split.mean, "sd": split.standard_error, **gene_tables},
         layers={
             reference.types[index]: with_background(layer, split.fractions[:, index], problem)
             for index, layer in zip(types, split.layers, strict=True)
         },
-        covered=positions >= 0,
+        covered=reasons != NO_READS,
         obs={"status": pd.Categorical(status), **fit.obs, **background_share(problem)},
         var={"fitted": reasons == FITTED, "status": pd.Categorical(reasons), "gene": shared_names}
         | {name: on_bulk_genes(values) for name, values in fit.var.items()},
         params=params,
         rna_per_cell=reference.rna_per_cell if fit.rna_per_cell is None else fit.rna_per_cell,
         groups=() if groups is None else list(groups.cat.categories),
-        extra={"matched_read_share": float(read_share), **fit.extra},
+        extra={"is_dense": is_dense(problem.matrix), "matched_read_share": float(read_share), **fit.extra},
     )
 
 

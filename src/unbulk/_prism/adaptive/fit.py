@@ -59,6 +59,7 @@ def fit_adaptive(survey: Survey, terms: Sequence[Terms]) -> Fit:
         split=partial(_split_block, survey.to_reads, basis, [Splitter(basis, one.profiles) for one in terms]),
         per_row=(codes, estimates.amounts, estimates.scores, estimates.fractions),
         status=status,
+        shares=np.where(codes[:, None] < 0, np.nan, estimates.fractions),
         gene_status=np.where(fitted, FITTED, np.where(problem.suitable, UNINFORMATIVE, problem.gene_status)),
         obs={"scale": np.where(codes < 0, np.nan, survey.totals), "misfit": estimates.misfit, **presence},
         var={"excess": np.where(basis.usable, np.log2((observed + floor) / (expected + floor)), np.nan)},

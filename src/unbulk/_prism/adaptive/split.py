@@ -35,12 +35,8 @@ class Splitter:
             # Where a patient's types deviate together, part of a factor is theirs too, and is left in the residual.
             moved = self._scores(observed, read, parts) * (1 - self._correlation) ** 2 @ self._loadings
             parts[self._malignant] *= np.exp(moved.clip(-c.LARGEST_FACTOR, c.LARGEST_FACTOR))
-        _share_residuals(parts, self._sd, self._noise, observed, read, self._correlation, np.empty((5, _TILE), f32))
-        scale = np.ones(len(parts), f32)
-        for _ in range(c.SPLIT_STEPS):
-            reads = parts @ (observed / (scale @ parts)) * scale
-            scale *= (fractions * reads.sum() / reads) ** c.OVERRELAXATION
-        parts *= scale[:, None]
+        share_residuals(parts, self._sd, self._noise, observed, read, together=self._correlation)
+        match_fractions(parts, observed, fractions)
 
     def _scores(self, observed: np.ndarray, read: f32, parts: np.ndarray) -> np.ndarray:
         """Fit the sample's scores on the cohort's malignant factors, by robust Gauss-Newton steps."""
@@ -58,6 +54,24 @@ class Splitter:
             step = np.linalg.solve(weighted @ slopes.T + prior, weighted @ residual - scores)
             scores += step.clip(-c.LARGEST_GENE_STEP, c.LARGEST_GENE_STEP)
         return scores
+
+
+def share_residuals(
+    parts: np.ndarray, sds: np.ndarray, noise: np.ndarray, observed: np.ndarray, read: f32, *, together: float = 0.0
+) -> None:
+    """Turn one sample's expected `parts`, types x genes, into weights that follow the observed values."""
+    _share_residuals(parts, sds, noise, observed, read, f32(together), np.empty((5, _TILE), f32))
+
+
+def match_fractions(
+    parts: np.ndarray, observed: np.ndarray, fractions: np.ndarray, n_steps: int = c.SPLIT_STEPS
+) -> None:
+    """Scale each type's weights, so that it gets its fraction of the observed values."""
+    scale = np.ones(len(parts), f32)
+    for _ in range(n_steps):
+        reads = parts @ (observed / (scale @ parts)) * scale
+        scale *= (fractions * reads.sum() / reads) ** c.OVERRELAXATION
+    parts *= scale[:, None]
 
 
 @kernel

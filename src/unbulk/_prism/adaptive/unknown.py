@@ -79,6 +79,7 @@ def with_empty_unknown(problem: Problem, fit: Fit) -> tuple[Problem, Fit]:
     return replace(problem, reference=with_unknown(problem.reference, problem.reference.counts.sum(axis=0))), replace(
         fit,
         split=partial(_split_with_trace, fit.split),
+        shares=np.column_stack([fit.shares, 0 * fit.shares[:, 0]]),
         sample_tables=padded(fit.sample_tables),
         gene_tables=padded(fit.gene_tables),
         rna_per_cell=None if fit.rna_per_cell is None else np.append(fit.rna_per_cell, fit.rna_per_cell.mean()),

@@ -61,12 +61,14 @@ def fit_paper(problem: Problem) -> Fit:
         progress="Fitting",
     )
     scale = amounts.sum(axis=1)
+    composition = amounts @ states.membership.T / scale[:, None]
     return Fit(
         split=partial(_split_block, states, problem.shared, to_reads),
         per_row=(np.where(members[..., None] < 0, np.nan, amounts[members]), spread, members, *others),
         status=np.select([np.isnan(scale), converged], [NO_COUNTS, CONVERGED], NOT_CONVERGED),
+        shares=composition,
         obs={"scale": scale},
-        sample_tables={"composition": amounts @ states.membership.T / scale[:, None]},
+        sample_tables={"composition": composition},
         gene_tables={"dispersion": dispersion.T},
     )
 

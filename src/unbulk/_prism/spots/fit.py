@@ -133,6 +133,7 @@ def _as_fit(
         split=partial(_split_weights, parts),
         per_row=(codes, reads),
         status=status,
+        shares=fractions,
         obs={"misfit": spots.misfit, "leaked": np.maximum(foreign, 0.0)},
         var={"platform": np.exp(np.mean([np.log(slide.platform) for slide in slides], axis=0))},
         sample_tables={"fractions": fractions, "fraction_sd": errors},

@@ -141,7 +141,7 @@ def _read_given(data: Data, name: str, mod: str | None) -> Method:
         shared = 0 if caller == "absolute" else SHARED_SD  # the errors are measured against ABSOLUTE
         return Method(name, values, TYPICAL_SD.get(caller, OTHER_SD), notes, scale=scale, shared_sd=shared)
     fit = read_decomposition(adata, name)
-    if fit.method != "prism" or fit.malignant is None:
+    if fit.method == "tumeric" or fit.malignant is None:
         raise ValueError(f"{name!r} has no malignant share. Run `tl.prism` with a reference made with `malignant=`.")
     values = fit.fractions[fit.malignant].to_numpy(float)
     notes = np.where(np.isnan(values), "PRISM could not fit this sample", "")
