@@ -116,7 +116,9 @@ def test_mean_profiles_beat_least_squares_and_their_errors_hold(given):
 def test_shares_of_other_samples_tell_nothing(given):
     shuffled = given.obsm["true_fractions"].sample(frac=1, random_state=0).set_axis(given.obs_names)
     control = ub.tl.from_fractions(given, shuffled, copy=True)
-    spread = [np.log(ub.get.mean_profiles(data).iloc[:, :2] + 1).diff(axis=1).iloc[:, 1].std() for data in (control, given)]
+    spread = [
+        np.log(ub.get.mean_profiles(data).iloc[:, :2] + 1).diff(axis=1).iloc[:, 1].std() for data in (control, given)
+    ]
     assert spread[0] < 0.5 * spread[1]
 
 
@@ -128,7 +130,10 @@ def test_storage_order_and_threads_change_nothing(simulated, wrap):
     other = bulk[::-1].copy()
     other.X = wrap(other.X)
     ub.tl.from_fractions(other, shares.iloc[:, ::-1], n_jobs=2)
-    assert (is_lazy(other.layers["given_Cancer"]), is_sparse(other.layers["given_Cancer"])) == (is_lazy(other.X), is_sparse(other.X))
+    assert (is_lazy(other.layers["given_Cancer"]), is_sparse(other.layers["given_Cancer"])) == (
+        is_lazy(other.X),
+        is_sparse(other.X),
+    )
     np.testing.assert_allclose(parts(other)[::-1, ::-1], parts(expected), rtol=1e-2, atol=1e-2)
 
 
@@ -161,8 +166,9 @@ def test_too_few_samples_are_warned_of(simulated):
 def test_shallow_spots_are_learned_from_in_pools():
     spots = ub.datasets.simulated_sections(n_sections=2, side=20, n_genes=600, n_cells=20)[0]
     ub.tl.from_fractions(spots, spots.obsm["true_fractions"], malignant="Cancer")
-    markers = spots.var["marker_of"].isin(["Cancer", "Fibroblast"])
-    assert (ub.get.mean_profiles(spots).idxmax(axis=1) == spots.var["marker_of"])[markers].mean() > 0.85
+    homes = ub.datasets.simulated_tumours(n_samples=4, n_genes=600, n_cells=20)[0].var["marker_of"].astype(str)
+    homes = homes[homes.isin(["Cancer", "Fibroblast"])]
+    assert (ub.get.mean_profiles(spots).idxmax(axis=1)[homes.index] == homes).mean() > 0.85
 
 
 def test_later_tools_find_what_was_planted(given):

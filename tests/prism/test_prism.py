@@ -52,8 +52,7 @@ def test_storage_and_threads_do_not_change_the_result(bulk, reference, storage, 
     prism(bulk, reference, replicate_key=replicate_key, n_jobs=3)
     layer = bulk.layers["prism_Cancer"]
     assert (is_lazy(layer), is_sparse(layer)) == (is_lazy(bulk.X), is_sparse(bulk.X))
-    np.testing.assert_array_equal(parts(bulk)[..., :-1], parts(expected)[..., :-1])
-    assert np.isnan(parts(bulk)[:, 1::2, -1]).all()
+    np.testing.assert_array_equal(parts(bulk), parts(expected))
     np.testing.assert_allclose(ub.get.fractions(bulk), ub.get.fractions(expected), rtol=1e-12)
     np.testing.assert_allclose(ub.get.mean_profiles(bulk), ub.get.mean_profiles(expected), rtol=1e-12)
     profiles = ub.get.profiles(bulk, "Cancer").X
@@ -115,9 +114,10 @@ def test_genes_match_by_name_and_namesakes_are_split_alike(bulk, reference, fitt
     bulk = prism(bulk[:, ::-1], reference, copy=True)[:, ::-1]
     np.testing.assert_allclose(ub.get.fractions(bulk), ub.get.fractions(fitted), rtol=1e-6)
     np.testing.assert_allclose(parts(bulk)[..., [10, -3]].sum(axis=2), parts(fitted)[..., 10], rtol=1e-5)
-    assert list(bulk.var["prism_status"][-2:]) == ["not in the reference"] * 2
-    np.testing.assert_array_equal(ub.get.mean_profiles(bulk)["Cancer"][-2:], [np.nan, 0])
-    assert ub.get.profiles(bulk, "Cancer").n_vars == bulk.n_vars - 2
+    assert list(bulk.var["prism_status"][-2:]) == ["not in the reference", "no reads"]
+    np.testing.assert_allclose(parts(bulk).sum(axis=0), bulk.X, rtol=1e-5)
+    assert ub.get.mean_profiles(bulk)["Cancer"].iloc[-1] == 0
+    assert ub.get.profiles(bulk, "Cancer").n_vars == bulk.n_vars - 1
 
 
 @pytest.mark.parametrize("names", [None, ["Rpl13", "mt-Co1", "Hbb-bs", "Igkc", "Xist"]])

@@ -44,7 +44,7 @@ def test_missing_and_extra_genes(bulk, frozen, fitted):
     later.var_names = ["novel", *later.var_names[1:]]
     ub.tl.prism(later, frozen)
     np.testing.assert_allclose(ub.get.fractions(later), ub.get.fractions(fitted)[:5], atol=0.04)
-    assert ub.get.reliability(later).loc["novel"].isna().all()
+    assert (ub.get.reliability(later).loc["novel"] == 0).all()
 
 
 @pytest.mark.parametrize(("malignant", "round_trip"), [("Cancer", "h5ad"), (None, "zarr")], indirect=["round_trip"])
