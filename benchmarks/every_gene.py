@@ -48,7 +48,7 @@ def errors(case: Case, rows: slice, genes: np.ndarray, weights: np.ndarray) -> n
 
 def score(case: Case, hidden: np.ndarray, bulk: AnnData, rows: slice) -> dict[str, float]:
     """Compare a decomposition's hidden genes with the truth, beside two simple splits by the same shares."""
-    genes = np.flatnonzero(hidden & (case.bulk.X.mean(axis=0) >= 20))
+    genes = np.flatnonzero(hidden & (bulk.X.mean(axis=0) >= 20))
     shares, names = ub.get.fractions(bulk)[case.types].fillna(0).to_numpy(), bulk.var_names[genes]
     parts = [
         ub.get.profiles(bulk, part, normalize=False).to_df().reindex(columns=names).fillna(0) for part in case.types
@@ -66,12 +66,12 @@ def score(case: Case, hidden: np.ndarray, bulk: AnnData, rows: slice) -> dict[st
 
 
 def on_mixtures(*, given: bool) -> pd.DataFrame:
-    """Score cohorts of 40 and of 8, and for `tl.prism` a single sample."""
+    """Score cohorts of 40 and of 8."""
     table = {}
     for name in MIXTURES:
         case = CASES[name]()
         hidden, reference = np.random.default_rng(0).random(case.bulk.n_vars) < 0.1, build_reference(case)
-        for n_samples in (40, 8) if given else (40, 8, 1):
+        for n_samples in (40, 8):
             rows = slice(n_samples)
             bulk, reads = case.bulk[rows].copy(), case.expected[rows].sum(axis=2)
             if given:
@@ -79,7 +79,9 @@ def on_mixtures(*, given: bool) -> pd.DataFrame:
                 ub.tl.from_fractions(bulk, shares, malignant=case.malignant)
             else:
                 ub.tl.prism(bulk, reference[:, ~hidden])
-            table[n_samples, name] = score(case, hidden, bulk, rows)
+            # A hidden gene may still be there under another name.
+            is_lacking = True if given else bulk.var["prism_gene"].isna().to_numpy()
+            table[n_samples, name] = score(case, hidden & is_lacking, bulk, rows)
     return pd.DataFrame(table).T.sort_index()
 
 

@@ -29,7 +29,7 @@ ABSENT = 1e-6  # a share up to this is none
 _N_PATTERNS = 256
 _PATTERN_SDS = (0.3, 0.7, 1.5, 3.0)  # of log levels, for the random patterns that stand in for a reference's
 _MARKER_LEAKS = (0.3, 0.1, 0.02, 0.003)  # the other types' level of a marker
-_LEAST_CPM = 2.0  # of a reference's gene in some type, to serve as a pattern
+_LEAST_CPM = 2.0  # of a reference's gene in the mean sample, to serve as a pattern
 _PSEUDO_LEVEL = 0.05
 
 # Their likelihood and prior. Tuned on the mixtures of benchmarks/every_gene.py.
@@ -118,7 +118,7 @@ class ByShares:
         if not len(genes) or not len(types):
             return levels
         reads = libraries if self.are_counts else np.full(len(libraries), c.NOMINAL_READS)
-        patterns = _random_patterns(shares[:, types]) if profiles is None else _reference_patterns(profiles[types])
+        patterns = _random_patterns(shares[:, types]) if profiles is None else _reference_patterns(profiles[types], shares[:, types])
         cohort = _Cohort(shares[:, types], reads, types == malignant, patterns)
         chunks = np.array_split(genes, -(-len(genes) // _GENES_A_TASK))
         fit = partial(_fit_chunk, cohort, values, libraries, self.varies[self.positions >= 0])
@@ -162,9 +162,9 @@ def _markers(n_types: int) -> np.ndarray:
     return np.vstack([np.ones(n_types), *(np.eye(n_types).clip(leak) for leak in _MARKER_LEAKS)])
 
 
-def _reference_patterns(profiles: np.ndarray) -> np.ndarray:
+def _reference_patterns(profiles: np.ndarray, shares: np.ndarray) -> np.ndarray:
     cpm = (1e6 * profiles / profiles.sum(axis=1, keepdims=True)).T
-    cpm = cpm[cpm.max(axis=1) > _LEAST_CPM]
+    cpm = cpm[cpm @ shares.mean(axis=0) > _LEAST_CPM]
     cpm = cpm[np.lexsort([*cpm.T, cpm.sum(axis=1)])]  # whatever the genes' order
     cpm = cpm[spread_subset(len(cpm), _N_PATTERNS)]
     return np.vstack([cpm + _MARKER_LEAKS[-1] * cpm.mean(axis=1, keepdims=True), _markers(len(profiles))])
@@ -212,6 +212,8 @@ def _fit_chunk(
     overall, n_types = observed.mean(axis=1, keepdims=True), len(cohort.shares)
     reads = overall[:, 0] * np.median(cohort.reads)
     pattern, doubt, excess = cohort.posterior(observed / overall, 1 / (reads + 1), varies[genes])
+    pattern **= f32(1 - 1 / len(libraries))  # the prior's mean alone is no better than the shares
+    pattern /= (pattern @ cohort.mean_shares)[:, None]
     level, reliability = pattern * overall, np.zeros_like(pattern)
     own = cohort.type_variances + excess[:, None] * cohort.is_cancer
     variances = np.column_stack([own, np.full(len(genes), c.SPLIT_NOISE, f32)])
