@@ -55,7 +55,7 @@ def with_background(layer: Matrix, shares: np.ndarray, problem: Problem) -> Matr
     if problem.background is None:
         return layer
     added = (shares[:, None] * problem.background).astype(np.float32)
-    return layer + (sparse.csr_matrix(added * (problem.shared.positions >= 0)) if is_sparse(layer) else added)
+    return layer + (sparse.csr_matrix(added) if is_sparse(layer) else added)
 
 
 def background_share(problem: Problem) -> dict[str, np.ndarray]:
