@@ -22,13 +22,17 @@ TAIL = 3.0  # the standard deviations past which a gene belongs to a component
 FEWEST_MEMBERS = 5
 MOST_MEMBERS = 150
 POWER = 4  # of a gene's correlation with a programme, in its weight
+SPOT_ROUNDS = 2  # a slide has broad gradients of permeabilisation, which fill the first round
 N_STEPS = 4
 HALF_STEPS = 3
 N_SPLITS = 8
 LEAST_Z = 4.5  # of the members' correlations: among 4,000 genes, chance reaches about 3.7
 LEAST_SPREAD = 0.2  # the log2 SD that the members share: errors in the shares move a part's markers by less
+# A programme is another part's if its genes are unreliable and its size follows that part's share.
+LEAK_RELIABILITY, LEAK_CORRELATION = 0.5, 0.25
 LEAST_STABILITY = 0.7
 SAME_PROGRAMME = 0.8  # the correlation of scores past which the less stable of two is dropped
+SAME_GENES = 0.5  # and that of weights
 
 # Scores
 PRIOR_CV = 0.5  # of a programme's level among a slide's spots
@@ -52,4 +56,4 @@ LEAST_AUTOCORRELATION = 0.1
 NAMING_SD = 0.5
 N_REGIONS = 1200
 FEWEST_A_REGION = 15  # spots
-REGION_RIDGE = 1e-3  # for each region; in squared shares, about the error of a share in bulk
+SHARE_ERROR, RELATIVE_ERROR = 0.02, 0.5  # of a share in bulk against the spots': absolute, and in its SDs

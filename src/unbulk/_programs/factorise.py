@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
@@ -25,27 +26,61 @@ class Factors:
 
 
 def factorise(
-    values: np.ndarray, reliability: np.ndarray, units: np.ndarray, n: int | None, rng: np.random.Generator
+    values: np.ndarray,
+    reliability: np.ndarray,
+    units: np.ndarray,
+    n: int | None,
+    rng: np.random.Generator,
+    *,
+    others: np.ndarray | None = None,
+    damping: np.ndarray | float = 1.0,
+    n_rounds: int = 1,
 ) -> Factors:
-    """Factorise samples x genes log values into `n` programmes, or the stable ones. Halves keep `units` whole."""
-    values = values.astype(np.float32)
+    """Factorise samples x genes log values into `n` programmes, or the stable ones.
+
+    Halves keep `units` whole. `others` holds the other parts' shares over this one's, by sample.
+    `damping` is the share of each gene's log fold changes that its pseudocount leaves.
+    """
+    values = (values - values.mean(axis=0)).astype(np.float32)
     worth, scaled = (values.std(axis=0) * reliability).astype(np.float32), _unit_columns(values)
+    weights, stability, is_sound, left = np.empty((len(worth), 0), np.float32), np.empty(0), np.empty(0, bool), values
+    seeds, splits, kept = weights, halves(units, rng), []
+    # A broad programme draws the seeds of narrow ones to itself, so each round searches what the last has left.
+    for _ in range(n_rounds):
+        unit, value = _unit_columns(left), (left.std(axis=0) * reliability).astype(np.float32)
+        tails = _tails(unit * np.sqrt(value), max(c.N_COMPONENTS, 2 * (n or 0)), rng)
+        new = _settle(unit, tails, value, c.N_STEPS)
+        agreement = np.mean([_agreement(left, new, value, half) for half in splits], axis=0)
+        is_new_sound = _are_coherent(unit, new, left.std(axis=0) / damping)
+        if others is not None:
+            is_new_sound &= (reliability @ new >= c.LEAK_RELIABILITY) | ~_follow(unit @ new, others)
+        order = len(stability) + np.argsort(-agreement, kind="stable")
+        weights, stability = np.hstack([weights, new]), np.append(stability, agreement)
+        is_sound, seeds = np.append(is_sound, is_new_sound), np.hstack([seeds, tails])
+        scores = _unit_columns(scaled @ weights)
+        kept = _distinct(scores, weights, kept, order[is_sound[order] & (stability[order] >= c.LEAST_STABILITY)])
+        if not kept:
+            break
+        basis = np.linalg.qr(scores[:, kept])[0]
+        left = values - basis @ (basis.T @ values)
+    if n:  # the best of the rest make up the number, and then seeds that have not settled
+        weights, stability = np.hstack([weights, seeds]), np.append(stability * is_sound, 0 * stability)
+        scores, order = _unit_columns(scaled @ weights), np.argsort(-stability, kind="stable")
+        kept = _distinct(scores, weights, kept, order[weights.any(axis=0)[order]])[:n]
     weighted = scaled * np.sqrt(worth)
-    seeds = _tails(weighted, max(c.N_COMPONENTS, 2 * (n or 0)), rng)
-    weights = np.hstack([_settle(scaled, seeds, worth, c.N_STEPS), seeds])
-    stability = np.mean([_agreement(values, weights, worth, half) for half in halves(units, rng)], axis=0)
-    stability *= _are_coherent(scaled, weights, values.std(axis=0))
-    # A seed that has not settled serves only to make up a number that was asked for.
-    is_seed = np.arange(weights.shape[1]) >= seeds.shape[1]
-    wanted = weights.any(axis=0) if n else ~is_seed & (stability >= c.LEAST_STABILITY)
-    scores = _unit_columns(scaled @ weights)
-    kept: list[int] = []
-    for index in np.lexsort((-stability, is_seed)):
-        if wanted[index] and len(kept) != n and (scores[:, index] @ scores[:, kept] < c.SAME_PROGRAMME).all():
-            kept.append(index)
     explained = ((scores[:, kept].T @ weighted) ** 2).sum(axis=1) / worth.sum()
     order = np.array(kept, int)[np.argsort(-explained, kind="stable")]
     return Factors(weights[:, order].astype(float), stability[order].clip(0), -np.sort(-explained).astype(float))
+
+
+def _distinct(scores: np.ndarray, weights: np.ndarray, kept: list[int], candidates: np.ndarray) -> list[int]:
+    """Add, in their order, the candidates whose scores and genes repeat none of those kept."""
+    genes = _unit_columns(weights)
+    are_same = (scores.T @ scores >= c.SAME_PROGRAMME) | (genes.T @ genes >= c.SAME_GENES)
+    for index in candidates:
+        if not are_same[index, kept].any():
+            kept = [*kept, index]
+    return kept
 
 
 def _tails(weighted: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -88,6 +123,12 @@ def _are_coherent(scaled: np.ndarray, weights: np.ndarray, sd: np.ndarray) -> np
     has_several = (weights**2).sum(axis=0) < 1 / (c.FEWEST_MEMBERS - 1)
     is_large = sd @ (weights * correlations) >= c.LEAST_SPREAD
     return has_several & is_large & (weakest > np.tanh(c.LEAST_Z / np.sqrt(len(scaled) - 3)))
+
+
+def _follow(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Tell the programmes whose highs and lows both grow with another part's share."""
+    sizes, shares = (_unit_columns(rankdata(x, axis=0)) for x in (np.abs(scores - np.median(scores, axis=0)), others))
+    return (sizes.T @ shares).max(axis=1, initial=0) >= c.LEAK_CORRELATION
 
 
 def halves(units: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

@@ -81,8 +81,9 @@ def bulk_model(
         distances = ((coordinates[rows] - coordinates[rng.choice(rows)]) ** 2).sum(axis=1)
         sums.append(table[rows[np.argpartition(distances, max(size, 1) - 1)[: max(size, 1)]]].sum(axis=0))
     parts, niches = (half / half.sum(axis=1, keepdims=True) for half in np.hsplit(np.array(sums), [shares.shape[1]]))
-    model = Ridge(c.REGION_RIDGE * c.N_REGIONS).fit(parts, niches)
-    return np.vstack([model.intercept_, model.coef_.T])
+    errors = np.sqrt(c.SHARE_ERROR**2 + c.RELATIVE_ERROR**2 * parts.var(axis=0))
+    model = Ridge(c.N_REGIONS).fit(parts / errors, niches)  # as if each share were measured with this error
+    return np.vstack([model.intercept_, (model.coef_ / errors).T])
 
 
 def bulk_shares(shares: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

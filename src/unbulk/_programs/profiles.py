@@ -16,6 +16,8 @@ from unbulk._programs import constants as c
 from unbulk._spatial.graph import slide_rows
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from unbulk._core.blocks import Arrays, Block, Matrix
 
 _SPARSE_ROWS = 1000  # in a block
@@ -31,9 +33,13 @@ class Layer:
     signed: bool
     n_jobs: int | None
 
+    def apply(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """Stack a function of blocks of rows."""
+        return stack_blocks(partial(_applied, self.signed, function), self.matrix, self.shares, **self._options)[0]
+
     def times(self, weights: np.ndarray) -> np.ndarray:
         """Multiply by genes x columns weights."""
-        return stack_blocks(partial(_times, self.signed, weights), self.matrix, self.shares, **self._options)[0]
+        return self.apply(partial(_times, weights))
 
     def pooled(self, pools: np.ndarray) -> sparse.csr_matrix:
         """Add the rows up by code, leaving out those of -1."""
@@ -61,11 +67,18 @@ def pool_spots(reads: np.ndarray, slides: np.ndarray, coordinates: np.ndarray) -
     return pools
 
 
-def log_levels(rows: np.ndarray, mean: np.ndarray, *, counted: bool) -> np.ndarray:
-    """Return log2 CPM, with a total to which all genes add alike, so that a few abundant ones do not move the rest."""
-    totals = rows @ (1 / (mean + c.PSEUDO_CPM)) / (mean / (mean + c.PSEUDO_CPM)).sum()
+def total_weights(mean: np.ndarray) -> np.ndarray:
+    """Weigh genes into a total in millions to which all add alike, so that a few abundant ones do not move it."""
+    inverse = np.nan_to_num(1 / (mean + c.PSEUDO_CPM))
+    return inverse / (inverse @ np.nan_to_num(mean))
+
+
+def log_levels(rows: np.ndarray, mean: np.ndarray, *, counted: bool) -> tuple[np.ndarray, float]:
+    """Return log2 CPM and its pseudocount."""
+    totals = rows @ total_weights(mean)
     # One count is the least that a shallow row can tell from none.
-    return np.log2(rows / totals[:, None] + max(c.PSEUDO_CPM, counted / np.median(totals)))
+    pseudocount = max(c.PSEUDO_CPM, counted / np.median(totals))
+    return np.log2(rows / totals[:, None] + pseudocount), pseudocount
 
 
 def residuals(values: np.ndarray, covariates: np.ndarray, batches: np.ndarray) -> np.ndarray:
@@ -85,8 +98,12 @@ def _linear(block: Block, shares: np.ndarray, signed: bool) -> Block:
     return without_gaps(block)
 
 
-def _times(signed: bool, weights: np.ndarray, block: Block, shares: np.ndarray) -> Arrays:
-    return (_linear(block, shares, signed) @ weights,)
+def _applied(signed: bool, function: Callable[[Block], np.ndarray], block: Block, shares: np.ndarray) -> Arrays:
+    return (function(_linear(block, shares, signed)),)
+
+
+def _times(weights: np.ndarray, block: Block) -> np.ndarray:
+    return block @ weights
 
 
 def _pooled(signed: bool, n_pools: int, block: Block, shares: np.ndarray, pools: np.ndarray) -> Arrays:

@@ -1,36 +1,52 @@
-"""Score programmes. A level is a ratio of two weighted sums of reads, so it means the same at any depth."""
+"""Score programmes against a mean profile in CPM, which is NaN for the genes that are left out."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.linear_model import Lasso
 
+from unbulk._core.blocks import dense
 from unbulk._programs import constants as c
+from unbulk._programs.profiles import total_weights
 from unbulk._spatial.graph import slide_rows
 
 if TYPE_CHECKING:
+    from unbulk._core.blocks import Block
     from unbulk._programs.profiles import Layer
 
 _LASSO_PASSES = 3
 
 
-def levels(
+def geometric_levels(layer: Layer, weights: np.ndarray, mean: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Return the weighted mean log2 fold of each programme's genes; NaN where absent. It needs deep samples."""
+    genes = np.flatnonzero(weights.any(axis=1))
+    result = layer.apply(partial(_mean_logs, total_weights(mean), genes, weights[genes]))
+    return np.where(present[:, None], result - np.log2(mean[genes] + c.PSEUDO_CPM) @ weights[genes], np.nan)
+
+
+def _mean_logs(totals: np.ndarray, genes: np.ndarray, weights: np.ndarray, block: Block) -> np.ndarray:
+    millions = (block @ totals)[:, None]
+    return np.log2(dense(block[:, genes]) / np.where(millions > 0, millions, np.nan) + c.PSEUDO_CPM) @ weights
+
+
+def arithmetic_levels(
     layer: Layer, weights: np.ndarray, mean: np.ndarray, present: np.ndarray, slides: np.ndarray | None
 ) -> np.ndarray:
-    """Return the log2 of the weighted mean fold of each programme's genes over `mean`, in CPM; NaN where absent.
+    """Return the log2 of the weighted mean fold of each programme's genes; NaN where absent.
 
-    Genes whose `mean` is NaN are left out. With `slides`, rows are spots, and are shrunk towards their slide.
+    That is a ratio of two weighted sums of reads, so it means the same in a spot and in a sum of spots. With `slides`,
+    rows are spots, and are shrunk towards their slide.
     """
-    inverse, mean = np.nan_to_num(1 / (mean + c.PSEUDO_CPM)), np.nan_to_num(mean)
-    per_read = weights * inverse[:, None]
-    sums = layer.times(np.column_stack([inverse / (inverse @ mean), per_read]))
+    per_read = np.nan_to_num(weights / (mean[:, None] + c.PSEUDO_CPM))
+    sums = layer.times(np.column_stack([total_weights(mean), per_read]))
     present = present & (sums[:, 0] > 0)
     millions, floor = sums[:, :1], c.PSEUDO_CPM * per_read.sum(axis=0)
     hits, result = sums[:, 1:] + floor * millions, np.full((len(sums), weights.shape[1]), np.nan)
     # At this depth, counting noise equals the spots' true spread around a level of 1.
-    even_depth = (mean + c.PSEUDO_CPM) @ per_read**2 / c.PRIOR_CV**2
+    even_depth = (weights * per_read).sum(axis=0) / c.PRIOR_CV**2
     for rows in slide_rows(np.zeros(len(sums), int) if slides is None else slides):
         if (rows := rows[present[rows]]).size:
             pooled = hits[rows].sum(axis=0) / millions[rows].sum()

@@ -19,7 +19,7 @@ from unbulk._programs.adapter.names import column_names, describe
 from unbulk._programs.adapter.rows import read_whole
 from unbulk._programs.factorise import factorise
 from unbulk._programs.profiles import Layer, log_levels, pool_spots, residuals
-from unbulk._programs.scores import composition_slopes, levels, within_slides
+from unbulk._programs.scores import arithmetic_levels, composition_slopes, geometric_levels, within_slides
 from unbulk._stats.signals import MIN_RELIABILITY, gene_reliability
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ class Programs:
     adjustment: pd.DataFrame  # for each share and for depth: its range and mean, then a slope for each programme
     unit: str
     min_fraction: float
+    of_spots: bool  # where they were learned
 
 
 def learn_programs(
@@ -72,24 +73,31 @@ def learn_programs(
             f"Only {len(genes)} genes speak of {part!r} itself, and programmes need {c.FEWEST_GENES}. Choose a part "
             "with a larger share, or join it to its relatives with `pp.merge_types` and fit again."
         )
-    values = log_levels(sums[:, genes].toarray(), mean[genes], counted=_unit(fit) == "counts")
+    values, pseudocount = log_levels(sums[:, genes].toarray(), mean[genes], counted=_unit(fit) == "counts")
     pooled = members @ covariates.fillna(0).to_numpy() / members.getnnz(axis=1)[:, None]
     values = residuals(values, pooled, rows.libraries[first_members(pools)])
     varied = np.sort(np.argsort(-values.var(axis=0) * reliability[genes], kind="stable")[: c.N_GENES])
     units = np.arange(len(values)) if rows.are_spots else rows.patients(first_members(pools))
-    factors = factorise(values[:, varied], reliability[genes[varied]], units, n, rng)
+    chosen, n_rounds = genes[varied], c.SPOT_ROUNDS if rows.are_spots else 1
+    damping = mean[chosen] / (mean[chosen] + pseudocount)
+    own = fit.parts.index(part)
+    others = np.delete(pooled[:, : len(fit.parts)], own, axis=1) / pooled[:, [own]]
+    factors = factorise(
+        values[:, varied], reliability[chosen], units, n, rng, others=others, damping=damping, n_rounds=n_rounds
+    )
     _report(factors.stability, n, part)
 
     weights, used = np.zeros((len(mean), len(factors.stability))), np.isin(np.arange(len(mean)), genes)
-    weights[genes[varied]] = factors.weights
+    weights[chosen] = factors.weights
     table = describe(weights[genes], fit.adata.var.iloc[genes], sets).assign(
         stability=factors.stability, variance_explained=factors.explained, reliability=reliability @ weights
     )
-    programs = Programs(part, table, weights, np.where(used, mean, np.nan), pd.DataFrame(), _unit(fit), min_fraction)
+    programs = Programs(
+        part, table, weights, np.where(used, mean, np.nan), pd.DataFrame(), _unit(fit), min_fraction, rows.are_spots
+    )
     scores = _levels(rows, layer, programs, covariates)
     learned = np.isfinite(covariates).all(axis=1).to_numpy() & np.isfinite(scores).all(axis=1) & tumours
     if not rows.are_spots:
-        learned &= layer.shares >= layer.shares[pools >= 0].min()
         known = covariates[learned]
         slopes = composition_slopes(scores[learned], known.to_numpy())
         adjustment = known.agg(["min", "max", "mean"]).T.join(pd.DataFrame(slopes, known.columns).add_prefix("slope"))
@@ -109,7 +117,7 @@ def project_programs(
     weights, mean = np.zeros((fit.adata.n_vars, len(programs.table))), np.full(fit.adata.n_vars, np.nan)
     weights[ours], mean[ours] = programs.weights[theirs], programs.mean[theirs]
     found = weights.sum(axis=0) * programs.table.get("weight_found", 1.0)
-    weights /= np.maximum(weights.sum(axis=0), 1e-12)
+    weights /= np.where(found >= _LEAST_FOUND, weights.sum(axis=0), np.inf)
     if (lost := programs.table["name"][found < _LEAST_FOUND]).size:
         warn(f"The target lacks most of the genes of {preview(lost)}, whose scores are NaN.")
     layer, unit = rows.layer(part), _unit(fit)
@@ -123,13 +131,12 @@ def project_programs(
         libraries = rows.libraries if rows.are_spots else np.arange(len(present)) % c.MOST_ROWS
         own = _mean_cpm(layer.pooled(np.where(present, libraries, -1)), fit.covered) if present.any() else mean
         mean = np.where(np.isfinite(mean), own, np.nan)
-    moved = Programs(
-        part, programs.table.assign(weight_found=found), weights, mean, adjustment, unit, programs.min_fraction
-    )
+    table = programs.table.assign(weight_found=found)
+    moved = replace(programs, part=part, table=table, weights=weights, mean=mean, adjustment=adjustment, unit=unit)
     scores = _levels(rows, layer, moved, covariates)
     if center:
         moved = replace(moved, table=moved.table.assign(offset=pd.DataFrame(scores).mean().to_numpy()))
-    return moved, np.where(np.asarray(found) >= _LEAST_FOUND, _adjusted(scores, moved, covariates), np.nan)
+    return moved, _adjusted(scores, moved, covariates)
 
 
 def write_programs(rows: Rows, key: str, programs: Programs, scores: np.ndarray, method: str, **params: Any) -> None:
@@ -141,7 +148,7 @@ def write_programs(rows: Rows, key: str, programs: Programs, scores: np.ndarray,
         "adjustment": programs.adjustment.reset_index(names="covariate"),
         "params": params
         | {"key": rows.fit.key, "part": programs.part, "unit": programs.unit, "min_fraction": programs.min_fraction}
-        | {"library_key": rows.library_key},
+        | {"of_spots": programs.of_spots, "library_key": rows.library_key},
     }
     genes = pd.DataFrame(programs.weights, adata.var_names, [slot_name(key, name) for name in names])
     obs = dict(zip(names, scores.T, strict=True))
@@ -160,6 +167,7 @@ def read_programs(adata: AnnData, key: str | None) -> tuple[str, Programs, pd.Da
         entry["adjustment"].set_index("covariate"),
         str(params["unit"]),
         float(params["min_fraction"]),
+        bool(params["of_spots"]),
     )
     return key, programs, adata.obs[columns].astype(float)
 
@@ -213,9 +221,18 @@ def _mean_cpm(sums: Any, covered: np.ndarray) -> np.ndarray:
 
 
 def _levels(rows: Rows, layer: Layer, programs: Programs, covariates: pd.DataFrame) -> np.ndarray:
-    present, slides = (layer.shares >= programs.min_fraction) & (layer.shares > 0), rows.libraries
-    scores = levels(layer, programs.weights, programs.mean, present, slides if rows.are_spots else None)
-    return within_slides(scores, covariates.to_numpy(), slides) if rows.are_spots else scores
+    """Score the programmes that have genes. Those of spots are scored in bulk as in spots, so that the two agree."""
+    present, known = (layer.shares >= programs.min_fraction) & (layer.shares > 0), programs.weights.any(axis=0)
+    scores, inputs = (
+        np.full((len(present), len(known)), np.nan),
+        (layer, programs.weights[:, known], programs.mean, present),
+    )
+    if rows.are_spots:
+        levels = arithmetic_levels(*inputs, rows.libraries)
+        scores[:, known] = within_slides(levels, covariates.to_numpy(), rows.libraries)
+    else:
+        scores[:, known] = arithmetic_levels(*inputs, None) if programs.of_spots else geometric_levels(*inputs)
+    return scores
 
 
 def _adjusted(scores: np.ndarray, programs: Programs, covariates: pd.DataFrame) -> np.ndarray:
