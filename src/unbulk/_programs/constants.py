@@ -1,4 +1,4 @@
-"""The constants of programmes and niches. None was fitted."""
+"""The constants of programmes and niches, chosen on the data of `benchmarks/programs*.py`."""
 
 # What programmes are learned from
 MOST_ROWS = 2000  # samples, or pools of spots
@@ -23,14 +23,15 @@ FEWEST_MEMBERS = 5
 MOST_MEMBERS = 150
 POWER = 4  # of a gene's correlation with a programme, in its weight
 SPOT_ROUNDS = 2  # a slide has broad gradients of permeabilisation, which fill the first round
+LEAST_RELATIVE_CORRELATION = 0.4  # of the best gene's; many weak genes would carry a small programme off
 N_STEPS = 4
 HALF_STEPS = 3
-N_SPLITS = 8
+N_SPLITS = 12
 LEAST_Z = 4.5  # of the members' correlations: among 4,000 genes, chance reaches about 3.7
 LEAST_SPREAD = 0.2  # the log2 SD that the members share: errors in the shares move a part's markers by less
 # A programme is another part's if its genes are unreliable and its size follows that part's share.
 LEAK_RELIABILITY, LEAK_CORRELATION = 0.5, 0.25
-LEAST_STABILITY = 0.7
+LEAST_STABILITY = 0.72
 SAME_PROGRAMME = 0.8  # the correlation of scores past which the less stable of two is dropped
 SAME_GENES = 0.5  # and that of weights
 

@@ -102,7 +102,8 @@ def _settle(scaled: np.ndarray, weights: np.ndarray, worth: np.ndarray, n_steps:
     last = min(c.MOST_MEMBERS + 1, len(worth))
     for _ in range(n_steps):
         correlations = _correlations(scaled, weights)
-        weights = (correlations / (correlations.max(axis=0) + _TINY)) ** c.POWER * worth[:, None]
+        powers = (correlations / (correlations.max(axis=0) + _TINY)) ** c.POWER
+        weights = (powers - c.LEAST_RELATIVE_CORRELATION**c.POWER).clip(0) * worth[:, None]
         weights = np.maximum(weights - np.partition(weights, -last, axis=0)[-last], 0)
         weights /= weights.sum(axis=0) + _TINY
     return weights

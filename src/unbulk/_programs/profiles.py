@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from unbulk._core.blocks import Arrays, Block, Matrix
 
-_SPARSE_ROWS = 1000  # in a block
+_SPARSE_ROWS = 500  # in a block
 _LARGEST_LOG_RATIO = 30
 
 
@@ -73,22 +73,27 @@ def total_weights(mean: np.ndarray) -> np.ndarray:
     return inverse / (inverse @ np.nan_to_num(mean))
 
 
-def log_levels(rows: np.ndarray, mean: np.ndarray, *, counted: bool) -> tuple[np.ndarray, float]:
+def log_levels(rows: sparse.csr_matrix, mean: np.ndarray, *, counted: bool) -> tuple[np.ndarray, float]:
     """Return log2 CPM and its pseudocount."""
     totals = rows @ total_weights(mean)
     # One count is the least that a shallow row can tell from none.
     pseudocount = max(c.PSEUDO_CPM, counted / np.median(totals))
-    return np.log2(rows / totals[:, None] + pseudocount), pseudocount
+    values = rows.astype(np.float32).toarray()
+    values /= totals[:, None]
+    values += pseudocount
+    return np.log2(values, out=values), pseudocount
 
 
 def residuals(values: np.ndarray, covariates: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    """Take from each column its batch's mean, and its ridge regression on the covariates."""
-    members = indicator(batches, batches.max() + 1)
-    sizes = np.maximum(members.getnnz(axis=1), 1)[:, None]
-    values, covariates = (table - (members @ table / sizes)[batches] for table in (values, covariates))
-    covariates = covariates / (covariates.std(axis=0) + 1e-6)
-    gram = covariates.T @ covariates + c.RIDGE * len(values) * np.eye(covariates.shape[1])
-    return values - covariates @ np.linalg.solve(gram, covariates.T @ values)
+    """Take from each column, in place, its batch's mean and its ridge regression on the covariates."""
+    covariates = covariates.astype(values.dtype)
+    for rows in slide_rows(batches):
+        values[rows] -= values[rows].mean(axis=0)
+        covariates[rows] -= covariates[rows].mean(axis=0)
+    covariates /= covariates.std(axis=0) + 1e-6
+    gram = covariates.T @ covariates + c.RIDGE * len(values) * np.eye(covariates.shape[1], dtype=values.dtype)
+    values -= covariates @ np.linalg.solve(gram, covariates.T @ values)
+    return values
 
 
 def _linear(block: Block, shares: np.ndarray, signed: bool) -> Block:

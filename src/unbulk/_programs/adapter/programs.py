@@ -73,18 +73,16 @@ def learn_programs(
             f"Only {len(genes)} genes speak of {part!r} itself, and programmes need {c.FEWEST_GENES}. Choose a part "
             "with a larger share, or join it to its relatives with `pp.merge_types` and fit again."
         )
-    values, pseudocount = log_levels(sums[:, genes].toarray(), mean[genes], counted=_unit(fit) == "counts")
+    values, pseudocount = log_levels(sums[:, genes], mean[genes], counted=_unit(fit) == "counts")
     pooled = members @ covariates.fillna(0).to_numpy() / members.getnnz(axis=1)[:, None]
     values = residuals(values, pooled, rows.libraries[first_members(pools)])
     varied = np.sort(np.argsort(-values.var(axis=0) * reliability[genes], kind="stable")[: c.N_GENES])
     units = np.arange(len(values)) if rows.are_spots else rows.patients(first_members(pools))
-    chosen, n_rounds = genes[varied], c.SPOT_ROUNDS if rows.are_spots else 1
+    values, chosen, n_rounds = values[:, varied], genes[varied], c.SPOT_ROUNDS if rows.are_spots else 1
     damping = mean[chosen] / (mean[chosen] + pseudocount)
     own = fit.parts.index(part)
     others = np.delete(pooled[:, : len(fit.parts)], own, axis=1) / pooled[:, [own]]
-    factors = factorise(
-        values[:, varied], reliability[chosen], units, n, rng, others=others, damping=damping, n_rounds=n_rounds
-    )
+    factors = factorise(values, reliability[chosen], units, n, rng, others=others, damping=damping, n_rounds=n_rounds)
     _report(factors.stability, n, part)
 
     weights, used = np.zeros((len(mean), len(factors.stability))), np.isin(np.arange(len(mean)), genes)
