@@ -96,6 +96,33 @@ def test_small_groups_lose_power_but_not_calibration(simulate, treated):
     assert (table["pvalue_any"] < 0.05).mean() < 0.065
 
 
+def test_genes_that_are_high_in_a_few_tumours_do_not_pass_in_a_small_group(simulate):
+    simulation = simulate(60, 4000, treated=np.arange(60) < 6)
+    simulation.expression *= np.exp(3 * (simulation.rng.random((60, 1, 4000)) < 0.15))
+    assert (run(simulation.decompose())["pvalue_any"] < 0.002).mean() < 0.004
+
+
+def test_a_shift_that_unsure_shares_have_missed_is_not_taken_for_a_change(simulate):
+    simulation = simulate(120, 1200)
+    hidden = simulation.rng.normal(size=120) + 1.2 * simulation.treated
+    simulation.expression *= np.exp(np.outer(hidden, simulation.rng.normal(0, 0.3, 1200)))[:, None]
+    simulation.shares[simulation.treated] = 0.8 * simulation.shares[simulation.treated] + [0.2, 0, 0]
+    bulk = simulation.decompose(state_error=True)
+    assert (run(bulk)["padj_any"] < 0.05).mean() > 0.3
+    bulk.obsm["prism_fraction_sd"][:] = 0.2
+    assert (run(bulk)["padj_any"] < 0.05).mean() < 0.005
+
+
+def test_a_type_that_no_sample_holds_gets_no_calls(simulate):
+    simulation = simulate(40)
+    simulation.shares[:, 1:] = np.outer(1 - simulation.shares[:, 0], [1, 0])
+    planted = simulation.plant("Fibroblast")
+    table = run(simulation.decompose(state_error=True), gene_sets={"some": list(planted.index)})
+    right, wrong = right_and_wrong(table, "Fibroblast", planted)
+    assert right >= 30 and wrong <= 3
+    assert table.loc[table["cell_type"] == T_CELL, "probability"].max() < 0.5
+
+
 def test_pairing_finds_a_change_in_t_cells_after_treatment(simulate):
     simulation = simulate(40, patients=np.arange(40) // 2, purity=(0.5, 0.4))
     planted = simulation.plant(T_CELL, fold=1.6)

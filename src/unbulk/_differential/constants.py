@@ -6,6 +6,7 @@ import numpy as np
 PSEUDO_LEVEL = np.float32(0.05)  # pseudocount, over the gene's mean, so that zeros are no outliers
 LEVEL_FLOOR = 0.1  # a type's level has a prior SD of its mean profile plus this: it may make a gene that it lacks
 HUBER = 2.0  # residuals are winsorised at this many SDs, as amplifications give real tumours heavy tails
+FAR_TAIL = 6.0  # the t beyond which skewness widens an error no further
 MOST_PRIOR_DF = 30.0  # of the moderated variance
 
 # What the genes share
@@ -33,7 +34,7 @@ SIZES = np.array([0.25, 0.5, 1.0, 2.0, 4.0])  # the prior's components: typical 
 SIZE_SD = 0.4  # of the log of a size, within a component
 SHARE_SD = 1.0  # of the logit of a type's part of a gene
 TYPE_COUNT = 1.5  # the Dirichlet prior's changed genes in each type, so that a few cannot all vouch for one
-WIDESPREAD = 600  # where this many genes differ, the next two constants have half their weight
+WIDESPREAD = 450  # where this many genes differ, the next two constants have half their weight
 MALIGNANT_SIZE = 0.6  # above this size, cancer cells change a gene whichever type usually makes it
 MALIGNANT_ODDS = 8.0  # the prior odds that a large change, or a hidden factor's, is the cancer cells'
 PROGRAMME_ERROR = 0.3  # of a change that is predicted from the hidden factors, over its size

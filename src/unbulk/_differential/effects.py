@@ -70,6 +70,7 @@ class _Fits(NamedTuple):
     effect: np.ndarray
     unscaled: np.ndarray
     sandwich: np.ndarray  # the effect's variance by the sandwich estimator, over the model's
+    skewness: np.ndarray
     parts: np.ndarray
     gains: np.ndarray
     programme: np.ndarray
@@ -117,6 +118,7 @@ def _effects(fits: _Fits, bulk: Bulk, profiles: np.ndarray, trends: np.ndarray, 
         # A small group that was sequenced less deeply is noisier than the rest, but only in the low genes.
         se *= np.sqrt(np.maximum(trends @ np.linalg.lstsq(trends, fits.sandwich)[0], 1))
         effect, se = _without_drift(effect, se, df, fits.parts, trends, bulk, controlled)
+    se *= _skew_widening(effect / se, fits.skewness)
     stretch = 1 / (1 - c.PSEUDO_LEVEL / np.exp(fits.mean_log)).clip(0.5)  # undoes the pseudocount's flattening
     stated = profiles * bulk.samples.mean_shares
     return Effects(
@@ -163,7 +165,7 @@ def _fit(
 ) -> tuple[_Fits, _Fits]:
     """Fit a block of genes, without and with the hidden factors."""
     fit = Regression(*block, samples, 2)
-    strata, influence = fit.strata(), (samples.term * samples.weights) ** 2
+    strata, skewness, influence = fit.strata(), fit.skewness(), (samples.term * samples.weights) ** 2
     rest, programme, widening, rest_strata = fit.whitened, np.zeros(len(fit.effect)), 1.0, strata
     if factors is not None:
         rest, programme = factors.remove(fit.whitened)
@@ -181,7 +183,9 @@ def _fit(
             gains[rows] = _gains(patterns, whitened[rows], along)
         sandwich = whitened**2 @ influence / (fit.seen @ influence) * fit.n_seen / strata.squares.sum(axis=1)
         kept, tables = whitened if keep_residuals else whitened[:, :0], np.stack(strata, axis=1)
-        return _Fits(fit.effect, fit.unscaled, sandwich, fit.parts, gains, programme, fit.mean_log, kept.copy(), tables)
+        return _Fits(
+            fit.effect, fit.unscaled, sandwich, skewness, fit.parts, gains, programme, fit.mean_log, kept.copy(), tables
+        )
 
     return summary(fit.whitened, strata, None), summary(rest, rest_strata, factors)._replace(
         effect=fit.effect - programme, unscaled=fit.unscaled * widening, programme=0 * programme
@@ -197,6 +201,15 @@ def _gains(patterns: np.ndarray, whitened: np.ndarray, factors: Factors | None) 
     # A few outlying samples of extreme composition must not decide: the sandwich variance says if they would.
     sandwich = (weights @ squares[..., None])[..., 0] / (lengths + 1e-9)
     return gains / np.maximum(sandwich.max(axis=1) / squares.mean(axis=1), 1)[:, None]
+
+
+def _skew_widening(t: np.ndarray, skewness: np.ndarray) -> np.ndarray:
+    """Widen the errors on the side of a skewed estimate's long tail, by Wilson and Hilferty's cube root.
+
+    A gene that is high in a few tumours would otherwise pass whenever a small group happens to hold them.
+    """
+    bend = (skewness * t.clip(-c.FAR_TAIL, c.FAR_TAIL) / 2).clip(1e-6)
+    return bend / (3 * np.expm1(np.log1p(bend) / 3))
 
 
 def _trend_terms(ranks: np.ndarray) -> np.ndarray:

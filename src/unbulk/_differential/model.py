@@ -136,6 +136,11 @@ class Regression:
         own = ((self._covariance[rows].astype(np.float32) @ columns) * columns).sum(axis=1)
         return own.mean(axis=0) + (self._solver.swapaxes(1, 2) * self._covariates)[rows].sum(axis=1).mean(axis=0)
 
+    def skewness(self) -> np.ndarray:
+        """Return that of each effect's estimate: the residuals' own, times that of the samples' weights in it."""
+        residuals = (self.observed - self._response + self.residuals) * self.seen * self.samples.weights
+        return _cubes(residuals) * np.sqrt(self.n_seen) * _cubes(self._columns[:, -2])
+
     def squares(self, whitened: np.ndarray) -> np.ndarray:
         """Split each gene's sum of squares between and within patients, if some have several samples."""
         whole = np.vecdot(whitened, whitened).astype(float)
@@ -193,6 +198,11 @@ class Regression:
         slopes = stacked @ solver
         stacked -= slopes @ _of_genes(self._covariates, rows)
         return stacked.reshape(columns.shape), slopes.reshape(*columns.shape[:2], -1)
+
+
+def _cubes(rows: np.ndarray) -> np.ndarray:
+    """Sum the cubes of rows that are scaled to a length of 1."""
+    return np.vecdot(rows * rows, rows) / (np.vecdot(rows, rows) ** 1.5 + _TINY)
 
 
 def _of_genes(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
