@@ -65,8 +65,8 @@ def differential(
     gene_sets
         Also test these pathways in each type: a GMT file, a dict of lists, or a table with `source` and `target`.
     n_factors
-        The most hidden factors to adjust for, such as subtypes or unrecorded batches. A factor in which the groups
-        differ by more than chance is never adjusted for.
+        The most hidden factors to adjust for, such as subtypes or unrecorded batches. None is adjusted for if that
+        would hide a difference between the groups.
     level
         The coverage of the intervals.
     layer
