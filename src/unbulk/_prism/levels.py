@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
+from scipy import sparse
 
 from unbulk._core.blocks import dense, map_items, take_rows
 from unbulk._core.indicator import indicator
@@ -143,10 +144,12 @@ class ByShares:
         values, reads = np.zeros((n_pools, len(genes)), f32), np.zeros((n_pools, shares.shape[1]))
         for some in np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS_AT_ONCE)):
             block, add = take_rows(matrix, rows[some]), indicator(codes[some], n_pools)
-            values += dense(add.astype(f32) @ block[:, genes].astype(f32), f32)
-            reads += add @ ((block @ self.steady)[:, None] * shares[rows[some]])
+            block = block.astype(f32) if sparse.issparse(block) else dense(block, f32)
+            chosen = block[:, genes] if sparse.issparse(block) else block.take(genes, axis=1)
+            values += dense(add.astype(f32) @ chosen, f32)
+            reads += add @ ((block @ self.steady.astype(f32))[:, None] * shares[rows[some]])
         libraries = reads.sum(axis=1)
-        kept = libraries > 0
+        kept = slice(None) if libraries.all() else libraries > 0
         return values[kept], libraries[kept], reads[kept] / libraries[kept, None]
 
 
