@@ -1,5 +1,7 @@
 """`tl.from_fractions`: shares as users have them, the profiles against the truth, and every later tool."""
 
+import warnings
+
 import anndata as ad
 import dask.array as da
 import mudata as md
@@ -183,3 +185,18 @@ def test_later_tools_find_what_was_planted(given):
     assert (best["source"], best["target"]) == ("Fibroblast", "Cancer")
     ub.tl.signatures(bulk, bulk.uns["gene_sets"], parts="Cancer")
     assert bulk.obsm["signatures_Cancer_scores"]["hypoxia"].corr(bulk.obs["true_hypoxia"]) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_parts_sum_to_the_input_whatever_the_shares(seed):
+    rng = np.random.default_rng(seed)
+    n_samples, n_parts, n_genes = rng.choice([3, 70]), rng.choice([2, 22]), rng.choice([2, 30])
+    shares = rng.dirichlet(np.full(n_parts, 0.02), n_samples)
+    profiles = rng.lognormal(0, 3, (n_parts, n_genes)) * (rng.random((n_parts, n_genes)) < 0.4)
+    counts = rng.poisson(1e7 * shares @ profiles)
+    counts[:, 0] += 100
+    bulk = ad.AnnData(counts)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of too few samples
+        ub.tl.from_fractions(bulk, pd.DataFrame(shares, bulk.obs_names).add_prefix("type "), unit="counts")
+    np.testing.assert_allclose(parts(bulk).sum(axis=0), counts, rtol=1e-5)
+    assert np.isfinite(ub.get.mean_profiles(bulk)).all(axis=None)

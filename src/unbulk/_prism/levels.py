@@ -97,7 +97,6 @@ class ByShares:
         share_residuals(parts, levels.sd.take(genes, axis=1), levels.noise[genes], observed, read)
         if self.is_whole:
             match_fractions(parts, observed, np.maximum(shares, _TRACE), n_steps=10)
-        parts[shares == 0] = 0
         return parts
 
     def learn(
@@ -111,7 +110,7 @@ class ByShares:
         n_jobs: int | None,
     ) -> Levels:
         """Learn from up to `most` samples whose shares are not NaN. `profiles` are a reference's, on its own genes."""
-        levels = Levels.flat(shares.shape[1], np.count_nonzero(self.positions >= 0))
+        levels = Levels.flat(shares.shape[1], int(np.sum(self.positions >= 0)))
         if not len(levels.noise) or np.isnan(shares[:, 0]).all():
             return levels
         values, libraries, shares = self._pools(matrix, shares, most)
@@ -119,7 +118,11 @@ class ByShares:
         if not len(genes) or not len(types):
             return levels
         reads = libraries if self.are_counts else np.full(len(libraries), c.NOMINAL_READS)
-        patterns = _random_patterns(shares[:, types]) if profiles is None else _reference_patterns(profiles[types], shares[:, types])
+        patterns = (
+            _random_patterns(shares[:, types])
+            if profiles is None
+            else _reference_patterns(profiles[types], shares[:, types])
+        )
         cohort = _Cohort(shares[:, types], reads, types == malignant, patterns)
         chunks = np.array_split(genes, -(-len(genes) // _GENES_A_TASK))
         fit = partial(_fit_chunk, cohort, values, libraries, self.varies[self.positions >= 0])

@@ -104,7 +104,6 @@ def _compact(layer: np.ndarray | None, rows: np.ndarray, has_reads: np.ndarray) 
         return sparse.csr_matrix((len(rows), len(has_reads)), dtype=np.float32)
     if rows.mean() * has_reads.mean() >= _SPARSE_LAYER:
         return layer
-    layer[~rows] = 0
     return sparse.csr_matrix(layer)
 
 
@@ -145,7 +144,7 @@ def _split_block(  # the block runner passes arrays by position
         if len(others := np.flatnonzero((by_shares.positions[columns] >= 0) & (values > 0))):
             places[others] = weights.shape[1] + np.arange(len(others))
             weights = np.hstack([weights, by_shares.weights(values, columns, others, shares[row], libraries[row])])
-        own = fractions[0, row], fractions[1, row], moments[1 + groups[row]]
+        own = ~(shares[row] <= ABSENT), fractions[0, row], fractions[1, row], moments[1 + groups[row]]
         _split_row(values, columns, weights, places, counted, types, span.start, parts, *own)
     if sparse.issparse(block):
         pieces = [sparse.csr_matrix((part, block.indices, block.indptr), block.shape) for part in parts]
@@ -193,16 +192,20 @@ def _split_row(  # plain arrays compile faster than tuples of them
     types: np.ndarray,
     start: int,
     parts: np.ndarray,
+    holds: np.ndarray,
     fractions: np.ndarray,
     read_shares: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """Write one sample's `types` to `parts` and its shares of all values and of the counted ones; add to `moments`."""
+    """Write one sample's `types` to `parts` and its shares of all values and of the counted ones; add to `moments`.
+
+    A type that the sample does not hold gets nothing, even of a gene that only it makes.
+    """
     n_types, n_places = weights.shape
     totals = np.zeros(n_places)
     for part in range(n_types):
         for place in range(n_places):
-            totals[place] += weights[part, place]
+            totals[place] += weights[part, place] * holds[part]
     entries, n_entries, library, reads = np.empty(len(values), np.int64), 0, 0.0, 0.0
     for entry in range(len(values)):
         entries[n_entries] = entry
@@ -219,11 +222,11 @@ def _split_row(  # plain arrays compile faster than tuples of them
         fractions[part] = read_shares[part] = np.nan
         if not is_fitted:
             continue
-        total = total_reads = 0.0
+        total, total_reads, even = 0.0, 0.0, 1 / holds.sum()
         for index in range(n_entries):
             entry = entries[index]
             whole = totals[places[entry]]
-            own[index] = values[entry] * (weights[part, places[entry]] / whole if whole > 0 else 1 / n_types)
+            own[index] = holds[part] * values[entry] * (weights[part, places[entry]] / whole if whole > 0 else even)
             total += own[index]
             total_reads += own[index] * counted[columns[entry]]
         fractions[part], read_shares[part] = total / library, total_reads / reads

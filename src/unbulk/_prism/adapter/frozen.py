@@ -88,7 +88,7 @@ def thaw(var: pd.DataFrame, problem: Problem, frozen: AnnData, *, unknown: bool)
 def _lacking_genes(var: pd.DataFrame, problem: Problem, stored: Mapping[str, Any] | None, n_types: int) -> ByShares:
     """Give the genes that the reference lacks their frozen levels; those without go by the shares alone."""
     is_lacking = problem.shared.positions < 0
-    levels = Levels.flat(n_types, np.count_nonzero(is_lacking))
+    levels = Levels.flat(n_types, int(is_lacking.sum()))
     if stored is not None:
         rows = locate_genes(stored["genes"], var.index)
         rows = np.where(rows < 0, locate_genes(stored["genes"], gene_symbols(var)), rows)[is_lacking]
