@@ -31,6 +31,12 @@ COHORTS = {
         "single_cell/melanoma_tirosh2016_states",
         {"MITF": "MITF PMEL MLANA TYR DCT TYRP1", "keratin": "KRT5 KRT14 KRT1 KRT10 KRT6A KRT17 SFN"},
     ),
+    # No constant was chosen on this one.
+    "lung": (
+        "bulk/tcga_luad_fpkmuq",
+        "single_cell/lung_xing2021_states",
+        {"proliferation": "MKI67 TOP2A CCNB1 BIRC5 UBE2C AURKA CDC20", "NRF2": "NQO1 AKR1C1 AKR1C2 GCLC SLC7A11 GPX2"},
+    ),
 }
 N_HALVINGS, N_PLANTED, N_MEMBERS = 3, 4, 60
 
@@ -70,8 +76,8 @@ def cohorts() -> None:
     for name, (bulk_name, reference_name, markers) in COHORTS.items():
         bulk, reference = read(bulk_name), reference_of(read(reference_name))
         bulk = bulk[~bulk.obs["sample_type"].str.contains("(?i)normal")].copy()
-        bulk = bulk[:, bulk.X.mean(axis=0) >= 1].copy()
-        logged = np.log2(1 + 1e6 * bulk.X / bulk.X.sum(axis=1, keepdims=True))
+        bulk = bulk[:, np.ravel(bulk.X.mean(axis=0)) >= 1].copy()
+        logged = np.log2(1 + 1e6 * (values := bulk.to_df().to_numpy()) / values.sum(axis=1, keepdims=True))
         known = np.column_stack([logged[:, locate_genes(bulk.var, g.split())].mean(axis=1) for g in markers.values()])
         for method in ("prism", "tumeric"):
             whole = fitted(bulk, reference, method)
@@ -81,7 +87,7 @@ def cohorts() -> None:
                 print(f"  {marker}: r = {row.max():.2f} ({found.var['name'].iloc[row.argmax()]})")
             shares = ub.get.fractions(whole).to_numpy()
             print(f"  largest |r| with a share: {np.abs(correlations(shares, found.X)).max():.2f}")
-            patients = pd.factorize(bulk.obs["patient"])[0]
+            patients = pd.factorize(bulk.obs_names.str[:12])[0]
             halves = [np.random.default_rng(seed).permutation(bulk.n_obs)[patients] % 2 for seed in range(N_HALVINGS)]
             pairs = ([fitted(bulk[half == side], reference, method) for side in (0, 1)] for half in halves)
             print("  halves:", pd.DataFrame([agreement(whole, *pair) for pair in pairs]).mean().round(2).to_dict())
@@ -90,9 +96,8 @@ def cohorts() -> None:
 def mixtures(states: ad.AnnData, strength: float, rng: np.random.Generator) -> tuple[ad.AnnData, np.ndarray]:
     """Mix real cell states into 150 tumours, with programmes in the cancer cells and as many in the fibroblasts."""
     kinds, n = states.obs["cell_type"].astype(str).to_numpy(), 150
-    profiles = states.to_df().to_numpy(float)
-    profiles = profiles[:, profiles.sum(axis=0) > 1e-5 * profiles.sum()]
     genes = states.var_names[states.to_df().sum() > 1e-5 * states.X.sum()]
+    profiles = states[:, genes].X.toarray().astype(float)
     profiles /= profiles.sum(axis=1, keepdims=True)
     types = [states.uns["malignant"], "CAFs", *sorted(set(kinds) - {states.uns["malignant"], "CAFs"})]
     shares, expected, truth = rng.dirichlet([4, 1.5, *[0.4] * (len(types) - 2)], n), 0, None
@@ -120,11 +125,11 @@ def raw_programs(bulk: ad.AnnData) -> np.ndarray:
     cpm = 1e6 * bulk.X / bulk.X.sum(axis=1, keepdims=True) + constants.PSEUDO_CPM
     cpm = cpm[:, np.argsort(-np.log(cpm).var(axis=0))[: constants.N_GENES]]
     found = factorise(np.log2(cpm), np.ones(cpm.shape[1]), np.arange(len(cpm)), None, np.random.default_rng(0))
-    return np.log2(cpm / cpm.mean(axis=0) @ found.weights)
+    return np.log2(cpm) @ found.weights
 
 
 def planted() -> None:
-    """Recover planted programmes, with a reference whose states the mixtures were made from."""
+    """Recover the cancer cells' planted programmes, and count the others found. Strength 0 is the control."""
     (states, reference), rows = breast_states(), []
     for strength, seed in ((strength, seed) for strength in (0.0, 0.3, 0.6) for seed in range(3)):
         bulk, truth = mixtures(states, strength, np.random.default_rng(seed))

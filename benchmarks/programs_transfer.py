@@ -82,9 +82,8 @@ def on_all_sections(spots: ad.AnnData, reference: ad.AnnData) -> None:
     print(ub.get.niches(spots, summary=True)[["share", "stability", "n_slides"]].round(2))
     labelled = spots.obs.query("pathology != 'undetermined'").dropna(subset="niches")
     print(pd.crosstab(labelled["pathology"], labelled["niches"], normalize="index").round(2).to_string())
-    print(
-        f"mutual information with the pathologist: {adjusted_mutual_info_score(labelled['pathology'], labelled['niches']):.2f}"
-    )
+    information = adjusted_mutual_info_score(labelled["pathology"], labelled["niches"])
+    print(f"mutual information with the pathologist: {information:.2f}")
 
     shuffled, rng = ad.AnnData(spots.X, spots.obs[["section"]], spots.var[[]]), np.random.default_rng(0)
     order = np.arange(spots.n_obs)
@@ -108,7 +107,7 @@ def on_all_sections(spots: ad.AnnData, reference: ad.AnnData) -> None:
         dict(zip(ub.get.niches(cohort), leukocytes.round(2).tolist(), strict=True)),
     )
     ub.tl.project(spots, cohort, results="tcga")
-    print("TCGA's programmes in the sections, of which all are HER2-positive and only B1 is PR-positive:")
+    print("TCGA's programmes in the sections, which are all HER2-positive:")
     print(
         ub.get.programs(spots, key="tcga")
         .to_df()
