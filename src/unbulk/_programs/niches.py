@@ -19,6 +19,8 @@ from unbulk._programs.factorise import halves
 from unbulk._spatial.graph import slide_rows
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from scipy import sparse
 
 _N_STARTS, _N_HALF_STARTS = 6, 2
@@ -68,28 +70,33 @@ def bulk_model(
     slides: np.ndarray,
     coordinates: np.ndarray,
     rng: np.random.Generator,
-) -> np.ndarray:
+) -> dict[str, np.ndarray]:
     """Regress the niches' shares of the spots on the parts' shares of the reads, in discs of tissue of any size.
 
-    Returns (1 + parts) x niches coefficients, the intercepts first.
+    A part's share is first divided by its `density`, the relative depth of its spots: stroma has much area a read.
     """
     pieces, sums = list(slide_rows(slides)), []
-    table = np.hstack([shares * reads[:, None], members])
+    depths = reads / (np.bincount(slides, reads)[slides] / np.bincount(slides)[slides])
+    density = (depths @ shares + 1) / (shares.sum(axis=0) + 1)
+    table = np.hstack([shares * reads[:, None] / density, members])
     for index in range(c.N_REGIONS):
         rows = pieces[index % len(pieces)]
-        size = int(np.exp(rng.uniform(*np.log([min(c.FEWEST_A_REGION, len(rows)), len(rows) + 1]))))
+        size = round(np.exp(rng.uniform(*np.log([min(c.FEWEST_A_REGION, len(rows)), len(rows)]))))
         distances = ((coordinates[rows] - coordinates[rng.choice(rows)]) ** 2).sum(axis=1)
-        sums.append(table[rows[np.argpartition(distances, max(size, 1) - 1)[: max(size, 1)]]].sum(axis=0))
-    parts, niches = (half / half.sum(axis=1, keepdims=True) for half in np.hsplit(np.array(sums), [shares.shape[1]]))
+        sums.append(table[rows[np.argpartition(distances, size - 1)[:size]]].sum(axis=0))
+    parts, niches = map(_as_shares, np.hsplit(np.array(sums), [shares.shape[1]]))
     errors = np.sqrt(c.SHARE_ERROR**2 + c.RELATIVE_ERROR**2 * parts.var(axis=0))
     model = Ridge(c.N_REGIONS).fit(parts / errors, niches)  # as if each share were measured with this error
-    return np.vstack([model.intercept_, (model.coef_ / errors).T])
+    return {"density": density, "intercepts": model.intercept_, "slopes": (model.coef_ / errors).T}
 
 
-def bulk_shares(shares: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def bulk_shares(shares: np.ndarray, model: Mapping[str, np.ndarray]) -> np.ndarray:
     """Estimate the share of each sample's area that each niche takes."""
-    estimates = np.maximum(coefficients[0] + shares @ coefficients[1:], 0)
-    return estimates / estimates.sum(axis=1, keepdims=True)
+    return _as_shares(np.maximum(model["intercepts"] + _as_shares(shares / model["density"]) @ model["slopes"], 0))
+
+
+def _as_shares(amounts: np.ndarray) -> np.ndarray:
+    return amounts / amounts.sum(axis=1, keepdims=True)
 
 
 def _k_means(points: np.ndarray, k: int, splits: list[np.ndarray], seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -51,7 +51,7 @@ class Niches:
     centres: np.ndarray  # niches x features, among directions
     core: float
     variance: float
-    in_bulk: np.ndarray | None  # for niches of spots, the coefficients of their shares in a bulk sample
+    in_bulk: Mapping[str, np.ndarray] | None  # for niches of spots, the model of their shares in a bulk sample
 
 
 def stored_programs(rows: Rows, programs: bool | str | Sequence[str]) -> Scored:
