@@ -26,6 +26,7 @@ from _rna_purity_data import (
 )
 from scipy import optimize
 
+from unbulk._purity.methods import TYPICAL_SD
 from unbulk._purity.rna import NORMAL_LIKE, UNFAMILIAR, RnaModel
 
 TARGET = Path(__file__).resolve().parents[1] / "src" / "unbulk" / "_data"
@@ -157,6 +158,7 @@ def score_purity(model: RnaModel, cancer: Samples) -> tuple[pd.Series, dict[str,
         "r": np.corrcoef(purity, truth)[0, 1],
         "r, a fifth of the genes": np.corrcoef(model.subset(fifth).predict(values[:, fifth])[0][:, 0], truth)[0, 1],
         "RMSE": np.sqrt(np.mean((purity - truth) ** 2)),
+        "within 1.64 sd": np.mean(np.abs(purity - truth) < 1.64 * TYPICAL_SD["rna"]),
         "bias": np.mean(purity - truth),
         "SD over ABSOLUTE's": purity.std() / truth.std(),
         "slope on ABSOLUTE": np.polyfit(truth, purity, 1)[0],

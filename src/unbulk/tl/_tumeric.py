@@ -58,7 +58,7 @@ def tumeric(
         regressed on a purity that was made without it. In a MuData, another modality's purity serves too.
     model
         ``"linear"`` mixes on the linear scale and weighs samples by their variance. Where purity is only a rough guide
-        to the cancer cells' share of the RNA, as it usually is, the stroma's marker genes refine and scale it.
+        to the cancer cells' share of the RNA, as it usually is, each side's marker genes refine and scale it.
         ``"paper"`` is the published fit: non-negative least squares of log2(FPKM + 1) on purity as it is.
     unit
         What the values are, where neither `pp.read_bulk` nor the values tell: ``"counts"`` (scaled to CPM), ``"cpm"``,

@@ -70,7 +70,7 @@ def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
     """Store the fit as a decomposition."""
     covered = ~np.isnan(fit.tables["mean"][:, 0, 0])
     var: dict[str, Any] = {"status": pd.Categorical(np.where(covered, "fitted", "too few values"))}
-    extra: dict[str, Any] = {"cohorts": fit.cohorts, "n_samples": adata.n_obs}
+    extra: dict[str, Any] = {"cohorts": fit.cohorts}
     if problem.calls is not None:
         changed = var["two_step"] = fit.tables["two_step"].any(axis=(1, 2))
         extra["calls"] = pack_calls(problem.calls[changed], adata.var_names[changed], adata.obs_names)
