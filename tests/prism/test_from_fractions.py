@@ -25,6 +25,7 @@ FORMS = {
     "mixed rows": SHARES.mul([100, 1, 100, 100], axis=0),
     "turned": SHARES.T,
     "immunedeconv": SHARES.T.rename_axis("cell_type").reset_index(),
+    "turned, names last": SHARES.T.assign(type=SHARES.columns, note="checked").reset_index(drop=True),
     "CIBERSORTx": SHARES.assign(**STATISTICS).rename_axis("Mixture").reset_index(),
     "CIBERSORTx, turned": SHARES.assign(**STATISTICS).T,
     "R's names, shuffled, with others": pd.concat([SHARES, SHARES[:1].set_axis(["x"])])
@@ -33,6 +34,8 @@ FORMS = {
     "notes and a total": SHARES.assign(note=["ok", "necrotic", None, "ok"], Total=1.0, empty=np.nan, passed=True),
     "long": SHARES.stack().rename_axis(["sample", "type"]).rename("share").reset_index().query("share > 0"),
     "stacked": SHARES.stack(),
+    "with an age and a batch": (100 * SHARES).assign(age=[61, 45, 70, 58], batch=[1, 1, 2, 2]),
+    "with a parent gate": SHARES.assign(lymphocytes=1 - SHARES["Cancer"]).iloc[:, [0, 3, 1, 2]],
     "one total": 0.8 * SHARES,
     "a solver's zero": SHARES.replace(0, -1e-12),
 }

@@ -25,6 +25,7 @@ _NO_PART = re.compile(
     r"|total|sum|unnamed\d*"
 )
 _TOLERANCE = 0.05  # of a row's sum: rounding, or a few cells outside every gate
+_EXACT = 0.011  # of a sum of rounded shares
 _LARGEST_FRACTION = 1.5  # a table that goes past this is in percent
 _ROUNDING = 1e-3  # solvers leave negatives of this size
 
@@ -40,6 +41,7 @@ def read_fractions(source: FractionSource, samples: pd.Index, *, other: bool | N
     separator = table.attrs.get("separator", "\t")
     table = _by_sample(table, samples)
     table, is_percent = _numbers(table, separator)
+    table = table.loc[:, _whole(table)]
     rows = join_samples(samples, table.index, what="the fractions")
     values = np.where(rows[:, None] >= 0, table.to_numpy(np.float64)[rows], np.nan)
     values[np.isnan(values).any(axis=1)] = np.nan
@@ -69,12 +71,9 @@ def _by_sample(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     found = [np.count_nonzero(match_samples(samples, pd.unique(place), what="the fractions") >= 0) for place in places]
     place = places[int(np.argmax(found))] if any(found) or not labels else labels[0]
     if place is table.columns:
-        table = (
-            table.set_index(table.columns[0])
-            if isinstance(table.index, pd.RangeIndex) and _is_words(table.iloc[:, 0])
-            else table
-        )
-        table = table.T
+        words = [column.name for column in labels if _is_words(column)]
+        table = table.set_index(words[0]) if words and isinstance(table.index, pd.RangeIndex) else table
+        table = table.drop(columns=words, errors="ignore").T
     elif place is not table.index:
         table = table.set_index(place.name)
         if (
@@ -83,7 +82,9 @@ def _by_sample(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
             and (words := list(table.columns[table.apply(_is_words)]))
         ):
             table = _widened(table, words[0])
-    table = table.set_axis(table.index.map(str)).set_axis(table.columns.map(lambda name: str(name).strip()), axis=1)
+    table = table.set_axis(table.index.map(str)).set_axis(
+        table.columns.map(lambda name: " ".join(str(name).split())), axis=1
+    )
     if table.columns.has_duplicates:
         raise ValueError(f"The fractions name {preview(table.columns[table.columns.duplicated()])} twice. Add them up.")
     return table
@@ -120,6 +121,22 @@ def _numbers(table: pd.DataFrame, separator: str) -> tuple[pd.DataFrame, bool]:
     if len(kept) < table.shape[1]:
         logger.info("These columns are no shares: %s.", preview(table.columns.drop(kept)))
     return typed[kept], bool(marked[kept].any(axis=None))
+
+
+def _whole(table: pd.DataFrame) -> np.ndarray:
+    """Mark the columns that make up the whole, if others such as an age or a parent gate stand beside them."""
+    values, places = table.dropna().to_numpy(np.float64), np.arange(table.shape[1])
+    runs = ((places >= start) & (places <= end) for start in places for end in places[:start:-1])
+    for kept in (places >= 0, *(places != place for place in places), *runs):
+        totals = values[:, kept].sum(axis=1)
+        tolerance = _TOLERANCE if kept.all() else _EXACT
+        if len(totals) > 2 and kept.sum() > 1 and any(np.allclose(totals, one, rtol=tolerance) for one in (1, 100)):
+            if not kept.all():
+                logger.info(
+                    "The shares make up the whole without %s, which are left out.", preview(table.columns[~kept])
+                )
+            return kept
+    return places >= 0
 
 
 def _summing_to_one(shares: pd.DataFrame, other: bool | None) -> pd.DataFrame:
