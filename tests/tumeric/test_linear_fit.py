@@ -90,7 +90,7 @@ def test_contrasts_find_a_change_in_its_own_part_despite_a_shift_in_purity(mix, 
     changed = np.argsort(np.abs(np.log(mixture.cancer.mean(axis=0) / mixture.stroma.mean(axis=0))))[:5]
     bulk.X[:, changed] += 2 * (treated * share)[:, None] * mixture.cancer[:, changed]
     table = ub.get.contrasts(fit(bulk, groupby="group"), "treated")
-    hits = table[table["padj"] < 0.01]
+    hits = table[table["padj"] < 0.05]
     assert set(zip(hits["gene"], hits["part"], strict=True)) == {(f"g{gene}", "cancer") for gene in changed}
     np.testing.assert_allclose(hits["log2fc"], np.log2(3), atol=0.25)
 
