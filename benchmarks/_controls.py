@@ -1,4 +1,4 @@
-"""Slides whose answer is known in part: without cancer, of nothing but cancer, and with one tumour beside normal tissue."""
+"""Simulated slides, drawn from real profiles: without cancer, of nothing else, and with a tumour in normal tissue."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from _data import read
 from _spots import composition, draw, field, section
-from scipy.spatial import KDTree
 from tissue import by_symbol
 
 SIDE, DEPTH = 20, 3000
-MARGIN = 2.5  # spots between a real control and the nearest cancer
 
 
 def thinned(samples: ad.AnnData, shares: np.ndarray, rng: np.random.Generator) -> ad.AnnData:
@@ -20,16 +18,6 @@ def thinned(samples: ad.AnnData, shares: np.ndarray, rng: np.random.Generator) -
     profiles = samples.to_df().to_numpy(float)
     amounts = shares * DEPTH * rng.lognormal(0, 0.3, (len(shares), 1))
     return section(draw(amounts, profiles / profiles.sum(axis=1, keepdims=True), rng), samples.var_names, SIDE)
-
-
-def cancer_free_parts() -> Iterator[tuple[str, ad.AnnData]]:
-    """Cut from real sections what lies away from any cancer. Some of the cancer's RNA has still leaked there."""
-    spots = read("spatial/breast_her2st_spatial")
-    for name in ("B1", "G2", "H1"):
-        slide = spots[spots.obs["section"] == name]
-        places, label = slide.obs[["array_x", "array_y"]].to_numpy(float), slide.obs["pathology"].astype(str)
-        distance = KDTree(places[label.str.contains("cancer")]).query(places)[0]
-        yield name, slide[(distance > MARGIN) & (label != "undetermined")].copy()
 
 
 def from_bulk(cohort: str, n_slides: int, rng: np.random.Generator) -> Iterator[tuple[ad.AnnData, ad.AnnData]]:

@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from _data import read
+from scipy import optimize, sparse, stats
 from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -31,13 +32,38 @@ def label_cells(cells: ad.AnnData) -> np.ndarray:
     return scores.idxmax(axis=1)[clusters].to_numpy()
 
 
+def register(spots: ad.AnnData, cells: ad.AnnData) -> np.ndarray:
+    """Move the spots by the affine map under which the two assays' counts agree best. No label or fit plays a part."""
+    genes = cells[:, cells.var_names.isin(spots.var_names)].to_df().sum().nlargest(100).index
+    points, tree, counts = spots.obsm["spatial"], KDTree(cells.obsm["spatial"]), sparse.csr_matrix(cells[:, genes].X)
+
+    def moved(shifts: np.ndarray) -> np.ndarray:
+        return points + shifts[:2] + (points - points.mean(axis=0)) @ shifts[2:].reshape(2, 2) / 200
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        return stats.zscore(np.sqrt(values / (values.sum(axis=1, keepdims=True) + 50)))
+
+    def disagreement(shifts: np.ndarray) -> float:
+        near = KDTree(moved(shifts)).sparse_distance_matrix(tree, 2 * RADIUS, output_type="coo_matrix")
+        near.data = np.exp(-1.5 * (near.data / RADIUS) ** 2)
+        return -np.mean(seen * scaled((near @ counts).toarray()))
+
+    seen, simplex = scaled(spots[:, genes].to_df().to_numpy()), np.vstack([np.zeros(6), RADIUS * np.eye(6)])
+    options = {"initial_simplex": simplex, "xatol": 0.3}
+    return moved(optimize.minimize(disagreement, np.zeros(6), method="Nelder-Mead", options=options).x)
+
+
 def visium_with_truth() -> ad.AnnData:
-    """Return the spots, with each type's share of the Xenium molecules around them in `obsm["truth"]`."""
+    """Return the spots, with each type's share of the Xenium molecules around them.
+
+    `obsm["truth"]` is after registration, and `obsm["unregistered"]` in the coordinates as they came.
+    """
     spots, cells = (read(f"spatial/breast_janesick2023_{name}") for name in ("visium", "xenium"))
     molecules = pd.get_dummies(label_cells(cells)).mul(np.asarray(cells.X.sum(axis=1)).ravel(), axis=0)
-    near = KDTree(cells.obsm["spatial"]).query_ball_point(spots.obsm["spatial"], RADIUS)
-    sums = pd.DataFrame([molecules.iloc[rows].sum() for rows in near], spots.obs_names)
-    spots.obsm["truth"] = sums.div(sums.sum(axis=1).where([len(rows) >= 5 for rows in near]), axis=0)
+    for name, points in (("truth", register(spots, cells)), ("unregistered", spots.obsm["spatial"])):
+        near = KDTree(cells.obsm["spatial"]).query_ball_point(points, RADIUS)
+        sums = pd.DataFrame([molecules.iloc[rows].sum() for rows in near], spots.obs_names)
+        spots.obsm[name] = sums.div(sums.sum(axis=1).where([len(rows) >= 5 for rows in near]), axis=0)
     return spots
 
 

@@ -1,18 +1,24 @@
-"""Accuracy of the spot model: `python benchmarks/spatial_accuracy.py [sections] [simulated]`."""
+"""Accuracy on spots: `python benchmarks/spatial_accuracy.py [sections] [xenium] [geomx] [controls] [simulated]`."""
 
 import sys
 import warnings
 
 import anndata as ad
+import cases
 import numpy as np
 import pandas as pd
+from _controls import from_bulk, of_states, pure_cancer
+from _data import read, reference_of
 from _folder import DATA
 from _spots import breast_states, composition, section
+from _xenium import on_labels, visium_with_truth
 from scipy import optimize, sparse
 
 import unbulk as ub
+from unbulk._spatial.graph import graph_from_coordinates, neighbourhoods
 
 SIDE, DEPTH, CELLS, LEAK = 20, 2000, 20, 0.25
+CANCER, NORMAL = "Cancer Epithelial", "Normal Epithelial"
 SOURCES = {"aml": ("aml_vangalen2019", "Malignant"), "blood": ("pbmc_kang2018", None)}
 
 
@@ -25,23 +31,92 @@ def nnls(spots: ad.AnnData, reference: ad.AnnData) -> pd.DataFrame:
     return pd.DataFrame(amounts / amounts.sum(axis=1, keepdims=True), spots.obs_names, profiles.index)
 
 
-def variants(spots: ad.AnnData, reference: ad.AnnData) -> dict[str, ad.AnnData]:
-    """Fit with the defaults, and with one part of the model left out."""
-    options = {"default": {}, "no smoothing": {"smooth": False}, "no leak": {"leak": False}}
-    return {name: ub.tl.prism(spots, reference, profiles=False, copy=True, **given) for name, given in options.items()}
+def plain_em(spots: ad.AnnData, reference: ad.AnnData) -> pd.DataFrame:
+    """Fit each spot as a multinomial mixture of the reference's states, by 100 steps of EM."""
+    genes = spots.var_names.intersection(reference.var_names)
+    profiles, counts = (data[:, genes].to_df().to_numpy(np.float32) for data in (reference, spots))
+    profiles, amounts = (
+        profiles / profiles.sum(axis=1, keepdims=True) + 1e-9,
+        np.ones((len(counts), len(profiles)), "f"),
+    )
+    for _ in range(100):
+        amounts *= (counts / (amounts @ profiles)) @ profiles.T
+    types = pd.DataFrame(amounts, spots.obs_names) @ pd.get_dummies(reference.obs["cell_type"].to_numpy()).astype(float)
+    return types.div(types.sum(axis=1), axis=0)
+
+
+def fitted(spots: ad.AnnData, reference: ad.AnnData, **options: object) -> pd.DataFrame:
+    """Fit the spots, and return their shares."""
+    ub.tl.prism(spots, reference, profiles=False, **options)
+    return ub.get.fractions(spots)
 
 
 def sections() -> pd.DataFrame:
-    """Correlate the malignant share with the pathologist's cancer label, in each real section."""
-    spots, reference = ad.read_h5ad(DATA / "spatial/breast_her2st_spatial.h5ad"), breast_states()[1]
-    label = spots.obs["pathology"].astype(str)
+    """Set the shares and the regions beside the pathologist's labels, in each real section."""
+    spots, reference = read("spatial/breast_her2st_spatial"), breast_states()[1]
+    label, shares, baseline = spots.obs["pathology"].astype(str), fitted(spots, reference), nnls(spots, reference)
     cancer = label.str.contains("cancer").astype(float).where(label != "undetermined")
-    fits = variants(spots, reference)
-    shares = {name: ub.get.fractions(fit) for name, fit in fits.items()} | {"NNLS": nnls(spots, reference)}
-    shares = pd.DataFrame({name: table["Cancer Epithelial"] for name, table in shares.items()})
-    table = shares.groupby(spots.obs["section"], observed=True).corrwith(cancer)
-    table.loc["G2 and H1"] = shares[spots.obs["section"].isin(["G2", "H1"])].corrwith(cancer)
-    return table.join(fits["default"].uns["prism"]["slides"].set_index("slide")["leak"])
+    ub.tl.regions(spots)
+    inside, rows = spots.obs["regions_distance"].lt(0) | spots.obs["regions"].eq("core"), {}
+    for name, names in [*((name, [name]) for name in spots.obs["section"].unique()), ("all", spots.obs["section"])]:
+        own = spots.obs["section"].isin(names)
+        rows[name] = {
+            "r": shares[CANCER][own].corr(cancer),
+            "r, NNLS": baseline[CANCER][own].corr(cancer),
+            "in situ: cancer": shares[CANCER][own & (label == "cancer in situ")].mean(),
+            "in situ: normal": shares[NORMAL][own & (label == "cancer in situ")].mean(),
+            "glands: cancer": shares[CANCER][own & (label == "breast glands")].mean(),
+            "cancer spots found": inside[own & (cancer == 1)].mean(),
+            "false spots": inside[own & (cancer == 0)].sum(),
+            "of the labelled spots found": (cancer[own & inside].dropna() == 0).mean(),
+        }
+    return pd.DataFrame(rows).T
+
+
+def xenium() -> pd.DataFrame:
+    """RMSE of every type's share in a Visium section, by spot and averaged over each spot and its six neighbours."""
+    spots, reference = visium_with_truth(), breast_states()[1]
+    estimates = {
+        name: on_labels(fit(spots, reference)) for name, fit in (("ours", fitted), ("EM", plain_em), ("NNLS", nnls))
+    }
+    around, rows = neighbourhoods(graph_from_coordinates(spots.obsm["spatial"], np.zeros(len(spots), int)), 1), {}
+    for name in ("truth", "unregistered"):
+        known = spots.obsm[name].notna().all(axis=1).to_numpy()
+        errors = {method: (shares - spots.obsm[name])[known] for method, shares in estimates.items()}
+        pools = around[known][:, known]
+        pooled = {method: pools @ error.to_numpy() / pools.getnnz(axis=1)[:, None] for method, error in errors.items()}
+        for level, tables in (("spots", errors), ("neighbourhoods", pooled)):
+            rows[name, level] = {
+                method: np.sqrt(np.mean(np.square(error), axis=None)) for method, error in tables.items()
+            }
+        for part in errors["ours"] if name == "truth" else ():
+            rows[name, f"spots: {part}"] = {
+                method: np.sqrt(np.mean(error[part] ** 2)) for method, error in errors.items()
+            }
+    return pd.DataFrame(rows).T.eval("over_EM = ours / EM").eval("over_NNLS = ours / NNLS")
+
+
+def geomx() -> pd.DataFrame:
+    """Mean malignant share of a lung tumour's PanCK-positive and other regions, and their levels of its markers."""
+    regions, reference = read("spatial/lung_danaher2022_geomx"), reference_of(read(cases.LUNG[0]))
+    counts, is_probe = regions.to_df(), regions.var_names.str.startswith("NegProbe")
+    signal = counts.sub(counts.loc[:, is_probe].mean(axis=1), axis=0).clip(lower=0)
+    table = {"malignant": fitted(regions, reference)["Malignant"]}
+    table["with the background left in"] = fitted(regions[:, ~is_probe].copy(), reference)["Malignant"]
+    table["EPCAM and KRT19, % of reads"] = 100 * (signal["EPCAM"] + signal["KRT19"]) / signal.sum(axis=1)
+    return pd.DataFrame(table).groupby(regions.obs["compartment"], observed=True).mean()
+
+
+def controls() -> pd.DataFrame:
+    """Mean malignant share of simulated slides, whose spots draw their reads from real bulk samples."""
+    rng, reference = np.random.default_rng(0), breast_states()[1]
+    normals, mixed = zip(*from_bulk("bulk/tcga_brca_counts", 4, rng), strict=True)
+    means = {
+        "normal breast": [fitted(spots, reference)[CANCER].mean() for spots in normals],
+        "the same beside a tumour": [fitted(one, reference)[CANCER][one.obs["tumour"] == 0].mean() for one in mixed],
+        "cancer cell lines": [fitted(spots, reference)[CANCER].mean() for spots in pure_cancer(3, rng)],
+    }
+    return pd.DataFrame({name: pd.Series(values).agg(["min", "mean", "max"]) for name, values in means.items()}).T
 
 
 def held_out(source: str, malignant: str | None) -> tuple[ad.AnnData, ad.AnnData]:
@@ -74,27 +149,32 @@ def spots_of_cells(cells: ad.AnnData, *, width: float, leak: float, rng: np.rand
     return spots
 
 
+def judged(spots: ad.AnnData, reference: ad.AnnData) -> dict[str, float]:
+    """RMSE of the shares, and how often the 90% intervals hold the truth."""
+    estimates = {"no smoothing": fitted(spots, reference, smooth=False), "NNLS": nnls(spots, reference)}
+    estimates, truth = {"default": fitted(spots, reference)} | estimates, spots.obsm["truth"]
+    lower, upper = (bound[truth.columns] for bound in ub.get.fraction_intervals(spots))
+    errors = {name: np.sqrt(((shares - truth) ** 2).mean(axis=None)) for name, shares in estimates.items()}
+    return errors | {"covered": ((lower <= truth) & (truth <= upper)).mean(axis=None)}
+
+
 def simulated() -> pd.DataFrame:
-    """RMSE of the shares, on spots simulated from held-out cells, and how often the 90% intervals hold the truth."""
+    """Judge the shares of spots that are simulated from held-out cells, or from held-out states across platforms."""
     rows = {}
     for name, (source, malignant) in SOURCES.items():
         cells, reference = held_out(source, malignant)
         for tissue, width, leak in (("structured", 2, 0), ("unstructured", 0, 0), ("structured, leaking", 2, LEAK)):
             spots = spots_of_cells(cells, width=width, leak=leak, rng=np.random.default_rng(1))
-            fits, truth = variants(spots, reference), spots.obsm["truth"]
-            shares = {label: ub.get.fractions(fit) for label, fit in fits.items()} | {"NNLS": nnls(spots, reference)}
-            errors = {label: table[truth.columns] - truth for label, table in shares.items()}
-            sd = fits["default"].obsm["prism_fraction_sd"].set_axis(shares["default"].columns, axis=1)[truth.columns]
-            rows[name, tissue] = {label: np.sqrt((error**2).mean(axis=None)) for label, error in errors.items()} | {
-                "leak": fits["default"].uns["prism"]["slides"]["leak"].item(),
-                "covered": (errors["default"].abs() < 1.645 * sd).mean(axis=None),
-            }
+            rows[name, tissue] = judged(spots, reference)
+    for name, (source, malignant) in {"breast": cases.BREAST, "lung": cases.LUNG}.items():
+        spots, states = of_states(source, malignant, 0)
+        rows[name, "structured"] = judged(spots, reference_of(states, malignant))
     return pd.DataFrame(rows).T
 
 
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
     warnings.filterwarnings("ignore", "Samples:")
-    for study in (sections, simulated):
+    for study in (sections, xenium, geomx, controls, simulated):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             print(study().round(3).to_string(), end="\n\n", flush=True)

@@ -1,4 +1,4 @@
-"""False positives and power of the spatial tests: `python benchmarks/spatial_null.py [neighbours] [regions]`."""
+"""The spatial tests: `python benchmarks/spatial_null.py [neighbours] [colocalisation] [real] [regions]`."""
 
 import sys
 
@@ -6,6 +6,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from _folder import DATA
+from _measure import measure
 from _spots import breast_states, composition, field, section, type_profiles
 from scipy import sparse, stats
 
@@ -33,7 +34,9 @@ def tissue(
     spots = section(
         sparse.csr_matrix(rng.poisson(depth * (shares @ own) * np.exp(SPREAD * fields))), profiles.columns, side
     )
-    spots.obs["region"] = np.where(shares[:, 2] > np.median(shares[:, 2]), "tumour", "stroma")
+    spots.obs["region"] = np.where(
+        shares[:, 2 % len(profiles)] > np.median(shares[:, 2 % len(profiles)]), "tumour", "stroma"
+    )
     return spots
 
 
@@ -77,7 +80,7 @@ def regions() -> None:
 
 
 def neighbours() -> None:
-    """Print the rates on simulated tissues, and on the real sections."""
+    """Print the rates of the adjusted test on simulated tissues."""
     rng, (profiles, reference) = np.random.default_rng(0), atlas()
     pairs, rows = random_pairs(profiles.columns, rng), {}
     for n_slides, side, width in [(1, 30, None), (1, 30, 0), (1, 30, 1.5), (1, 30, 4), (1, 60, 10), (8, 20, 2)]:
@@ -92,19 +95,45 @@ def neighbours() -> None:
             "planted found": called[: len(planted)].sum() if width else np.nan,
             "plain correlation": naive(spots, null),
         }
+    print(pd.DataFrame(rows).T.round(4).to_string())
 
-    spots = ad.read_h5ad(DATA / "spatial/breast_her2st_spatial.h5ad")
-    ub.tl.prism(spots, reference, library_key="section")
+
+def colocalisation() -> None:
+    """Print the rates of plain co-localisation on tissues of one type, where only planted pairs share a pattern."""
+    rng, (profiles, reference) = np.random.default_rng(0), atlas()
+    pairs, rows = random_pairs(profiles.columns, rng), {}
+    for width in (1.5, 4):
+        spots = tissue(profiles[2:3], 30, width, pairs[:N_PLANTED], rng)
+        ub.tl.prism(spots, reference)
+        tests = pair_tests(spots, pairs)
+        called = tests["coloc_padj"] < 0.05
+        found = {"false at 5% FDR": called[N_PLANTED:].sum(), "planted found": called[:N_PLANTED].sum()}
+        rows[f"width {width}"] = rates(tests["coloc_pvalue"][N_PLANTED:]) | found
+    print(pd.DataFrame(rows).T.round(4).to_string())
+
+
+def real() -> None:
+    """Print what the tests find on the real sections, and how random gene sets' scores follow the depth."""
+    rng, spots = np.random.default_rng(0), ad.read_h5ad(DATA / "spatial/breast_her2st_spatial.h5ad")
+    ub.tl.prism(spots, atlas()[1], library_key="section")
     ub.tl.spatial_crosstalk(spots)
-    shipped = ub.get.spatial_crosstalk(spots).drop_duplicates(["ligand", "receptor"]).dropna(subset="pvalue")
-    shuffled = shipped[["ligand", "receptor"]].assign(receptor=rng.permutation(shipped["receptor"])).drop_duplicates()
-    for name, tests in (("shipped pairs", shipped), ("shuffled partners", pair_tests(spots, shuffled))):
-        rows[f"real sections, {name}"] = rates(tests["pvalue"]) | {"called at 5% FDR": (tests["padj"] < 0.05).sum()}
-    print(pd.DataFrame(rows).T.round(4).to_string(), shipped.head(10).iloc[:, :5].to_string(), sep="\n\n")
+    tests = ub.get.spatial_crosstalk(spots, test="colocalization").drop_duplicates(["ligand", "receptor"])
+    print(tests["pvalue"].count(), "pairs; at 5% FDR:", (tests[["padj", "coloc_padj"]] < 0.05).sum().to_dict())
+    print(tests.head(20)[["ligand", "receptor", "source", "target", "coloc_zscore"]].to_string())
+    ub.tl.regions(spots)
+    with measure("get.region_contrasts"):
+        contrasts = ub.get.region_contrasts(spots, "edge", "core")
+    print(contrasts.head(3).iloc[:, :10].to_string())
+    seen = spots.var_names[(spots.X > 0).getnnz(axis=0) > 100]
+    ub.tl.signatures(spots, {str(index): list(rng.choice(seen, 200, replace=False)) for index in range(20)})
+    depth = np.log(spots.to_df().sum(axis=1))
+    for part in ("bulk", "Cancer Epithelial"):
+        scores = ub.get.signatures(spots, part).groupby(spots.obs["section"], observed=True)
+        print(part, "mean |r| with log counts:", [round(one.corrwith(depth).abs().mean(), 2) for _, one in scores])
 
 
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
-    for study in (neighbours, regions):
+    for study in (neighbours, colocalisation, real, regions):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             study()
