@@ -30,7 +30,7 @@ _BLOCK_ROWS = 256
 _SAMPLED_SPOTS = 2000  # of a slide, to learn its profiles
 _TESTED_SPOTS = 500  # for ambient RNA
 _FIRST_PRIOR = Smoothing(2.0)
-_SAMPLED_COUNTS = 1e6  # shallow slides give more spots than that to the choice of smoothing
+_SAMPLED_COUNTS = 4e5  # from which a slide's smoothing is chosen
 # Set so that 90% intervals hold on `benchmarks/spatial_accuracy.py simulated`.
 _LEAST_ERROR, _ERROR_WEIGHT = 0.05, 0.5
 _POOLED_COUNTS, _MOST_POOLED_RINGS = 300.0, 3
@@ -206,7 +206,7 @@ def _prior(
     seed: int,
 ) -> tuple[Smoothing, np.ndarray]:
     """Choose one slide's smoothing, and return it with its spots' pseudo-counts."""
-    sample = spread_subset(len(rows), int(np.clip(_SAMPLED_COUNTS / (1 + depth.mean()), 500, 5000)))
+    sample = spread_subset(len(rows), int(np.clip(_SAMPLED_COUNTS / (1 + depth.mean()), 200, 5000)))
     linked = graph is not None and graph.nnz > 0
     around = {rings: neighbour_shares(own, depth, graph, rings) for rings in RINGS if linked}
     mean = own.mean(axis=0)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from unbulk._prism.reference import Reference
 
+LEAST_ODDS = 1.25  # the misfit of normal cells passes for about as much cancer as there is of them, or less
+
 _FLOOR = 2e-7  # of any gene's share of a profile
 _STATE_PRIOR = 2e4  # counts of its type's mean that are added to a state
 _MOST_VARIANCE, _LONE_VARIANCE = 3.0, 0.3  # relative, among a type's states; the second where no type has two
@@ -67,8 +69,8 @@ class Pools:
 
     @property
     def has_cancer(self) -> bool:
-        """Whether cancer outweighs its look-alikes anywhere. Normal cells' misfit passes for less than themselves."""
-        return bool(self.cancer_odds.max() >= 1)
+        """Whether cancer clearly outweighs its look-alikes in any pool."""
+        return bool(self.cancer_odds.max() >= LEAST_ODDS)
 
 
 def reference_states(reference: Reference) -> States:

@@ -89,7 +89,9 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     amounts += _LEAST_START * amounts.mean(axis=1, keepdims=True)
     blended = to_shares(blends) @ states.profiles
     variance = _LEAST_VARIANCE + _VARIANCE_KEPT * states.variance[types]
-    shape = 1 / np.where((types == states.malignant)[:, None], _MALIGNANT_VARIANCE * variance, variance)
+    shape = 1 / np.where(
+        (types == states.malignant)[:, None] & pools.has_cancer, _MALIGNANT_VARIANCE * variance, variance
+    )
 
     counts, prior = pools.counts[:, genes], (blended[:, genes], shape[:, genes])
     fitted = _adapt(counts, amounts, *prior, None, 0)

@@ -21,7 +21,7 @@ RINGS = (1, 2)
 
 _HELD_OUT = 0.25
 _STRENGTHS = 2.0 ** np.arange(13)
-_LOCAL_SHARES = (0.6, 0.9, 0.98)
+_LOCAL_SHARES = (0.98, 0.9, 0.6)
 _LEAST_PRIOR = 0.1  # counts, of all components together
 _HALF_TRUSTED = 50.0  # the counts at which a neighbour has half its full weight
 _EVIDENCE = 2.0  # standard errors by which neighbours must improve the prediction
@@ -83,10 +83,16 @@ def choose_smoothing(
         return best, best_scores
 
     alone, alone_scores = climb(0.0, 0, 0.0, 8.0)
-    trials = [(alone, alone_scores)]
-    for rings, neighbours in around.items():
-        for local in _LOCAL_SHARES:
-            trials.append(climb(local, rings, neighbours, trials[-1][0].strength))
-    best, scores = max(trials, key=lambda trial: trial[1].sum())
+    if not around:
+        return alone
+    # Each setting is changed only as long as that helps: most tissues end where the search starts.
+    best, scores = climb(_LOCAL_SHARES[0], RINGS[0], around[RINGS[0]], alone.strength)
+    for local in _LOCAL_SHARES[1:]:
+        trial = climb(local, best.rings, around[best.rings], best.strength)
+        if trial[1].sum() <= scores.sum():
+            break
+        best, scores = trial
+    wider = climb(best.local, RINGS[1], around[RINGS[1]], best.strength)
+    best, scores = wider if wider[1].sum() > scores.sum() else (best, scores)
     gains = scores - alone_scores
     return best if gains.sum() > _EVIDENCE * np.sqrt(len(gains)) * gains.std() else alone
