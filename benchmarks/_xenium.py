@@ -56,14 +56,20 @@ def register(spots: ad.AnnData, cells: ad.AnnData) -> np.ndarray:
 def visium_with_truth() -> ad.AnnData:
     """Return the spots, with each type's share of the Xenium molecules around them.
 
-    `obsm["truth"]` is after registration, and `obsm["unregistered"]` in the coordinates as they came.
+    `obsm["truth"]` is after registration, and `obsm["unregistered"]` in the coordinates as they came. The
+    noise of each is half the difference between two random halves of the cells.
     """
     spots, cells = (read(f"spatial/breast_janesick2023_{name}") for name in ("visium", "xenium"))
     molecules = pd.get_dummies(label_cells(cells)).mul(np.asarray(cells.X.sum(axis=1)).ravel(), axis=0)
+    rng = np.random.default_rng(0)
     for name, points in (("truth", register(spots, cells)), ("unregistered", spots.obsm["spatial"])):
-        near = KDTree(cells.obsm["spatial"]).query_ball_point(points, RADIUS)
-        sums = pd.DataFrame([molecules.iloc[rows].sum() for rows in near], spots.obs_names)
-        spots.obsm[name] = sums.div(sums.sum(axis=1).where([len(rows) >= 5 for rows in near]), axis=0)
+        near = list(map(rng.permutation, KDTree(cells.obsm["spatial"]).query_ball_point(points, RADIUS)))
+        halves = [
+            pd.DataFrame([molecules.iloc[rows[half::2]].sum() for rows in near], spots.obs_names) for half in (0, 1)
+        ]
+        enough = [len(rows) >= 5 for rows in near]
+        whole, first, second = (sums.div(sums.sum(axis=1).where(enough), axis=0) for sums in (sum(halves), *halves))
+        spots.obsm[name], spots.obsm[f"{name} noise"] = whole, (first - second) / 2
     return spots
 
 

@@ -83,6 +83,7 @@ def xenium() -> pd.DataFrame:
     for name in ("truth", "unregistered"):
         known = spots.obsm[name].notna().all(axis=1).to_numpy()
         errors = {method: (shares - spots.obsm[name])[known] for method, shares in estimates.items()}
+        errors["noise of the truth"] = spots.obsm[f"{name} noise"][known]
         pools = around[known][:, known]
         pooled = {method: pools @ error.to_numpy() / pools.getnnz(axis=1)[:, None] for method, error in errors.items()}
         for level, tables in (("spots", errors), ("neighbourhoods", pooled)):
