@@ -1,4 +1,4 @@
-"""Programmes in real cohorts and in planted mixtures: `python benchmarks/programs.py [cohorts|planted]`."""
+"""Programmes in TCGA and in mixtures: `python benchmarks/programs.py [breast|melanoma|lung|planted]`."""
 
 import sys
 import warnings
@@ -71,26 +71,27 @@ def agreement(whole: ad.AnnData, one: ad.AnnData, other: ad.AnnData) -> dict[str
     return result
 
 
-def cohorts() -> None:
+def cohort(name: str) -> None:
     """Set the programmes beside known markers, the shares, and those of halves that were fitted apart."""
-    for name, (bulk_name, reference_name, markers) in COHORTS.items():
-        bulk, reference = read(bulk_name), reference_of(read(reference_name))
-        bulk = bulk[~bulk.obs["sample_type"].str.contains("(?i)normal")].copy()
-        bulk = bulk[:, np.ravel(bulk.X.mean(axis=0)) >= 1].copy()
-        logged = np.log2(1 + 1e6 * (values := bulk.to_df().to_numpy()) / values.sum(axis=1, keepdims=True))
-        known = np.column_stack([logged[:, locate_genes(bulk.var, g.split())].mean(axis=1) for g in markers.values()])
-        for method in ("prism", "tumeric"):
-            whole = fitted(bulk, reference, method)
-            found = ub.get.programs(whole)
-            print(f"\n{name}, {bulk.n_obs} tumours, {method}: {', '.join(found.var['name'])}")
-            for marker, row in zip(markers, correlations(known, found.X), strict=True):
-                print(f"  {marker}: r = {row.max():.2f} ({found.var['name'].iloc[row.argmax()]})")
-            shares = ub.get.fractions(whole).to_numpy()
-            print(f"  largest |r| with a share: {np.abs(correlations(shares, found.X)).max():.2f}")
-            patients = pd.factorize(bulk.obs_names.str[:12])[0]
-            halves = [np.random.default_rng(seed).permutation(bulk.n_obs)[patients] % 2 for seed in range(N_HALVINGS)]
-            pairs = ([fitted(bulk[half == side], reference, method) for side in (0, 1)] for half in halves)
-            print("  halves:", pd.DataFrame([agreement(whole, *pair) for pair in pairs]).mean().round(2).to_dict())
+    bulk_name, reference_name, markers = COHORTS[name]
+    bulk, reference = read(bulk_name), reference_of(read(reference_name))
+    bulk.uns["expression_unit"] = "fpkm" if "fpkm" in bulk_name else "counts"
+    bulk = bulk[~bulk.obs["sample_type"].str.contains("(?i)normal")].copy()
+    bulk = bulk[:, np.ravel(bulk.X.mean(axis=0)) >= 1].copy()
+    logged = np.log2(1 + 1e6 * (values := bulk.to_df().to_numpy()) / values.sum(axis=1, keepdims=True))
+    known = np.column_stack([logged[:, locate_genes(bulk.var, g.split())].mean(axis=1) for g in markers.values()])
+    for method in ("prism", "tumeric"):
+        whole = fitted(bulk, reference, method)
+        found = ub.get.programs(whole)
+        print(f"\n{name}, {bulk.n_obs} tumours, {method}: {', '.join(found.var['name'])}")
+        for marker, row in zip(markers, correlations(known, found.X), strict=True):
+            print(f"  {marker}: r = {row.max():.2f} ({found.var['name'].iloc[row.argmax()]})")
+        shares = ub.get.fractions(whole).to_numpy()
+        print(f"  largest |r| with a share: {np.abs(correlations(shares, found.X)).max():.2f}")
+        patients = pd.factorize(bulk.obs_names.str[:12])[0]
+        halves = [np.random.default_rng(seed).permutation(bulk.n_obs)[patients] % 2 for seed in range(N_HALVINGS)]
+        pairs = ([fitted(bulk[half == side], reference, method) for side in (0, 1)] for half in halves)
+        print("  halves:", pd.DataFrame([agreement(whole, *pair) for pair in pairs]).mean().round(2).to_dict())
 
 
 def mixtures(states: ad.AnnData, strength: float, rng: np.random.Generator) -> tuple[ad.AnnData, np.ndarray]:
@@ -144,5 +145,5 @@ def planted() -> None:
 if __name__ == "__main__":
     ub.settings.verbosity = "error"
     warnings.simplefilter("ignore", UserWarning)
-    for name in sys.argv[1:] or ["cohorts", "planted"]:
-        {"cohorts": cohorts, "planted": planted}[name]()
+    for name in sys.argv[1:] or [*COHORTS, "planted"]:
+        planted() if name == "planted" else cohort(name)
