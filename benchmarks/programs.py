@@ -49,13 +49,13 @@ def correlations(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def fitted(bulk: ad.AnnData, reference: ad.AnnData, method: str) -> ad.AnnData:
     """Decompose a copy, and find its cancer cells' programmes."""
-    bulk = bulk.copy()
+    bulk, unit = bulk.copy(), bulk.uns.get("unit")
     if method == "prism":
-        ub.tl.prism(bulk, reference, profiles=reference.uns["unbulk_reference"]["malignant"])
+        ub.tl.prism(bulk, reference, unit=unit, profiles=reference.uns["unbulk_reference"]["malignant"])
     else:
         if "purity" not in bulk.obs:
-            ub.tl.purity(bulk)
-        ub.tl.tumeric(bulk, "purity", n_bootstraps=0)
+            ub.tl.purity(bulk, unit=unit)
+        ub.tl.tumeric(bulk, "purity", unit=unit, n_bootstraps=0)
     ub.tl.programs(bulk)
     return bulk
 
@@ -75,7 +75,7 @@ def cohort(name: str) -> None:
     """Set the programmes beside known markers, the shares, and those of halves that were fitted apart."""
     bulk_name, reference_name, markers = COHORTS[name]
     bulk, reference = read(bulk_name), reference_of(read(reference_name))
-    bulk.uns["expression_unit"] = "fpkm" if "fpkm" in bulk_name else "counts"
+    bulk.uns["unit"] = "fpkm" if "fpkm" in bulk_name else "counts"
     bulk = bulk[~bulk.obs["sample_type"].str.contains("(?i)normal")].copy()
     bulk = bulk[:, np.ravel(bulk.X.mean(axis=0)) >= 1].copy()
     logged = np.log2(1 + 1e6 * (values := bulk.to_df().to_numpy()) / values.sum(axis=1, keepdims=True))

@@ -48,6 +48,7 @@ MOST_POINTS = 6000
 OWN_WEIGHT = 0.5  # of a spot against its neighbourhood
 LEAST_SD = 0.01  # added to a share's, so that a type which is nearly absent does not count as much as the others
 DETAIL_VARIANCE = 2.0  # all programmes together count as this many types, and so do all states
+SPOT_DETAIL_VARIANCE = 0.5  # a spot's scores are noisy, and bulk cannot show a niche that rests on them
 CORE = 0.5  # of the median distance from the average: nearer than this, a direction counts for less
 JACCARD_TOLERANCE = 0.05  # a larger number of niches wins if it is nearly as stable
 CLEAR_JACCARD = 0.97  # what two niches need to compete

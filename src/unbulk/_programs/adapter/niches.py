@@ -89,7 +89,8 @@ def learn_niches(
     features = table.columns.to_frame(index=False).assign(mean=values[sample].mean(axis=0))
     is_score, sizes = features["kind"] == PROGRAMME, features.groupby("kind")["name"].transform("size")
     features["sd"] = values[sample].std(axis=0) + np.where(is_score, 1e-6, c.LEAST_SD)
-    features["weight"] = np.where(features["kind"] == TYPE, 1, np.sqrt(np.minimum(c.DETAIL_VARIANCE / sizes, 1)))
+    detail = c.SPOT_DETAIL_VARIANCE if rows.are_spots else c.DETAIL_VARIANCE
+    features["weight"] = np.where(features["kind"] == TYPE, 1, np.sqrt(np.minimum(detail / sizes, 1)))
     standardised = _standardised(values, features)
     core = c.CORE * float(np.median(np.linalg.norm(standardised[sample], axis=1))) + 1e-6
     points = directions(standardised, core)
