@@ -54,7 +54,7 @@ def fitted(bulk: ad.AnnData, reference: ad.AnnData, method: str) -> ad.AnnData:
         ub.tl.prism(bulk, reference, unit=unit, profiles=reference.uns["unbulk_reference"]["malignant"])
     else:
         if "purity" not in bulk.obs:
-            ub.tl.purity(bulk, unit=unit)
+            ub.tl.purity(bulk)
         ub.tl.tumeric(bulk, "purity", unit=unit, n_bootstraps=0)
     ub.tl.programs(bulk)
     return bulk
