@@ -31,6 +31,7 @@ LEAST_Z = 4.5  # of the members' correlations: among 4,000 genes, chance reaches
 LEAST_SPREAD = 0.2  # the log2 SD that the members share: errors in the shares move a part's markers by less
 # A programme is another part's if its genes are unreliable and its size follows that part's share.
 LEAK_RELIABILITY, LEAK_CORRELATION = 0.5, 0.25
+LEAK_SHARE = 0.9  # with two parts: the part's share of the programme's reads, over its share of all
 LEAST_STABILITY = 0.72
 SAME_PROGRAMME = 0.8  # the correlation of scores past which the less stable of two is dropped
 SAME_GENES = 0.5  # and that of weights

@@ -53,7 +53,7 @@ def factorise(
         agreement = np.mean([_agreement(left, new, value, half) for half in splits], axis=0)
         is_new_sound = _are_coherent(unit, new, left.std(axis=0) / damping)
         if others is not None:
-            is_new_sound &= (reliability @ new >= c.LEAK_RELIABILITY) | ~_follow(unit @ new, others)
+            is_new_sound &= ~_are_foreign(unit @ new, reliability @ new, others)
         order = len(stability) + np.argsort(-agreement, kind="stable")
         weights, stability = np.hstack([weights, new]), np.append(stability, agreement)
         is_sound, seeds = np.append(is_sound, is_new_sound), np.hstack([seeds, tails])
@@ -126,10 +126,13 @@ def _are_coherent(scaled: np.ndarray, weights: np.ndarray, sd: np.ndarray) -> np
     return has_several & is_large & (weakest > np.tanh(c.LEAST_Z / np.sqrt(len(scaled) - 3)))
 
 
-def _follow(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Tell the programmes whose highs and lows both grow with another part's share."""
+def _are_foreign(scores: np.ndarray, reliability: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Tell the programmes of unreliable genes whose highs and lows both grow with another part's share."""
     sizes, shares = (_unit_columns(rankdata(x, axis=0)) for x in (np.abs(scores - np.median(scores, axis=0)), others))
-    return (sizes.T @ shares).max(axis=1, initial=0) >= c.LEAK_CORRELATION
+    suspect = (sizes.T @ shares).max(axis=1, initial=0) >= c.LEAK_CORRELATION
+    if others.shape[1] == 1:  # a stroma of one piece hides its types' shares, so go by whose genes they are
+        suspect |= reliability < c.LEAK_SHARE * np.mean(1 / (1 + others))
+    return suspect & (reliability < c.LEAK_RELIABILITY)
 
 
 def halves(units: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
