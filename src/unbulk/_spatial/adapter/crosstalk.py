@@ -218,7 +218,9 @@ def _test_pools(
     shares = pd.DataFrame(average @ totals)
     values, sizes = average @ reads.sum(axis=1), shares.sum(axis=1).to_numpy()[:, None]
     rows = np.flatnonzero(sizes > 0)
-    source = Source(fit, values / sizes.clip(1), shares / sizes.clip(1), np.zeros(shares.shape))
+    # The model's error is common to a pool's spots. Left out, it would let a type's markers pass for changed.
+    errors = fit.sample_table("fraction_sd")[fit.parts].median() if fit.has("obsm", "fraction_sd") else 0.0
+    source = Source(fit, values / sizes.clip(1), shares / sizes.clip(1), np.broadcast_to(errors, shares.shape))
     genes = source.on_all_genes(compare(source.bulk(rows, 1.0 - rows % 2, rows // 2)).columns)
     profiles = fit.gene_table("mean")[fit.parts].to_numpy()
     changes = changes.reshape(-1, len(fit.parts), len(fit.parts))
