@@ -100,7 +100,7 @@ def test_regions_are_compared_across_patients(tissue, planted):
     row = rows_of(table, planted).loc["Fibroblast", "Cancer"]
     changes = rows_of(patients, planted).sort_index().loc[("Fibroblast", "Cancer"), "log2fc"]
     assert row["n_patients"] == len(changes) == 4  # of five slides
-    assert row["pvalue"] < 0.01
+    assert row["padj_any"] < 0.001
     called = ub.get.region_contrasts(tissue, patient_key="section").query("padj < 0.05")
     assert ("Fibroblast", "Cancer") in rows_of(called, planted).index
     assert ((called["ligand"] == planted[0]) | (called["receptor"] == planted[1])).all()
