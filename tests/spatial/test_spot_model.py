@@ -168,6 +168,12 @@ def test_any_type_can_be_absent_or_be_everything(lab, absent):
     assert means[1].iloc[absent] > 0.93
 
 
+def test_a_little_cancer_in_every_spot_is_found(lab):
+    spots = lab.section(shares=np.tile([0.15, 0.5, 0.35], (196, 1)), platform=0.5)
+    ub.tl.prism(spots, lab.reference, profiles=False)
+    assert ub.get.fractions(spots)["Cancer"].mean() == pytest.approx(0.15, abs=0.05)
+
+
 def test_in_situ_cancer_is_cancer_and_glands_are_not(shared_data, breast_reference):
     spots = ad.read_h5ad(shared_data / "spatial/breast_her2st_spatial.h5ad")
     spots = spots[spots.obs["section"] == "G2"].copy()

@@ -10,7 +10,6 @@ import numpy as np
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._prism.spots.fit import fit_spots
-from unbulk._prism.spots.pools import LEAST_ODDS
 
 if TYPE_CHECKING:
     from unbulk._prism.problem import Fit, Problem
@@ -42,7 +41,7 @@ def fit_tissue(
     )
     slides = fit.extra["slides"]
     slides = slides.assign(slide=np.array(tissue.labels)[slides["slide"]])
-    if len(free := slides.loc[slides["cancer_odds"] < LEAST_ODDS, "slide"]):
+    if problem.reference.malignant is not None and len(free := slides.loc[~slides["has_cancer"], "slide"]):
         logger.info("Found no cancer that stands out from the normal types on slides %s.", preview(free))
     params = {"library_key": tissue.library_key, "smooth": smooth, "leak": leak, "min_counts": min_counts}
     return replace(fit, extra={"slides": slides}), dict(params)

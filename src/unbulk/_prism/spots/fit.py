@@ -101,6 +101,7 @@ def fit_spots(
     settings = pd.DataFrame({"slide": [problem.libraries[rows[0]] for rows in members], "leak": rates})
     settings["ambient"] = [slide.shares @ slide.is_ambient for slide in slides]
     settings["cancer_odds"] = [slide.cancer_odds for slide in slides]
+    settings["has_cancer"] = [slide.has_cancer for slide in slides]
     fit = _as_fit(slides, members, codes, final, leaked, status, settings.join(pd.DataFrame(smoothings)))
     unused = problem.suitable.copy()
     unused[np.concatenate([slide.genes for slide in slides])] = False

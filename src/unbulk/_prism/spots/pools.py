@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.cluster import hierarchy
+from scipy.special import xlogy
 
 from unbulk._core.indicator import indicator
 from unbulk._prism.spots.likelihood import to_shares
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 
     from unbulk._prism.reference import Reference
 
-LEAST_ODDS = 1.25  # the misfit of normal cells passes for about as much cancer as there is of them, or less
-
+# Normal tissue passes for up to as much cancer as it has look-alike cells, which explains 1 or 2% of its misfit.
+_LEAST_ODDS, _LEAST_GAIN = 1.25, 0.04
 _FLOOR = 2e-7  # of any gene's share of a profile
 _STATE_PRIOR = 2e4  # counts of its type's mean that are added to a state
 _MOST_VARIANCE, _LONE_VARIANCE = 3.0, 0.3  # relative, among a type's states; the second where no type has two
@@ -66,11 +67,7 @@ class Pools:
     n_spots: np.ndarray
     amounts: np.ndarray  # pools x states
     cancer_odds: np.ndarray  # the cancer's share over that of the types which would take its place; NaN without one
-
-    @property
-    def has_cancer(self) -> bool:
-        """Whether cancer clearly outweighs its look-alikes in any pool."""
-        return bool(self.cancer_odds.max() >= LEAST_ODDS)
+    has_cancer: bool  # whether, in any pool, it clearly outweighs those types or explains what they cannot
 
 
 def reference_states(reference: Reference) -> States:
@@ -104,13 +101,27 @@ def fit_pools(spots: sparse.csr_matrix, states: States, suitable: np.ndarray) ->
         genes = states.telling_genes(suitable & seen, typical)
     amounts = _fit_states(counts, states, genes, np.ones(len(states.row_type), bool))
     if states.malignant is None or len(states.means) == 1:
-        return Pools(counts, n_spots, amounts, np.full(len(counts), np.nan if states.malignant is None else np.inf))
+        return Pools(
+            counts,
+            n_spots,
+            amounts,
+            np.full(len(counts), np.nan if states.malignant is None else np.inf),
+            states.malignant is not None,
+        )
     without = _fit_states(counts, states, genes, states.row_type != states.malignant)
     shares, others = (to_shares(values @ states.membership) for values in (amounts, without))
     substitutes = to_shares(np.maximum(others - shares, 1e-12))
     odds = shares[:, states.malignant] / ((substitutes * shares).sum(axis=1) + 1e-3)
-    pools = Pools(counts, n_spots, amounts, odds)
-    return pools if pools.has_cancer else Pools(counts, n_spots, without, odds)
+    misfit, worse = (_misfit(counts[:, genes], values @ states.profiles[:, genes]) for values in (amounts, without))
+    has_cancer = bool(odds.max() >= _LEAST_ODDS or (misfit < (1 - _LEAST_GAIN) * worse).any())
+    return Pools(counts, n_spots, amounts if has_cancer else without, odds, has_cancer)
+
+
+def _misfit(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Add up each pool's negative binomial deviances, with heavy tails."""
+    size = 1 / _PLATFORM_VARIANCE
+    deviance = 2 * (xlogy(counts, counts / mean) - (counts + size) * np.log((counts + size) / (mean + size)))
+    return np.log1p(deviance / _FREEDOM).sum(axis=1)
 
 
 def _cluster(spots: sparse.csr_matrix) -> np.ndarray:

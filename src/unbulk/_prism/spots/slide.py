@@ -43,6 +43,7 @@ class Slide:
     shares: np.ndarray  # the slide's mean
     drift: np.ndarray  # how far learning the profiles moved each type's share, over sqrt(share x (1 - share))
     cancer_odds: float
+    has_cancer: bool
 
     @property
     def fitted_profiles(self) -> np.ndarray:
@@ -117,6 +118,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
         shares=weighted_counts / weighted_counts.sum(),
         drift=_drift(pools.amounts @ states.membership, reads @ membership),
         cancer_odds=float(pools.cancer_odds.max()),
+        has_cancer=pools.has_cancer,
     )
 
 
