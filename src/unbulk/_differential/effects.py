@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
 
 from unbulk._core.blocks import map_items
 from unbulk._core.subsets import spread_subset
@@ -114,10 +114,14 @@ def _effects(fits: _Fits, bulk: Bulk, profiles: np.ndarray, trends: np.ndarray, 
     variances, df = _moderate(strata, trends) if has_controls else (strata.squares / strata.df, strata.df)
     variance, df = satterthwaite(variances, df, strata.weights)
     effect, se = fits.effect, np.sqrt(variance * fits.unscaled)
+    residuals = fits.whitened * np.sqrt(fits.unscaled).astype(np.float32)[:, None]
     if has_controls:
         # A small group that was sequenced less deeply is noisier than the rest, but only in the low genes.
         se *= np.sqrt(np.maximum(trends @ np.linalg.lstsq(trends, fits.sandwich)[0], 1))
         effect, se = _without_drift(effect, se, df, fits.parts, trends, bulk, controlled)
+        if residuals.size:  # they stand for the effects' noise, so they lose what those have lost
+            basis = linalg.orth(np.column_stack([fits.parts, trends]) / se[:, None], 1e-3).astype(np.float32)
+            residuals -= se[:, None] * basis @ (basis.T @ (residuals / se[:, None]))
     se *= _skew_widening(effect / se, fits.skewness)
     stretch = 1 / (1 - c.PSEUDO_LEVEL / np.exp(fits.mean_log)).clip(0.5)  # undoes the pseudocount's flattening
     stated = profiles * bulk.samples.mean_shares
@@ -128,7 +132,7 @@ def _effects(fits: _Fits, bulk: Bulk, profiles: np.ndarray, trends: np.ndarray, 
         parts=(fits.parts + stated / stated.sum(axis=1, keepdims=True)) / 2,
         patterns=fits.gains / variance[:, None],
         programme=stretch * fits.programme,
-        residuals=fits.whitened * (stretch * np.sqrt(fits.unscaled)).astype(np.float32)[:, None],
+        residuals=residuals * stretch.astype(np.float32)[:, None],
         strata=strata,
         n_factors=0,
     )

@@ -1,8 +1,8 @@
 """Test gene sets within each type.
 
 A set is tested as one gene: the weighted sum of its genes' changes, against the same sum of their residuals. So the
-correlation between the genes is in the error, as in limma's fry. So is the scatter of their changes, so that one
-changed gene makes no pathway.
+correlation between the genes is in the error, as in limma's fry. The error is at least what the scatter of their
+changes gives, so that one changed gene makes no pathway.
 """
 
 from __future__ import annotations
@@ -70,7 +70,7 @@ def _one_set(effects: Effects, genes: np.ndarray, patients: Patients, bias: np.n
         squares = np.dstack([between, squares - between])
     stratum_df, stratum_weights = (table[genes].mean(axis=0) for table in (effects.strata.df, effects.strata.weights))
     variance, df = satterthwaite(squares / stratum_df + 1e-30, stratum_df, stratum_weights)
-    scatter = (effects.effect[genes] - parts @ effect[0]) ** 2 - effects.se[genes] ** 2
-    variance += (weights**2 @ scatter).clip(0) + (bias * np.stack([np.ones(len(bias)), np.diag(information)])) ** 2
+    variance = np.maximum(variance, weights**2 @ (effects.effect[genes] - parts @ effect[0]) ** 2)
+    variance += (bias * np.stack([np.ones(len(bias)), np.diag(information)])) ** 2
     pvalue = np.where(effect.prod(axis=0) > 0, two_sided(effect / np.sqrt(variance), df).max(axis=0), 1)
     return np.stack([effect[0], np.sqrt(variance[0]), df[0], pvalue])
