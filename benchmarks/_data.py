@@ -8,8 +8,8 @@ from _folder import DATA
 from scipy import sparse
 
 import unbulk as ub
+from unbulk.datasets._atlas import summed_states
 from unbulk.datasets._download import fetch_rda
-from unbulk.datasets._references import summed_states
 
 
 def _states(atlas: str) -> ad.AnnData:

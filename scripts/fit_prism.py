@@ -6,11 +6,10 @@ presence: the weights of the evidence for cancer, and each real cohort's figures
 intervals: the calibration of the shares' errors, and each tissue's coverage without it.
 tuned: halves and doubles each tuned constant, and scores each tissue with the values that the others prefer.
 
-It prints values for src/unbulk/_prism/adaptive/constants.py. Copy number always comes from a baseline that has not
-seen the tissue.
+It prints values for src/unbulk/_prism/adaptive/constants.py. Copy number and the score of normal tissue always come
+from weights that have not seen the tissue.
 """
 
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,9 +19,9 @@ from pathlib import Path
 from unittest import mock
 
 import anndata as ad
-import fit_copy_number_baseline as copy_number
 import numpy as np
 import pandas as pd
+from left_out import weights_without
 from scipy import optimize, special
 
 import unbulk as ub
@@ -50,7 +49,6 @@ SOURCES = {
     "marrow": cases.AML,
     "blood": cases.BLOOD,
 }
-STUDIES = {"breast": "brca|breast", "lung": "luad|lung", "skin": "skcm|melanoma", "other": "lihc|chol|gbm|normals|ucs"}
 # Real cohorts: tissue, data set, unit, reference. "other" borrows references that lack the organ's own cells.
 REAL = [
     ("breast", "tcga_brca_counts", "counts", "breast"),
@@ -62,8 +60,9 @@ REAL = [
     ("other", "tcga_normals_counts", "counts", "breast"),
     ("other", "tcga_normals_counts", "counts", "lung"),
 ]
+OTHER_ORGANS = {"lihc": "liver", "chol": "bile duct", "gbm": "brain", "normals": "normals"}
 INTERVALS = ["POSTERIOR_SD", "PATIENT_SD", "PLATFORM_SD"]
-TUNED = """TOWARDS_TYPE TOWARDS_LOOK_ALIKE LEVEL_EXPONENT T_DF EXCESS_WEIGHT MALIGNANT_INFLATION TYPE_CONCENTRATION
+TUNED = """TOWARDS_TYPE TOWARDS_LOOK_ALIKE LEVEL_EXPONENT T_DF EXCESS_WEIGHT TYPE_CONCENTRATION
 STATE_CONCENTRATION PATIENT_DESIGN_EFFECT SLOPE_SD MEAN_VARIANCE MALIGNANT_SHIFT CONTRAST_WEIGHT SPREAD_EXPONENT"""
 SEED = 11  # the benchmarks' mixtures have 0
 Z_90 = special.ndtri(0.95)
@@ -102,20 +101,12 @@ class Cohort:
         return {"1 - r": 1 - correlation, "normal": cancer[~self.has_cancer].mean()}
 
 
-@cache
-def baseline_without(name: str) -> copy_number.Baseline:
-    """Fit the copy-number baseline without a tissue's studies."""
-    names = copy_number.TISSUE + copy_number.ONLY_CANCER + copy_number.OTHERS
-    kept = [study for study in names if not re.search(STUDIES.get(name, "blood|pbmc"), study)]
-    return copy_number.fit_baseline([copy_number.load(study) for study in kept])
-
-
 def prepare(organ: str, name: str, bulk: ad.AnnData, reference: ad.AnnData, truth: object, unit: str) -> Cohort:
     """Match and survey a cohort. `truth` is a table of shares, or DNA purities with 0 for normal tissue."""
     options = dict.fromkeys(["purity_key", "layer", "mod", "n_jobs"])
     problem = read_problem(bulk, read_reference(reference), keep_genes=(), unit=unit, **options)
     usable, sums = are_usable(problem.gene_status), problem.reference
-    with mock.patch("unbulk._prism.adaptive.survey.load_baseline", lambda: baseline_without(organ)):
+    with weights_without(next((OTHER_ORGANS[study] for study in OTHER_ORGANS if study in name), organ)):
         samples = survey(problem, usable).load(np.arange(bulk.n_obs))
     if isinstance(truth, pd.DataFrame):
         has_cancer = truth[sums.malignant] != 0 if sums.malignant else np.ones(len(truth), bool)
@@ -151,7 +142,9 @@ def mixtures() -> list[Cohort]:
         cohorts.append(cohorts[-2].take(np.arange(6), "6 samples"))
         if not has_cells(case.cells):
             uneven = tissue.uneven(source, malignant, fold=1, seed=SEED)
-            cohorts.append(prepare(organ, "uneven", uneven.bulk, reference_of(uneven.cells), uneven.truth, "counts"))
+            cohorts.append(
+                prepare(organ, "uneven", uneven.bulk, reference_of(uneven.cells, malignant), uneven.truth, "counts")
+            )
     return cohorts
 
 
@@ -166,27 +159,33 @@ def first_passes() -> Iterator[Cohort]:
 
 
 def evidence_table() -> pd.DataFrame:
-    """Gather the evidence of every sample."""
+    """Gather the evidence of every sample: as the first pass sees it, and once the tumours alone were learned from."""
     tables = []
     for cohort in first_passes():
-        found = cohort.model(is_first_pass=True).fit_given(cohort.samples, np.ones(len(cohort.truth), bool))[2]
-        table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields, "noise"])
-        tables.append(table.assign(tissue=cohort.tissue, name=cohort.name, has_cancer=cohort.has_cancer))
+        tumours = [cohort.take(np.flatnonzero(cohort.has_cancer), "tumours")] * bool(0 < cohort.has_cancer.mean() < 1)
+        for learned in (cohort, *tumours):
+            found = learned.model(is_first_pass=True).fit_given(cohort.samples, np.ones(len(cohort.truth), bool))[2]
+            table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields, "noise"])
+            truth = cohort.truth[:, cohort.reference.malignant_index] if cohort.truth.ndim == 2 else cohort.truth
+            tables.append(
+                table.assign(tissue=cohort.tissue, name=learned.name, has_cancer=cohort.has_cancer, truth=truth)
+            )
     return pd.concat(tables, ignore_index=True)
 
 
 def fit_presence(table: pd.DataFrame) -> tuple[float, ...]:
     """Maximise the likelihood, in which each cancer also counts as a quiet one, and a trace of cancer hardly counts."""
     found = Evidence(*table[list(Evidence._fields[:-1])].to_numpy().T, table[["aneuploidy", "noise"]].to_numpy())
-    quiet, is_cancer = found._replace(aneuploidy=found.aneuploidy * [0, 1]), table["has_cancer"].to_numpy()
+    is_cancer, rate = table["has_cancer"].to_numpy(), c.USUAL_CANCER_RATE
     weight = table.groupby(["tissue", "name", "has_cancer"])["share"].transform("size").to_numpy() ** -0.5
-    weight = weight * np.where(is_cancer, np.minimum(found.share / 0.15, 1), 1)
-    weight *= np.where(is_cancer, 0.7 / weight[is_cancer].sum(), 0.3 / weight[~is_cancer].sum())  # the prior
+    weight = weight * np.where(is_cancer, np.minimum(table["truth"].fillna(1) / 0.15, 1), 1)
+    weight *= np.where(is_cancer, rate / weight[is_cancer].sum(), (1 - rate) / weight[~is_cancer].sum())
+    design, outside = found.design, found.outside_log_odds
 
     def loss(coefficients: np.ndarray) -> float:
-        log_odds = found.design @ coefficients
-        seen = special.log_expit(np.where(is_cancer, 1, -1) * (log_odds + found.genome_log_odds))
-        return -weight @ (seen + c.QUIET_CANCERS * is_cancer * special.log_expit(log_odds + quiet.genome_log_odds))
+        seen = special.log_expit(np.where(is_cancer, 1, -1) * (design @ coefficients + outside))
+        if_quiet = special.log_expit(design @ coefficients + np.log(c.QUIET_CANCERS))
+        return -weight @ (seen + c.QUIET_CANCERS * is_cancer * if_quiet)
 
     return tuple(optimize.minimize(loss, np.zeros(found.design.shape[1])).x.round(2).tolist())
 

@@ -35,6 +35,15 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="module")
+def upstream(shared_data):
+    """The same folder, with a full cache of downloads and no server to fall back on."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UNBULK_DATA_DIR", str(shared_data / "upstream"))
+        patch.setattr("pooch.core.stream_download", lambda url, *_, **__: pytest.fail(f"{url} is not in the cache"))
+        yield shared_data
+
+
 @pytest.fixture(scope="session")
 def simulated():
     """The simulated (bulk, cells). Copy before changing."""

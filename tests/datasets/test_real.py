@@ -12,14 +12,6 @@ from unbulk._prism.adapter.reference import read_reference
 from unbulk.datasets import _download
 
 
-@pytest.fixture
-def upstream(shared_data, monkeypatch):
-    """A full cache, and no server to fall back on."""
-    monkeypatch.setenv("UNBULK_DATA_DIR", str(shared_data / "upstream"))
-    monkeypatch.setattr("pooch.core.stream_download", lambda url, *_, **__: pytest.fail(f"{url} is not in the cache"))
-    return shared_data
-
-
 @pytest.fixture(scope="module")
 def endometrial():
     return ub.datasets.endometrial_cohort()
@@ -33,23 +25,29 @@ def test_addresses_and_checksums_are_the_registered_ones(shared_data):
 
 
 @pytest.mark.parametrize(
-    ("cancer", "copy", "malignant", "n_cells"),
+    ("cancer", "copy", "malignant", "added", "n_cells"),
     [
-        ("breast", "breast_wu2021_states", "Cancer Epithelial", None),
-        ("melanoma", "melanoma_tirosh2016_states", "Melanoma cells", None),
-        ("ovarian", "hgsc_hippen2023_ref", "Epithelial cells", 8839),
+        ("breast", "breast_wu2021_states", "Cancer Epithelial", ["Adipocyte", "Striated muscle", "Keratinocyte"], 0),
+        ("lung", "lung_xing2021_states", "Malignant", [], 0),
+        (
+            "melanoma",
+            "melanoma_tirosh2016_states",
+            "Melanoma cells",
+            ["Keratinocyte", "Adipocyte", "Striated muscle"],
+            0,
+        ),
+        ("ovarian", "hgsc_hippen2023_ref", "Epithelial cells", ["Adipocyte"], 8839),
     ],
 )
-def test_references(upstream, cancer, copy, malignant, n_cells):
+def test_references(upstream, cancer, copy, malignant, added, n_cells):
     loaded = getattr(ub.datasets, f"{cancer}_reference")()
     expected = ad.read_h5ad(upstream / "single_cell" / f"{copy}.h5ad")
-    assert loaded.shape == expected.shape
-    sums = [adata.to_df().T.dot(pd.get_dummies(adata.obs["cell_type"].astype(str))) for adata in (loaded, expected)]
+    own = loaded[~loaded.obs["cell_type"].isin(added), expected.var_names]
+    sums = [adata.to_df().T.dot(pd.get_dummies(adata.obs["cell_type"].astype(str))) for adata in (own, expected)]
     pd.testing.assert_frame_equal(*sums, check_dtype=False, check_like=True, check_names=False, atol=1)
     reference = read_reference(loaded)
-    assert reference.malignant == malignant
-    assert (reference.rna_per_cell is None) == (n_cells is None)
-    assert n_cells is None or reference.n_cells.sum() == n_cells
+    assert (reference.malignant, list(reference.roles), np.nansum(reference.n_cells)) == (malignant, added, n_cells)
+    assert reference.types[reference.rna_per_cell.argmax()] == malignant
 
 
 def test_ovarian_cohort(upstream, round_trip):

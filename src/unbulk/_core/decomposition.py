@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,14 @@ NORMAL = "normal"
 _CHECKED_ROWS = 8
 
 
+class States(NamedTuple):
+    """Finer shares, which add up to the parts'."""
+
+    parts: pd.Series  # each state's part, by its label
+    fractions: np.ndarray  # samples x states
+    sd: np.ndarray
+
+
 def write_decomposition(
     adata: AnnData,
     key: str,
@@ -42,6 +50,8 @@ def write_decomposition(
     var: Mapping[str, Any],
     params: Mapping[str, Any],
     rna_per_cell: np.ndarray | None = None,
+    all_parts: Sequence[str] = (),
+    states: States | None = None,
     groups: Sequence[str] = (),
     has_normal: bool = False,
     extra: Mapping[str, Any] | None = None,
@@ -64,13 +74,13 @@ def write_decomposition(
         The settings. `layer` and `unit` describe the input; `groupby` names the column that holds `groups`.
     rna_per_cell
         The relative RNA content of a cell of each part, where it is known.
+    all_parts
+        The parts, with any that were left out because no sample shows them.
     extra, obsm
         Further entries of ``uns[key]``, and of `obsm`.
     """
     labels = [*parts, *[NORMAL] * has_normal]
-    if "spatialdata_attrs" in adata.uns:  # a SpatialData saves keys of these characters only
-        labels = [re.sub(r"[^\w.-]", "_", label) for label in labels]
-    names = safe_names(labels)
+    names = _names(adata, labels)
     part_names = names[: len(parts)]
     columns = safe_names([*names, *(f"{name} in {group}" for group in groups for name in names)])
     flat = {name: table.reshape(adata.n_vars, -1) for name, table in gene_tables.items()}
@@ -91,7 +101,15 @@ def write_decomposition(
         "has_normal": has_normal,
         "gene_table_columns": columns,
         "params": params,
+        "all_parts": list(all_parts or parts),
     }
+    if states is not None:
+        state_names = _names(adata, list(states.parts.index))
+        uns |= {"states": list(states.parts.index), "state_parts": list(states.parts), "state_names": state_names}
+        tables = {"state_fractions": states.fractions, "state_sd": states.sd}
+        obsm = {name: pd.DataFrame(table, adata.obs_names, state_names) for name, table in tables.items()} | dict(
+            obsm or {}
+        )
     write_result(
         adata,
         key,
@@ -104,6 +122,12 @@ def write_decomposition(
         varm={name: pd.DataFrame(table, adata.var_names, columns[: table.shape[1]]) for name, table in flat.items()},
         layers={part_names[list(parts).index(part)]: layer for part, layer in layers.items()},
     )
+
+
+def _names(adata: AnnData, labels: list[str]) -> list[str]:
+    if "spatialdata_attrs" in adata.uns:  # a SpatialData saves keys of these characters only
+        labels = [re.sub(r"[^\w.-]", "_", label) for label in labels]
+    return safe_names(labels)
 
 
 def _row_totals(contribution: Block) -> tuple[np.ndarray]:
@@ -149,6 +173,27 @@ class Decomposition:
     def parts(self) -> list[str]:
         """The parts' labels."""
         return [str(part) for part in self.uns["parts"]]
+
+    @property
+    def all_parts(self) -> list[str]:
+        """The parts, with those of the reference that no sample shows, and that have no results but a share of 0."""
+        return [str(part) for part in self.uns.get("all_parts", self.parts)]
+
+    @property
+    def states(self) -> pd.Series:
+        """Each state's part, by the state's label."""
+        if "states" not in self.uns:
+            raise KeyError(
+                f"The fit under {self.key!r} has no shares of states. Run the default `tl.prism` on bulk samples."
+            )
+        return pd.Series(list(map(str, self.uns["state_parts"])), list(map(str, self.uns["states"])))
+
+    def state_table(self, name: str = "fractions") -> pd.DataFrame:
+        """Return a copy of the shares, or the `sd`, of the states of `parts`."""
+        states, table = self.states, self._piece("obsm", f"state_{name}")[list(self.uns["state_names"])]
+        return pd.DataFrame(table.to_numpy(copy=True), self.adata.obs_names, states.index).loc[
+            :, states.isin(self.parts)
+        ]
 
     @property
     def malignant(self) -> str | None:
@@ -229,7 +274,9 @@ class Decomposition:
 
     def contribution(self, part: str) -> Matrix:
         """Return the part's layer: samples x all genes, NaN for a gene that is not covered."""
-        require_known(str(part), self.parts, "part")
+        require_known(str(part), self.all_parts, "part")
+        if str(part) not in self.parts and self.layered_parts:
+            return 0 * self.contribution(self.layered_parts[0])
         if str(part) not in self.layered_parts:
             raise KeyError(
                 f"The fit under {self.key!r} kept no layer for {part!r} (it kept: {preview(self.layered_parts)}). "

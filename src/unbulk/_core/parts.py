@@ -19,7 +19,7 @@ from unbulk._core.inputs import preview
 from unbulk._core.provenance import find_input, fingerprint
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from unbulk._core.blocks import Block, Matrix
     from unbulk._core.decomposition import Decomposition
@@ -125,3 +125,8 @@ def _on_genes(contribution: Block, genes: np.ndarray, normalize: bool) -> Block:
 def per_million(totals: np.ndarray) -> np.ndarray:
     """Return the factors that bring these totals to a million, and 0 for an empty one."""
     return 1e6 / np.where(totals > 0, totals, np.inf)
+
+
+def with_absent(shares: pd.DataFrame, labels: Sequence[str]) -> pd.DataFrame:
+    """Give a share of 0 to the parts or states that a fit left out."""
+    return shares.reindex(columns=labels, fill_value=0.0).where(shares.notna().any(axis=1), axis=0)

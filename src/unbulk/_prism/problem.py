@@ -86,5 +86,6 @@ class Fit:
     var: Mapping[str, np.ndarray] = field(default_factory=dict)  # numbers, for each shared gene
     sample_tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # samples x types
     gene_tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # shared genes x types
+    states: tuple[np.ndarray, np.ndarray] | None = None  # samples x the reference's states: shares, and their errors
     rna_per_cell: np.ndarray | None = None  # replaces the reference's, where the model knows the bulk's platform
     extra: Mapping[str, Any] = field(default_factory=dict)  # entries of uns

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from unbulk._core.indicator import indicator
 
 if TYPE_CHECKING:
+    from collections.abc import Collection, Mapping
     from typing import Self
 
-    import pandas as pd
+_BY_ROW = (
+    "counts",
+    "squares",
+    "scale",
+    "n_observations",
+    "n_cells",
+    "total_counts",
+    "row_type",
+    "row_state",
+    "row_patient",
+    "state_labels",
+)
 
 
 @dataclass(frozen=True)
@@ -30,11 +43,26 @@ class Reference:
     total_counts: np.ndarray  # over all genes of the cells; NaN where that says nothing about their size
     row_type: np.ndarray  # positions in `types`
     row_state: np.ndarray  # codes; a state belongs to one type, and without states each type is one
+    state_labels: np.ndarray  # of each row
     row_patient: np.ndarray  # codes; all 0 without patients
     types: list[str]
     malignant: str | None
     var: pd.DataFrame
     per_length: bool = False  # whether the values were divided by gene length, as TPM are
+    roles: Mapping[str, str] = field(default_factory=dict)  # of the types that have one: see normal_types.py
+    stated_sizes: Mapping[str, float] = field(default_factory=dict)  # RNA per cell from other data, by type
+    saw_both: bool = False  # whether the learned types come from a cohort of tumours and of normal-looking samples
+
+    def in_role(self, role: str) -> str | None:
+        """Return the type that has this role."""
+        return next((name for name in self.types if self.roles.get(name) == role), None)
+
+    @property
+    def states(self) -> pd.Series:
+        """Each state's type, in the order of their codes. A label that several types use gets the type's before it."""
+        first = np.unique(self.row_state, return_index=True)[1]
+        types, labels = pd.Index(self.types)[self.row_type[first]], pd.Index(self.state_labels)[first]
+        return pd.Series(types, labels.where(~labels.duplicated(keep=False), types + ": " + labels))
 
     @property
     def malignant_index(self) -> int | None:
@@ -44,16 +72,53 @@ class Reference:
     @property
     def rna_per_cell(self) -> np.ndarray | None:
         """The counts of an average cell of each type, or None where cell sizes are unknown."""
-        sizes = self.by_type(self.total_counts) / self.by_type(self.n_cells)
-        return sizes if np.isfinite(sizes).all() else None
+        sizes = pd.Series(self.by_type(self.total_counts) / self.by_type(self.n_cells), self.types)
+        if self.stated_sizes:
+            sizes = sizes.fillna(dict(self.stated_sizes))
+            sizes = sizes.fillna(sizes.median())
+        return sizes.to_numpy() if np.isfinite(sizes).all() else None
 
     def sizes(self, genes: np.ndarray) -> np.ndarray | None:
-        """Return the counts of an average cell of each type on some genes, or None where cell sizes are unknown."""
-        return None if self.rna_per_cell is None else self.by_type(self.counts @ genes) / self.by_type(self.n_cells)
+        """Return the counts of an average cell of each type on some genes, or None where no cell was counted."""
+        if self.rna_per_cell is None or np.isnan(self.n_cells).all():
+            return None
+        return self.rna_per_cell * self.by_type(self.counts @ genes) / self.by_type(self.total_counts)
 
     def by_type(self, values: np.ndarray) -> np.ndarray:
         """Add up values that have an entry for each row."""
         return indicator(self.row_type, len(self.types)) @ values
+
+    def by_state(self, values: np.ndarray) -> np.ndarray:
+        """Add up values that have an entry for each row."""
+        codes = np.unique(self.row_state, return_inverse=True)[1]
+        return indicator(codes, int(codes.max()) + 1) @ values
+
+    def without(self, names: Collection[str | None]) -> Self:
+        """Leave out some types."""
+        kept = np.array([name not in names for name in self.types])
+        rows = {name: getattr(self, name)[kept[self.row_type]] for name in _BY_ROW}
+        rows["row_type"] = (np.cumsum(kept) - 1)[rows["row_type"]]
+        types = [name for name in self.types if name not in names]
+        return replace(self, types=types, malignant=self.malignant if self.malignant in types else None, **rows)
+
+    def with_type(self, name: str, counts: np.ndarray) -> Self:
+        """Add a type, or replace one, with a patient for each row of `counts`. Its cells are of average size."""
+        types, sizes, totals = list(dict.fromkeys([*self.types, name])), self.rna_per_cell, counts.sum(axis=1)
+        kept = self.row_type != types.index(name)
+        new = {
+            "counts": counts,
+            "squares": counts**2 / totals[:, None],
+            "scale": totals,
+            "n_observations": np.ones(len(counts)),
+            "n_cells": totals / (np.nan if sizes is None or self.stated_sizes else sizes.mean()),
+            "total_counts": totals,
+            "row_type": np.full(len(counts), types.index(name)),
+            "row_state": np.full(len(counts), self.row_state[~kept].min(initial=self.row_state.max() + 1)),
+            "state_labels": np.full(len(counts), name, object),
+            "row_patient": (self.row_patient.max() > 0) * (self.row_patient.max() + 1 + np.arange(len(counts))),
+        }
+        rows: dict[str, Any] = {key: np.concatenate([getattr(self, key)[kept], new[key]]) for key in _BY_ROW}
+        return replace(self, types=types, **rows)
 
     def in_reads(self, lengths: np.ndarray) -> Self:
         """Multiply values that were divided by gene length by these relative lengths."""

@@ -189,6 +189,8 @@ def _fit(
     reference: Reference, usable: np.ndarray, values: np.ndarray, reads: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
     profiles, _ = ReadScale(usable, None, are_counts=False)(values)
-    samples = Samples(profiles, reads, *np.full((2, len(reads), 2), np.nan))
+    unknown = np.full((len(reads), 2), np.nan)
+    samples = Samples(profiles, reads, unknown, unknown, np.zeros((len(reads), 1)), unknown)
+    reference = replace(reference, roles={})  # every type is tested as it stands
     model, _, _ = Learner(reference, usable, np.zeros_like(usable), n_jobs).shares(samples.take, np.arange(len(reads)))
     return model.fit_all(samples, n_jobs).fractions

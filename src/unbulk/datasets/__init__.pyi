@@ -2,7 +2,10 @@ from ._cohorts import endometrial_cohort as endometrial_cohort
 from ._cohorts import ovarian_cohort as ovarian_cohort
 from ._gene_sets import estimate_genes as estimate_genes
 from ._gene_sets import hallmark as hallmark
+from ._pan_cancer import complete_reference as complete_reference
+from ._pan_cancer import pan_cancer_reference as pan_cancer_reference
 from ._references import breast_reference as breast_reference
+from ._references import lung_reference as lung_reference
 from ._references import melanoma_reference as melanoma_reference
 from ._references import ovarian_reference as ovarian_reference
 from ._sections import breast_sections as breast_sections

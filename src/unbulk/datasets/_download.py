@@ -14,6 +14,7 @@ _INSTAPRISM = "humengying0907/InstaPrismSourceCode/48359c3e518e3833e3325eb3e419c
 _DEMIXSC = "wwylab/DeMixSC/697cc9551502460413ad5939d35415968562b04a"
 _HER2ST = "almaan/her2st/85df7411b987a7dec3feff9718b869a7a82091ec"
 _TIDYESTIMATE = "KaiAragaki/tidyestimate/ab68ceb3a297d32cf9b443dfb9b3f7df4638497e"
+_NANOSTRING = "Nanostring-Biostats/CellProfileLibrary/9698cc40641940581eac92a2bf21cdcbadb49367/Human/Adult"
 _GSEA = "GSEA-MSigDB/GSEA.jl/d4dfc415029a364488cd10b598762dbdbb23b3a7"
 
 # Each file's folder at a fixed commit, and its SHA-256.
@@ -21,6 +22,11 @@ FILES = {
     "BRCA_refPhi.RDS": (f"{_INSTAPRISM}/refPhi", "a732cbda7d8c768220d5d870dc1d7910b1a0ee5e2b9891a6da3f72f6763a56c8"),
     "LUAD_refPhi.RDS": (f"{_INSTAPRISM}/refPhi", "ea7dc20283493431ad78d85e40a1270d12bed44ef375531dfeabceccd5c27e95"),
     "SKCM_refPhi.RDS": (f"{_INSTAPRISM}/refPhi", "66f13f3661bf170ef3cc5d1d93a03f57b9bf9970beaf30546a73aacf4f047ae4"),
+    "Liver_HCA.RData": (_NANOSTRING, "27273ad02931f7aaa700a3e5e9f2a5448785aa5badb39c5c9b94e56338cb9b68"),
+    "Pancreas_HCA.RData": (_NANOSTRING, "b07c5efbec22237097245426172242e54d8e1abb67e389e396bfd32b1cdf18ac"),
+    "Prostate_Henry.RData": (_NANOSTRING, "bfc8813f12acd5b6f29742a749730121aa97d23baf2d37766aa901b1a8a285a6"),
+    "Skin_HCA.RData": (_NANOSTRING, "0354b13b38b85b17bd3c76301f3f5b3dc32881c7530d5f80e1fe36de99a3478c"),
+    "Brain_Darmanis.RData": (_NANOSTRING, "0f97e62ac2430c39259c3946ec229a3ffe09cdecc70df194fbdbad7bcadd75ed"),
     "hgsc_benchmark_bulk.rda": (f"{_DEMIXSC}/data", "f5fc39ff2c85d7f1241c2123e6d1c3ae0809d9b4c964083f6c88d47e4bf97207"),
     "hgsc_benchmark_pseudobulk.rda": (
         f"{_DEMIXSC}/data",

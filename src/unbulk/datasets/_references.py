@@ -1,22 +1,26 @@
-"""Ready references of three cancers, from published single-cell atlases."""
+"""Ready references of four cancers, from published single-cell atlases."""
 
 from __future__ import annotations
 
-import numpy as np
-import pandas as pd
-from anndata import AnnData
+from typing import TYPE_CHECKING
 
 from unbulk import pp
-from unbulk.datasets._download import fetch, fetch_rda
+from unbulk._prism.adapter.reference import describe_types
+from unbulk.datasets._atlas import CELL_SIZES, STATE_ATLASES, one_read, summed, summed_states
+from unbulk.datasets._download import fetch_rda
+from unbulk.datasets._pan_cancer import with_normal_types
 
-_MALIGNANT = {"BRCA": "Cancer Epithelial", "LUAD": "Malignant", "SKCM": "Melanoma cells"}
-_TPM_DEPTH = 1e7  # the melanoma atlas has no counts to recover
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from anndata import AnnData
 
 
 def breast_reference() -> AnnData:
-    """Download a reference of breast cancer: 8 cell types in 76 states, from 10x UMI counts (2 MB).
+    """Download a reference of breast cancer: 8 cell types in 76 states, from 10x UMI counts (5 MB).
 
-    The malignant type is `Cancer Epithelial`. There are no cell numbers, so a fit gives shares of RNA, not of cells.
+    The malignant type is `Cancer Epithelial`. Fat, muscle, keratinocytes and the cells' sizes are those of
+    :func:`pan_cancer_reference`.
 
     Returns
     -------
@@ -37,14 +41,62 @@ def breast_reference() -> AnnData:
     >>> import unbulk as ub
     >>> reference = ub.datasets.breast_reference()  # doctest: +SKIP
     """
-    return _from_states("BRCA")
+    return _from_states(
+        "BRCA",
+        ["Adipocyte", "Striated muscle", "Keratinocyte"],
+        {"B-cells": "Plasma", "CAFs": "Fibroblast", "Cancer Epithelial": "Cancer", "Endothelial": "Endothelial"}
+        | {"Myeloid": "Myeloid", "Normal Epithelial": "Other", "PVL": "Fibroblast", "T-cells": "T/NK"},
+    )
+
+
+def lung_reference() -> AnnData:
+    """Download a reference of lung adenocarcinoma and normal lung: 13 cell types in 77 states, from 10x UMIs (3 MB).
+
+    The malignant type is `Malignant`, with a state for each of 24 samples. The cells' sizes are those of
+    :func:`pan_cancer_reference`.
+
+    Returns
+    -------
+    A reference for :func:`unbulk.tl.prism`.
+
+    Notes
+    -----
+    Citation
+        Xing et al. (2021). Decoding the multicellular ecosystem of lung adenocarcinoma manifested as pulmonary subsolid
+        nodules by single-cell RNA sequencing. Science Advances 7.
+    Source
+        `LUAD_refPhi.RDS` of https://github.com/humengying0907/InstaPrismSourceCode, with the counts recovered from
+        its shares.
+    Licence
+        GPL-3.0, that of the repository.
+
+    Examples
+    --------
+    >>> import unbulk as ub
+    >>> reference = ub.datasets.lung_reference()  # doctest: +SKIP
+    """
+    return _from_states(
+        "LUAD",
+        [],
+        {
+            "B_cell": "Plasma",
+            "Endothelial": "Endothelial",
+            "Epithelial": "Other",
+            "Erythroblast": "Mast",
+            "Mast": "Mast",
+        }
+        | {"Fibroblast": "Fibroblast", "Granulocytes": "Mast", "Malignant": "Cancer"}
+        | dict.fromkeys(["Dendritic", "Macrophage", "Monocyte"], "Myeloid")
+        | dict.fromkeys(["NK_cell", "T_cell"], "T/NK"),
+    )
 
 
 def melanoma_reference() -> AnnData:
-    """Download a reference of metastatic melanoma: 8 cell types in 23 states, from Smart-seq2 (3 MB).
+    """Download a reference of metastatic melanoma: 8 cell types in 23 states, from Smart-seq2 (8 MB).
 
     The malignant type is `Melanoma cells`, with a state for each of 14 tumours. The profiles come from TPM, not counts,
-    and are scaled to ten million a state. There are no cell numbers, so a fit gives shares of RNA, not of cells.
+    and are scaled to ten million a state. Keratinocytes, fat, muscle and the cells' sizes are those of
+    :func:`pan_cancer_reference`.
 
     Returns
     -------
@@ -65,14 +117,21 @@ def melanoma_reference() -> AnnData:
     >>> import unbulk as ub
     >>> reference = ub.datasets.melanoma_reference()  # doctest: +SKIP
     """
-    return _from_states("SKCM")
+    return _from_states(
+        "SKCM",
+        ["Keratinocyte", "Adipocyte", "Striated muscle"],
+        {"B cells": "B", "Cancer associated fibroblasts": "Fibroblast", "Dendritic cells": "Myeloid"}
+        | {"Endothelial cells": "Endothelial", "Macrophages/Monocytes": "Myeloid", "Melanoma cells": "Cancer"}
+        | {"Natural killer cells": "T/NK", "Tcell": "T/NK"},
+    )
 
 
 def ovarian_reference() -> AnnData:
-    """Download a reference of high-grade serous ovarian cancer: 13 cell types, from 10x UMI counts (1 MB).
+    """Download a reference of high-grade serous ovarian cancer: 13 cell types, from 10x UMI counts (3 MB).
 
     The malignant type is `Epithelial cells`. All 8,839 cells are from one tumour, so the reference cannot show how
-    patients differ, and several immune types rest on under 100 cells.
+    patients differ, and several immune types rest on under 100 cells. The omentum's fat cells are those of
+    :func:`pan_cancer_reference`.
 
     Returns
     -------
@@ -95,36 +154,17 @@ def ovarian_reference() -> AnnData:
     >>> reference = ub.datasets.ovarian_reference()  # doctest: +SKIP
     """
     means = fetch_rda("hgsc_benchmark_reference")["reference"].to_pandas().T
-    n_cells = (1 / _smallest(means)).round().astype(int)
-    profiles = _summed(means, n_cells, cell_type=means.index, n_cells=n_cells)
-    return pp.reference_from_profiles(profiles, "cell_type", n_cells_key="n_cells", malignant="Epithelial cells")
+    n_cells = (1 / one_read(means)).round().astype(int)
+    profiles = summed(means, n_cells, cell_type=means.index, n_cells=n_cells)
+    reference = pp.reference_from_profiles(profiles, "cell_type", n_cells_key="n_cells", malignant="Epithelial cells")
+    return with_normal_types(reference, ["Adipocyte"])  # of the omentum
 
 
-def _from_states(atlas: str) -> AnnData:
+def _from_states(atlas: str, organ_types: Sequence[str], sizes: Mapping[str, str]) -> AnnData:
     states, unit = summed_states(atlas), "tpm" if atlas == "SKCM" else "counts"
-    return pp.reference_from_profiles(states, "cell_type", state_key="state", malignant=_MALIGNANT[atlas], unit=unit)
-
-
-def summed_states(atlas: str) -> AnnData:
-    """Download one of InstaPrism's atlases, as cell states x genes of summed counts."""
-    import rdata
-
-    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "refPhi_cs": lambda stored, _attributes: stored}
-    stored = rdata.read_rds(fetch(f"{atlas}_refPhi.RDS"), constructor_dict=classes)
-    shares = getattr(stored, "phi.cs").to_pandas().T
-    shares = shares.sub(shares.min(axis=1), axis=0)  # what an unseen gene has is the pseudocount
-    depth = _TPM_DEPTH / shares.sum(axis=1) if atlas == "SKCM" else 1 / _smallest(shares)
-    type_of = {str(state): str(kind) for kind, states in stored.map.items() for state in states}
-    states = _summed(shares, depth, cell_type=shares.index.map(type_of), state=shares.index)
-    states.uns["malignant"] = _MALIGNANT[atlas]
-    return states
-
-
-def _smallest(table: pd.DataFrame) -> pd.Series:
-    """Find what one read is worth in each row: among thousands of genes, some were seen exactly once."""
-    return pd.Series(np.min(table.to_numpy(), axis=1, where=table.to_numpy() > 0, initial=np.inf), table.index)
-
-
-def _summed(table: pd.DataFrame, factor: pd.Series, **obs: pd.Index | pd.Series) -> AnnData:
-    counts = table.mul(factor, axis=0).round().rename_axis(index=None, columns=None)
-    return AnnData(counts.to_numpy(), obs=pd.DataFrame(obs, counts.index), var=pd.DataFrame(index=counts.columns))
+    reference = pp.reference_from_profiles(
+        states, "cell_type", state_key="state", malignant=STATE_ATLASES[atlas], unit=unit
+    )
+    return with_normal_types(
+        describe_types(reference, {}, {name: CELL_SIZES[kind] for name, kind in sizes.items()}), organ_types
+    )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice
-from unbulk._core.parts import cell_fractions
+from unbulk._core.parts import cell_fractions, with_absent
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -22,6 +22,7 @@ def fractions(
     data: Data,
     *,
     key: str | None = None,
+    level: Literal["type", "state"] = "type",
     of: Literal["rna", "cells"] = "rna",
     rna_per_cell: Mapping[str, float] | pd.Series | None = None,
     mod: str | None = None,
@@ -34,6 +35,9 @@ def fractions(
         After :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`.
     key
         The decomposition's key; needed only if there are several.
+    level
+        ``"state"`` gives a column for each state of the reference; a type's states sum to the type. Similar states
+        trade shares, so read :func:`unbulk.get.fraction_intervals` with ``states=True`` too.
     of
         ``"rna"`` gives shares of the reads. ``"cells"`` divides them by each part's RNA per cell, and compares with
         DNA purity or flow cytometry. It is an error where the sizes are unknown.
@@ -43,7 +47,8 @@ def fractions(
 
     Returns
     -------
-    Samples x parts, under your own labels. Rows sum to 1; a sample that could not be fitted is NaN.
+    Samples x parts, under your own labels. Rows sum to 1; a sample that could not be fitted is NaN. A ready
+    reference's normal types that no sample shows are 0 here, and are left out of other results and of plots.
 
     Examples
     --------
@@ -55,9 +60,14 @@ def fractions(
     True
     """
     require_choice(of, ("rna", "cells"), "of")
+    require_choice(level, ("type", "state"), "level")
     decomposition = read_decomposition(data, key, mod=mod)
-    if of == "rna":
-        if rna_per_cell is not None:
-            raise ValueError('`rna_per_cell` converts shares of RNA to shares of cells. Pass `of="cells"` with it.')
-        return decomposition.fractions
-    return cell_fractions(decomposition, rna_per_cell)
+    if of == "rna" and rna_per_cell is not None:
+        raise ValueError('`rna_per_cell` converts shares of RNA to shares of cells. Pass `of="cells"` with it.')
+    shares = decomposition.fractions if of == "rna" else cell_fractions(decomposition, rna_per_cell)
+    if level == "type":
+        return with_absent(shares, decomposition.all_parts)
+    states = decomposition.state_table()
+    if of == "cells":  # a type's states have cells of one size
+        states *= (shares / decomposition.fractions.clip(lower=1e-30))[decomposition.states[states.columns]].to_numpy()
+    return with_absent(states, decomposition.states.index)

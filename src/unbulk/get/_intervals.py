@@ -9,6 +9,7 @@ from scipy import special
 from unbulk._core.arguments import require_level
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
+from unbulk._core.parts import with_absent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @shared_parameters
 def fraction_intervals(
-    data: Data, *, key: str | None = None, level: float = 0.9, mod: str | None = None
+    data: Data, *, key: str | None = None, level: float = 0.9, states: bool = False, mod: str | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return lower and upper bounds for each sample's shares of RNA.
 
@@ -33,6 +34,9 @@ def fraction_intervals(
         The decomposition's key; needed only if there are several.
     level
         The share of true values that the intervals should hold. The errors were calibrated at 0.9.
+    states
+        Give the bounds of the states' shares. Where a state's lower bound is 0 and its type's is not, the fit cannot
+        tell it from the type's other states.
     {mod}
 
     Returns
@@ -52,5 +56,13 @@ def fraction_intervals(
     decomposition = read_decomposition(data, key, mod=mod)
     if not decomposition.has("obsm", "fraction_sd"):
         raise KeyError(f"The fit under {decomposition.key!r} has no errors of its shares. Run the default `tl.prism`.")
-    shares, reach = decomposition.fractions, special.ndtri((1 + level) / 2) * decomposition.sample_table("fraction_sd")
-    return (shares - reach).clip(lower=0), (shares + reach).clip(upper=1)
+    if states:
+        shares, sd, labels = (
+            decomposition.state_table(),
+            decomposition.state_table("sd"),
+            list(decomposition.states.index),
+        )
+    else:
+        shares, sd, labels = decomposition.fractions, decomposition.sample_table("fraction_sd"), decomposition.all_parts
+    reach = special.ndtri((1 + level) / 2) * sd
+    return with_absent((shares - reach).clip(lower=0), labels), with_absent((shares + reach).clip(upper=1), labels)

@@ -98,9 +98,9 @@ def profiles(
     else:
         values, rows, varm = part_profiles(fit, str(part), normalize=normalize), np.arange(len(obs)), {}
         if "fraction" not in obs:
-            obs["fraction"] = fit.fractions[str(part)]
+            obs["fraction"] = fit.fractions.get(str(part), 0.0)
         if reliability is not None:
-            var["reliability"] = reliability[str(part)].to_numpy()
+            var["reliability"] = np.asarray(reliability.get(str(part), 0.0))
     obsm = {name: np.asarray(adata.obsm[name])[rows] for name in ("spatial",) if name in adata.obsm}
     uns = {name: adata.uns[name] for name in ("spatial",) if name in adata.uns}
     return AnnData(values, obs=obs, var=var, obsm=obsm, varm=varm, uns=uns)

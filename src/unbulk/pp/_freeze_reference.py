@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
+    from numpy.typing import ArrayLike
 
     from unbulk._core.inputs import Data
 
@@ -24,6 +25,7 @@ def freeze_reference(
     bulk: Data,
     *,
     purity_key: str | None = None,
+    normal: str | ArrayLike | None = None,
     unknown: bool = False,
     keep_genes: Sequence[str] = (),
     layer: str | None = None,
@@ -43,7 +45,7 @@ def freeze_reference(
         From :func:`unbulk.pp.reference` or :func:`unbulk.pp.reference_from_profiles`.
     bulk
         The cohort to learn from: one batch, on the platform of the later samples.
-    purity_key, unknown, keep_genes, layer, unit, mod, n_jobs
+    purity_key, normal, unknown, keep_genes, layer, unit, mod, n_jobs
         As in :func:`unbulk.tl.prism`.
 
     Returns
@@ -64,7 +66,15 @@ def freeze_reference(
     if is_frozen(reference):
         raise ValueError("This reference is frozen already. To learn from another cohort, freeze the original one.")
     problem = read_problem(
-        bulk, sums, keep_genes=keep_genes, purity_key=purity_key, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs
+        bulk,
+        sums,
+        keep_genes=keep_genes,
+        purity_key=purity_key,
+        normal=normal,
+        layer=layer,
+        unit=unit,
+        mod=mod,
+        n_jobs=n_jobs,
     )
     samples, (terms,) = learn(problem, unknown=unknown)
     fitted, fit = fit_cohort(samples.problem, terms, unknown=unknown)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import require_known
-from unbulk._prism.adapter.reference import SUMS, read_reference, write_reference
+from unbulk._prism.adapter.reference import SUMS, describe_types, read_reference, write_reference
+from unbulk._prism.normal_types import ANY_CANCER
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -63,7 +64,7 @@ def merge_types(
     clashes = old_types.groupby([types, states], observed=True).transform("nunique") > 1
     states = states.where(~clashes, old_types + " " + states)
     patients = reference.obs["patient"].astype("category").array
-    return write_reference(
+    merged = write_reference(
         pd.DataFrame({"cell_type": types, "state": pd.Categorical(states), "patient": patients}),
         sums.var,
         counts=sums.counts,
@@ -72,3 +73,12 @@ def merge_types(
         malignant=malignant,
         per_length=sums.per_length,
     )
+    # A merged type is always fitted, unless it is the learned cancer; its cells' size follows from its members' reads.
+    new = pd.Series(new_names)
+    roles = {new[old]: role for old, role in sums.roles.items() if role == ANY_CANCER or (new == new[old]).sum() == 1}
+    reads = pd.Series(sums.by_type(sums.scale), sums.types)
+    sizes = (
+        reads.groupby(new).sum()
+        / (reads / (sums.rna_per_cell if sums.stated_sizes else np.nan)).groupby(new).sum(min_count=1)
+    ).dropna()
+    return describe_types(merged, roles, sizes.to_dict())

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
+from unbulk._core.arguments import as_names
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups, require_choice, working_copy
 from unbulk._core.results import require_writable
 from unbulk._io.expression import select_matrix
 from unbulk._io.spots import are_spots
+from unbulk._prism.adapter.completion import without_hidden_types
 from unbulk._prism.adapter.frozen import is_frozen, thaw
 from unbulk._prism.adapter.problem import read_problem
 from unbulk._prism.adapter.reference import read_reference
 from unbulk._prism.adapter.result import layer_types, store_fit
 from unbulk._prism.adapter.spots import fit_tissue
 from unbulk._prism.adaptive.model import fit_cohort
+from unbulk._prism.adaptive.unknown import UNKNOWN
+from unbulk._prism.normal_types import ANY_CANCER, MARKERS
 from unbulk._prism.paper.fit import fit_paper
 from unbulk._spatial.adapter import read_tissue
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    import numpy as np
     from anndata import AnnData
+    from numpy.typing import ArrayLike
 
     from unbulk._core.inputs import Data
 
@@ -36,6 +42,7 @@ def prism(
     profiles: bool | Sequence[str] = True,
     library_key: str | None = None,
     purity_key: str | None = None,
+    normal: str | ArrayLike | None = None,
     unknown: bool = False,
     replicate_key: str | None = None,
     groupby: str | None = None,
@@ -77,9 +84,12 @@ def prism(
         An `obs` column of known shares of cancer cells, such as DNA purity, or 0 for normal tissue. They act inside the
         fit, and also teach it the platform's effect. RNA per cell comes from the reference's cell sizes or else from
         the cohort. Leave NaN where the purity is unknown.
+    normal
+        A boolean `obs` column or a mask: which samples are normal tissue. They get no cancer, and the others keep
+        theirs. By default that is judged from each sample.
     unknown
-        Add a part called ``"unknown"`` for a cell type that the reference lacks. It needs eight samples, and is 0
-        where they show no sign of a missing type.
+        Add a part called ``"unknown"`` for a cell type that no atlas has; :func:`unbulk.datasets.complete_reference`
+        adds the common ones by name. It needs eight samples, and is 0 where they show no sign of a missing type.
     replicate_key
         An `obs` column, for the paper's model. Samples with one value share their profiles, but not their composition.
     groupby
@@ -124,6 +134,8 @@ def prism(
         The probability that a bulk sample holds any cancer. Under 0.1, it is fitted without.
     ``var["prism_covered"]``, ``var["prism_fitted"]``, ``var["prism_status"]``
         Which genes were split, which were fitted, and why the others were not.
+    ``obsm["prism_state_fractions"]``, ``obsm["prism_state_sd"]``
+        The shares of the reference's states in a bulk sample, and their errors; see :func:`unbulk.get.fractions`.
     ``obsm["prism_fraction_sd"]``
         The adaptive model's error of each share; see :func:`unbulk.get.fraction_intervals`.
     ``obs["prism_misfit"]``, ``var["prism_excess"]``
@@ -152,8 +164,15 @@ def prism(
     sums = read_reference(reference)
     groups = None if groupby is None else obs_groups(data, groupby, mod=mod)
     matrix, _ = select_matrix(adata, layer, "bulk")
-    layer_types(profiles, sums.types, matrix)  # refuses before any work is done
-    columns = {"purity_key": purity_key, "library_key": library_key, "replicate_key": replicate_key}
+    # Refuses before any work is done; types that are fitted only where they show are not counted.
+    usual = sums.without({name for name, role in sums.roles.items() if role in MARKERS}).types
+    layer_types(profiles, usual if profiles is True else [*sums.types, *[UNKNOWN] * unknown], matrix)
+    columns: dict[str, Any] = {
+        "purity_key": purity_key,
+        "normal": normal,
+        "library_key": library_key,
+        "replicate_key": replicate_key,
+    }
     problem = read_problem(data, sums, keep_genes=keep_genes, layer=layer, unit=unit, mod=mod, n_jobs=n_jobs, **columns)
     params: dict[str, object] = {
         "model": model,
@@ -163,13 +182,16 @@ def prism(
         "library_key": library_key,
         "replicate_key": replicate_key,
     }
-    bulk_options = {"`purity_key`": purity_key, "`unknown`": unknown, "A frozen reference": is_frozen(reference)}
+    cohort_options = {"`purity_key`": purity_key, "`normal`": normal is not None, "`unknown`": unknown}
+    cohort_options["The pan-cancer reference"] = sums.in_role(ANY_CANCER)
+    bulk_options = {**cohort_options, "A frozen reference": is_frozen(reference)}
     if model == "paper":
-        _refuse({"`purity_key`": purity_key, "`unknown`": unknown, "`spots`": spots}, 'needs `model="adaptive"`')
+        _refuse({**cohort_options, "`spots`": spots}, 'needs `model="adaptive"`')
+        problem = without_hidden_types(problem)
         fit = fit_paper(problem)
     elif spots or (spots is None and are_spots(adata, matrix, problem.quantity)):
         _refuse({**bulk_options, "`replicate_key`": replicate_key}, "is for bulk samples: pass `spots=False` for those")
-        tissue = read_tissue(data, library_key, mod)
+        problem, tissue = without_hidden_types(problem), read_tissue(data, library_key, mod)
         fit, settings = fit_tissue(problem, tissue, smooth=smooth, leak=leak, min_counts=min_counts, rng=rng)
         params |= {"spots": True, **settings}
     else:
@@ -179,8 +201,13 @@ def prism(
             problem, frozen, unknown = thaw(adata.var, problem, reference, unknown=unknown)
         problem, fit = fit_cohort(problem, frozen, unknown=unknown)
         params |= {"purity_key": purity_key, "unknown": unknown, "frozen": is_frozen(reference)}
-    types = layer_types(profiles, problem.reference.types, matrix)
-    store_fit(adata, key_added, problem, fit=fit, types=types, groups=groups, params=params)
+        params["normal"] = normal if isinstance(normal, str) else None
+    fitted = problem.reference.types
+    wanted = (
+        profiles if isinstance(profiles, bool | np.bool_) else [name for name in as_names(profiles) if name in fitted]
+    )
+    types = layer_types(wanted, fitted, matrix)
+    store_fit(adata, key_added, problem, whole=sums, fit=fit, types=types, groups=groups, params=params)
     return data if copy else None
 
 

@@ -13,7 +13,7 @@ from unbulk._core.inputs import preview
 from unbulk._io.genes import gene_symbols, locate_genes, match_genes
 from unbulk._prism.adapter.result import genes_by_shares
 from unbulk._prism.adaptive.terms import Terms
-from unbulk._prism.adaptive.unknown import UNKNOWN, with_unknown
+from unbulk._prism.adaptive.unknown import UNKNOWN
 from unbulk._prism.levels import ByShares, Levels
 
 if TYPE_CHECKING:
@@ -70,7 +70,8 @@ def thaw(var: pd.DataFrame, problem: Problem, frozen: AnnData, *, unknown: bool)
     for name, dimensions in stored["dimensions"].items():
         table = np.asarray(frozen.varm[f"{_FROZEN}_{name}"])[rows].T if dimensions else np.empty((0, len(rows)))
         values[name] = np.ascontiguousarray(table[0] if dimensions == 1 else table)
-    reference = with_unknown(problem.reference, values[UNKNOWN]) if UNKNOWN in values else problem.reference
+    reference = problem.reference.without(set(problem.reference.roles) - set(stored["types"]))
+    reference = reference.with_type(UNKNOWN, values[UNKNOWN][None]) if UNKNOWN in values else reference
     if reference.types != list(stored["types"]):
         raise ValueError(
             f"This reference was frozen with the types {preview(stored['types'])}, but now has "

@@ -13,13 +13,17 @@ from unbulk._core.log import logger, warn
 from unbulk._core.obs import sample_codes
 from unbulk._io.expression import linear_expression, read_count_factors
 from unbulk._io.genes import gene_info, gene_symbols, locate_genes, match_genes
+from unbulk._io.normals import normal_mask
 from unbulk._io.purity import read_purity
 from unbulk._prism.adapter.background import without_background
 from unbulk._prism.gene_filter import FITTED, are_usable, gene_status
+from unbulk._prism.normal_types import ANY_CANCER, ORGAN_CELLS
 from unbulk._prism.problem import Problem, SharedGenes
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike
 
     from unbulk._core.inputs import Data
     from unbulk._prism.reference import Reference
@@ -40,12 +44,17 @@ def read_problem(
     n_jobs: int | None,
     library_key: str | None = None,
     replicate_key: str | None = None,
+    normal: str | ArrayLike | None = None,
 ) -> Problem:
     """Match the genes of bulk and reference, choose those to fit, and gather what is known of the samples."""
     adata = modality(data, mod)
+    if reference.in_role(ANY_CANCER) and (not reference.in_role(ORGAN_CELLS) or not reference.malignant):
+        raise ValueError(
+            f"The pan-cancer reference needs its type {ORGAN_CELLS!r}. Do not drop it, or merge it with another."
+        )
     libraries = sample_codes(data, library_key, mod, distinct=False)
     replicates = sample_codes(data, replicate_key, mod, distinct=True)
-    purity = None if purity_key is None else _purity(data, reference, purity_key, mod)
+    purity = None if purity_key is None and normal is None else _purity(data, reference, purity_key, normal, mod)
     expression = linear_expression(adata, layer=layer, unit=unit)
     require_unique_samples(adata)
     match = match_genes(adata.var, reference.var)
@@ -113,11 +122,20 @@ def tally(labels: np.ndarray) -> str:
     return ", ".join(f"{count} {label}" for label, count in pd.Series(labels).value_counts().items())
 
 
-def _purity(data: Data, reference: Reference, purity_key: str, mod: str | None) -> np.ndarray:
+def _purity(
+    data: Data, reference: Reference, purity_key: str | None, normal: str | ArrayLike | None, mod: str | None
+) -> np.ndarray:
+    """Return each sample's known purity and its sd, which is infinite for a tumour of unknown purity."""
     if reference.malignant is None or len(reference.types) < 2:
-        raise ValueError("`purity_key` anchors the cancer cells' share: build the reference with `malignant=`.")
-    purity = read_purity(data, purity_key, mod=mod)
-    if np.isnan(purity.values).all():
-        raise ValueError(f"obs[{purity_key!r}] has no purity for any sample.")
-    sd = _PURITY_SD if purity.sd is None else np.maximum(purity.sd, 0.01)
-    return np.column_stack([purity.values, sd + 0 * purity.values])
+        raise ValueError("`purity_key` and `normal` speak of the cancer cells: build the reference with `malignant=`.")
+    known = np.full((modality(data, mod).n_obs, 2), np.nan)
+    if purity_key is not None:
+        purity = read_purity(data, purity_key, mod=mod)
+        if np.isnan(purity.values).all():
+            raise ValueError(f"obs[{purity_key!r}] has no purity for any sample.")
+        sd = _PURITY_SD if purity.sd is None else np.maximum(purity.sd, 0.01)
+        known = np.column_stack([purity.values, sd + 0 * purity.values])
+    if normal is not None:
+        known[np.isnan(known[:, 0])] = 0.5, np.inf
+        known[normal_mask(data, normal, mod)] = 0, _PURITY_SD
+    return known

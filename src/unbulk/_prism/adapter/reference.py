@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,11 @@ from unbulk._prism.reference import Reference
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-__all__ = ["LABELS", "SUMS", "Reference", "read_reference", "reference_rows", "write_reference"]
+__all__ = ["LABELS", "SUMS", "Reference", "describe_types", "read_reference", "reference_rows", "write_reference"]
 
 LABELS = ["cell_type", "state", "patient"]
 _KEY = "unbulk_reference"
+ROLE, STATED_SIZE = "unbulk_role", "unbulk_rna_per_cell"  # optional columns, the same within a type
 SUMS = ["scale", "n_observations", "n_cells", "total_counts"]
 
 
@@ -52,6 +53,20 @@ def write_reference(
     return AnnData(merge @ counts, obs=obs, var=var.copy(), layers={"squares": merge @ squares}, uns={_KEY: uns})
 
 
+def describe_types(reference: AnnData, roles: Mapping[str, str], sizes: Mapping[str, float]) -> AnnData:
+    """Give a reference's types their roles and their stated RNA per cell."""
+    types = reference.obs["cell_type"].astype(str)
+    if roles:
+        reference.obs[ROLE] = pd.Categorical(types.map(roles).fillna(""))
+    if sizes:
+        reference.obs[STATED_SIZE] = types.map(sizes).astype(float)
+    return reference
+
+
+def _by_type(obs: pd.DataFrame, column: str) -> dict[str, Any]:
+    return obs[column].set_axis(obs["cell_type"].astype(str)).dropna().to_dict() if column in obs else {}
+
+
 def read_reference(adata: AnnData) -> Reference:
     """Read a reference, which may have been saved, or subset by rows or genes."""
     if not isinstance(adata, AnnData) or _KEY not in adata.uns:
@@ -78,9 +93,12 @@ def read_reference(adata: AnnData) -> Reference:
         **{name: obs[name].to_numpy(np.float64) for name in SUMS},
         row_type=types.cat.codes.to_numpy(np.int64),
         row_state=obs.groupby(["cell_type", "state"], observed=True, dropna=False).ngroup().to_numpy(),
+        state_labels=obs["state"].astype(str).to_numpy(object),
         row_patient=obs.groupby("patient", observed=True, dropna=False).ngroup().to_numpy(),
         types=labels,
         malignant=uns.get("malignant") if uns.get("malignant") in labels else None,
         var=adata.var,
         per_length=bool(uns.get("per_length")),
+        roles={name: role for name, role in _by_type(obs, ROLE).items() if role},
+        stated_sizes=_by_type(obs, STATED_SIZE),
     )

@@ -11,7 +11,8 @@ import pandas as pd
 
 from unbulk._core.arguments import as_names
 from unbulk._core.blocks import is_lazy, is_sparse, memory_bytes, stored_entries
-from unbulk._core.decomposition import write_decomposition
+from unbulk._core.decomposition import States, write_decomposition
+from unbulk._core.indicator import indicator
 from unbulk._core.inputs import require_known
 from unbulk._core.log import logger, warn
 from unbulk._io.genes import gene_info
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
     from unbulk._core.blocks import Matrix
     from unbulk._prism.problem import Fit
+    from unbulk._prism.reference import Reference
 
 _MOST_SAMPLES = 128  # that the genes which the reference lacks are learned from
 
@@ -74,12 +76,13 @@ def store_fit(
     key: str,
     problem: Problem,
     *,
+    whole: Reference,
     fit: Fit,
     types: np.ndarray,
     groups: pd.Series | None,
     params: Mapping[str, Any],
 ) -> None:
-    """Split the bulk by a fit, and write the decomposition."""
+    """Split the bulk by a fit, and write the decomposition. The `whole` reference may have types that it left out."""
     reference, positions = problem.reference, problem.shared.positions
     libraries = problem.libraries * (not params.get("spots"))  # one slide is too shallow to learn from
     by_shares = problem.frozen_genes or learn_lacking_genes(adata.var, problem, fit.shares, libraries)
@@ -127,9 +130,26 @@ def store_fit(
         | {name: on_bulk_genes(values) for name, values in fit.var.items()},
         params=params,
         rna_per_cell=reference.rna_per_cell if fit.rna_per_cell is None else fit.rna_per_cell,
+        all_parts=list(dict.fromkeys([*whole.types, *reference.types])),
+        states=_states(fit, split.fractions, reference, whole),
         groups=() if groups is None else list(groups.cat.categories),
         extra={"is_dense": is_dense(problem.matrix), "matched_read_share": float(read_share), **fit.extra},
     )
+
+
+def _states(fit: Fit, fractions: np.ndarray, reference: Reference, whole: Reference) -> States | None:
+    """Scale each type's states to its share after the split, and add those of the types that were left out."""
+    fitted = reference.states
+    if fit.states is None or fit.states[0].shape[1] != len(fitted):  # references that were frozen in format 1 have none
+        return None
+    (shares, sd), types = fit.states, pd.Index(reference.types).get_indexer(fitted)
+    shares = shares + 1e-30
+    shares *= (fractions / (shares @ indicator(types, len(reference.types)).T))[:, types]
+    every = pd.concat([whole.states, fitted[~fitted.isin(whole.types)]])
+    columns = np.flatnonzero(every.isin(reference.types))
+    tables = np.zeros((2, len(shares), len(every))) * fractions[:, :1]
+    tables[:, :, columns] = shares, sd
+    return States(every, *tables)
 
 
 def _on_bulk_genes(positions: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from unbulk._core.indicator import indicator
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.platform import platform_covariates
+from unbulk._prism.normal_types import LEAST_IN_SAMPLE, MARKERS, ORGAN_CELLS
 
 if TYPE_CHECKING:
     from unbulk._prism.reference import Reference
@@ -27,9 +29,13 @@ class Basis:
     states: np.ndarray  # states x genes; a state is one of the user's, or a patient
     state_type: np.ndarray  # in increasing order
     state_share: np.ndarray  # the usual share of each state in its type
+    state_map: np.ndarray  # states x the reference's states: the part of each that they make up
+    marker_columns: np.ndarray  # of each type in normal_types.py, or -1 for one that any sample may hold
     factors: np.ndarray  # factors x genes: log fold changes of the malignant type, each of prior sd 1
     covariates: np.ndarray  # the same for all types at once: what a sample's own platform effect follows
     malignant: int  # -1 without one
+    organ_cells: int  # the type that stands in for the cancer in samples without it; -1 without one
+    saw_both: bool  # see `Reference`
     usable: np.ndarray  # genes that compare between assays
     correlation: float  # between the deviations of two types in one patient
 
@@ -42,6 +48,16 @@ class Basis:
     def membership(self) -> np.ndarray:
         """Types x states: 1 where the state belongs to the type."""
         return (self.state_type == np.arange(self.n_types)[:, None]).astype(np.float64)
+
+    def absent_types(self, has_cancer: np.ndarray, markers: np.ndarray) -> np.ndarray:
+        """Return samples x types: what the samples' fits go without."""
+        absent = (self.marker_columns >= 0) & (markers[:, self.marker_columns] < LEAST_IN_SAMPLE)
+        types = np.arange(self.n_types)
+        return absent | np.where(has_cancer[:, None], types == self.organ_cells, types == self.malignant)
+
+    def state_shares(self, amounts: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+        """Divide the types' fractions among the reference's states."""
+        return (amounts * (fractions / (amounts @ self.membership.T))[:, self.state_type]) @ self.state_map
 
     def expected(self, amounts: np.ndarray, scores: np.ndarray, genes: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Return samples x types x genes: what each type contributes, for scores on the factors and covariates."""
@@ -76,15 +92,20 @@ def describe(reference: Reference, usable: np.ndarray) -> tuple[Basis, Variation
     """Estimate each type's states, factors and variances from the reference's sums."""
     rows = _Rows(reference, usable)
     malignant = -1 if reference.malignant_index is None else reference.malignant_index
-    total, unexplained = _variances(rows, malignant)
-    states, state_type, state_share = _states(rows, total, malignant)
+    organ = reference.in_role(ORGAN_CELLS)
+    organ_cells = -1 if organ in (None, reference.malignant) else reference.types.index(organ)
+    is_variable = np.isin(np.arange(len(reference.types)), [malignant, organ_cells])
+    total, unexplained = _variances(rows, is_variable[:, None])
+    states, state_type, state_share, state_map = _states(rows, total, malignant)
     factors = _factors(rows, states[state_type != malignant], malignant)
     covariates = c.SLOPE_SD * platform_covariates(reference.var, rows.expressed)
     counting = np.log1p(c.OVERDISPERSION / (rows.mean * rows.effective_depth[:, None]))
-    return (
-        Basis(states, state_type, state_share, factors, covariates, malignant, usable, _correlation(rows)),
-        Variation(rows.mean, unexplained, counting, np.bincount(rows.type)),
+    columns = pd.Index(list(MARKERS)).get_indexer([reference.roles.get(name) for name in reference.types])
+    basis = Basis(
+        *(states, state_type, state_share, state_map, columns, factors, covariates),
+        *(malignant, organ_cells, reference.saw_both, usable, _correlation(rows)),
     )
+    return basis, Variation(rows.mean, unexplained, counting, np.bincount(rows.type))
 
 
 class _Rows:
@@ -96,6 +117,8 @@ class _Rows:
         kept = depth > 0
         self.counts, self.depth, self.type = counts[kept], depth[kept], reference.row_type[kept]
         self.state = np.unique(reference.row_state[kept], return_inverse=True)[1]
+        states = np.unique(reference.row_state, return_inverse=True)[1]
+        self.in_reference_state = states[kept, None] == np.arange(states.max() + 1)
         self.patient = reference.row_patient[kept]
         self.by_type = indicator(self.type, len(reference.types)).astype(np.float32)
         self.by_state = indicator(self.state, int(self.state.max()) + 1).astype(np.float32)
@@ -138,9 +161,8 @@ def _as_counts(sums: np.ndarray) -> np.ndarray:
     return sums * np.maximum(np.minimum(1 / least, 1e6 / totals), 1.0)
 
 
-def _variances(rows: _Rows, malignant: int) -> tuple[np.ndarray, np.ndarray]:
+def _variances(rows: _Rows, is_malignant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each type's whole variance and that which a blend of states leaves, shrunk across genes and types."""
-    is_malignant = (np.arange(len(rows.mean)) == malignant)[:, None]
     level = np.where(is_malignant, c.MALIGNANT_VARIANCE, c.NORMAL_VARIANCE).astype(np.float32)
     trend = level * (1 + np.sqrt(c.EXPRESSED / (rows.mean + c.EXPRESSED / 10)))
     squares, freedom = rows.spread(rows.deviation, rows.type)
@@ -160,8 +182,8 @@ def _variances(rows: _Rows, malignant: int) -> tuple[np.ndarray, np.ndarray]:
     return total, np.where(has_states, within, total)
 
 
-def _states(rows: _Rows, variance: np.ndarray, malignant: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the denoised profiles that each type blends, with their types and usual shares."""
+def _states(rows: _Rows, variance: np.ndarray, malignant: int) -> tuple[np.ndarray, ...]:
+    """Return the denoised profiles that each type blends, with their types, usual shares and reference states."""
     members = [np.flatnonzero(rows.type == part) for part in range(len(rows.mean))]
     groups = []
     for part, own in enumerate(members):
@@ -169,18 +191,25 @@ def _states(rows: _Rows, variance: np.ndarray, malignant: int) -> tuple[np.ndarr
         groups.append(codes if codes.max() > 0 and part != malignant else np.arange(len(own)))
     sizes = np.array([codes.max() + 1 for codes in groups])
     most = max(cap for cap in range(1, c.MOST_STATES + 1) if cap == 1 or np.minimum(sizes, cap).sum() <= c.MOST_STATES)
-    profiles, shares = [], []
+    profiles, shares, maps = [], [], []
     for part, (own, codes) in enumerate(zip(members, groups, strict=True)):
-        if sizes[part] > most:
-            codes = _merge_alike(indicator(codes, sizes[part]), rows, own, most)[codes]
+        limit = max(most, c.LEAST_CANCER_STATES) if part == malignant else most
+        if sizes[part] > limit:
+            codes = _merge_alike(indicator(codes, sizes[part]), rows, own, limit)[codes]
         pool = indicator(codes, int(codes.max()) + 1).astype(np.float32)
         pseudocount = c.OVERDISPERSION / variance[part]
         profiles.append(
             rows.mean[part] * (pool @ rows.counts[own] + pseudocount) / (pool @ rows.expected[own] + pseudocount)
         )
         shares.append(pool @ rows.weight[own])
+        maps.append(pool @ (rows.weight[own, None] * rows.in_reference_state[own]) / shares[-1][:, None])
     state_type = np.repeat(np.arange(len(shares)), [len(share) for share in shares])
-    return np.vstack(profiles).astype(np.float32), state_type, np.concatenate(shares).astype(np.float64)
+    return (
+        np.vstack(profiles).astype(np.float32),
+        state_type,
+        np.concatenate(shares).astype(np.float64),
+        np.vstack(maps),
+    )
 
 
 def _merge_alike(pool: np.ndarray, rows: _Rows, own: np.ndarray, n_groups: int) -> np.ndarray:
@@ -202,7 +231,7 @@ def _factors(rows: _Rows, normal_states: np.ndarray, malignant: int) -> np.ndarr
     others = np.vstack([np.delete(rows.mean, malignant, axis=0), normal_states])
     moves, n_others = np.log((others + c.LOG_FLOOR) / (rows.mean[malignant] + c.LOG_FLOOR)), len(rows.mean) - 1
     distance = np.sqrt((moves[:, rows.expressed] ** 2).mean(axis=1))
-    sd = np.where(np.arange(len(moves)) < n_others, c.TOWARDS_TYPE, 0)
+    sd = np.where(np.arange(len(moves)) < n_others, c.TOWARDS_TYPE / np.sqrt(max(n_others, 1)), 0)
     sd[n_others + np.argsort(distance[n_others:], kind="stable")[: c.N_LOOK_ALIKES]] = c.TOWARDS_LOOK_ALIKE
     kept = (sd > 0) & (distance < c.LOOK_ALIKE_DISTANCE)
     return (sd[kept, None] * moves[kept] / np.hypot(1, moves[kept] / c.LARGEST_MOVE)).astype(np.float32)

@@ -27,18 +27,17 @@ def learn_shares(
     reads: np.ndarray,
     *,
     target: np.ndarray,
-    has_cancer: np.ndarray,
+    absent: np.ndarray,
     kept: np.ndarray,
     n_jobs: int | None,
 ) -> ShareTerms:
     """Alternate between fitting the samples and updating what they have in common."""
     weight = gene_weights(variation.mean, basis.usable & profiles.any(axis=0), kept)
     variance = variation.between_samples + variation.counting / 2
-    variance[np.arange(basis.n_types) == basis.malignant] *= c.MALIGNANT_INFLATION
     zeros = np.zeros(len(weight))
     terms = ShareTerms(weight, zeros, zeros, zeros, variance, c.FIRST_PLATFORM_VARIANCE, 1.0, len(reads))
     model = ShareModel(basis, terms)
-    cohort = _Learner(model, model.observe(profiles, reads, target, has_cancer), variation)
+    cohort = _Learner(model, model.observe(profiles, reads, target, absent), variation)
     for index in range(c.ROUNDS):
         terms = cohort.update(terms, cohort.refit(terms, 1 if index else c.FIRST_STEPS, n_jobs), is_first=not index)
     return terms

@@ -2,6 +2,7 @@
 
 # The reference. Levels are shares of a type's reads; variances are of natural logs.
 MOST_STATES = 90  # over all types; more are merged, since a fit's cost grows with their square
+LEAST_CANCER_STATES = 16  # that the cancer keeps all the same
 OVERDISPERSION = 2.0  # of summed cells, over Poisson counts
 FULL_WEIGHT_READS = 3e4  # a patient with far more reads than this is as good as any other
 PSEUDOCOUNT = 0.6  # reads given to a gene that a type never showed, if other types express it
@@ -12,8 +13,8 @@ LOG_FLOOR = 1e-5  # added to levels before their ratio is taken
 NORMAL_VARIANCE, MALIGNANT_VARIANCE = 0.13, 0.3  # the prior between patients, for a strongly expressed gene
 VARIANCE_PRIOR_DF = 10.0
 BLENDED_VARIANCE = 0.15  # the part of a type's variance that a blend of its states leaves
-# Prior SDs of the cancer's moves towards a normal type, and towards each of the nearest normal states. Tuned.
-TOWARDS_TYPE, TOWARDS_LOOK_ALIKE = 0.06, 0.4
+# Prior SDs of the cancer's moves towards all normal types, and towards each of the nearest normal states. Tuned.
+TOWARDS_TYPE, TOWARDS_LOOK_ALIKE = 0.15, 0.4
 N_LOOK_ALIKES = 3
 LOOK_ALIKE_DISTANCE = 1.1  # the root mean square log ratio past which a type is no look-alike
 LARGEST_MOVE = 3.0  # of one gene, so that a look-alike's strong markers stay its own
@@ -21,26 +22,26 @@ LARGEST_MOVE = 3.0  # of one gene, so that a look-alike's strong markers stay it
 # The genes that shares are fitted on, and their weights. Tuned.
 N_GENES = 1800
 LEVEL_EXPONENT = 0.33
-LINEAGE_WEIGHT = 0.1  # of markers against the average type; the rest goes to those against every other type
+LINEAGE_WEIGHT = 0.01  # of the contrast with the average type, beside that with the runner-up
 
 # The likelihood and the priors of one sample. Tuned.
-T_DF = 10.0  # Student's t
+T_DF = 12.0  # Student's t
 EXCESS_WEIGHT = 1.8  # a gene under its expectation is more often silenced or dropped than a lack of cells
 SHARED_VARIANCE = 0.035
-MALIGNANT_INFLATION = 1.6  # of the cancer's variance: a reference holds few of the ways to be a cancer
-TYPE_CONCENTRATION = 6.0  # Dirichlet, in all: half for the cancer, and the rest shared by the other types
+TYPE_CONCENTRATION = 4.0  # Dirichlet, in all: half for the cancer, and the rest shared by the other types
 STATE_CONCENTRATION = 0.5  # Dirichlet, for each state within its type
 PATIENT_DESIGN_EFFECT = 90.0  # times the correlation of a patient's types, by which the likelihood overstates
 PURITY_DESIGN_EFFECT = 40.0  # the weight of a known purity against the likelihood
-SLOPE_SD = 0.15  # of a sample's own slope on each covariate of the platform
+SLOPE_SD = 0.05  # of a sample's own slope on each covariate of the platform
 SILENT_GENES, LEAST_SILENT = 0.1, 500  # the share of the genes that show a sample's background, and their least number
 PRIOR_SCALE = 0.7  # of the variances, for a sample that is fitted alone
-READS_TEST = 4.0  # the chi-square past which a type's unexplained reads change its amount
+READS_TEST = 2.0  # the chi-square past which a type's unexplained reads change its amount
 
 # Newton's method.
 START_STEPS, BARRIER_STEPS, FULL_STEPS, MOST_STEPS, READS_STEPS = 10, 2, 8, 30, 3
 OVERRELAXATION = 1.5  # the power of a multiplicative update, which speeds it up
 TOLERANCE = 2e-3  # on any type's share
+LEAST_AMOUNT = 1e-5  # of a type that is present; far under it, rounding swamps the curvature
 TRACE = 1e-8  # the amount of a type that is absent
 
 # What a cohort teaches. Tuned.
@@ -48,27 +49,41 @@ LEARNING_SAMPLES = 64
 ROUNDS, FIRST_STEPS = 6, 3
 FIRST_PLATFORM_VARIANCE, LEAST_PLATFORM_VARIANCE = 0.3, 1e-3
 MEAN_VARIANCE = 0.7  # of a type's mean in the reference, over that of a mean of independent patients
-MALIGNANT_SHIFT = 0.06  # the prior variance of the cohort's mean cancer, over that between patients
+MALIGNANT_SHIFT = 0.6  # the prior variance of the cohort's mean cancer, over that between patients
 CONTRAST_WEIGHT, CONTRAST_SAMPLES = 0.7, 32.0  # of differences between samples; the cohort that gets half of it
 STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type in all samples
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
 
 # Whether a sample holds cancer.
-PRESENCE_WEIGHTS = (4.17, 2.31, -2.32, 1.68)  # fitted: see presence.py
+PRESENCE_WEIGHTS = (4.81, 2.73, -2.23, 2.43)  # fitted: see presence.py
 QUIET_CANCERS = 0.05  # the share of cancers without copy-number changes that expression shows
-QUIET_PRIOR_SAMPLES, QUIET_SLOPE = 10.0, 3.0  # how soon, and how far, a cohort of such cancers overrules that
+USUAL_CANCER_RATE, RATE_PRIOR_SAMPLES, RATE_STEPS = 0.6, 6.0, 20  # the prior of a cohort's rate, and its EM
 VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the other cancers show
-ANEUPLOID, ANEUPLOIDY_SLOPE = (
-    0.35,
-    3.0,
-)  # the score over its noise that is even evidence, and the log odds for each e-fold more
+ANEUPLOID = 0.35  # the score over its noise that is even evidence
+ANEUPLOIDY_SLOPE = 3.0  # the log odds for each e-fold more
+EVEN_NORMAL_SCORE, NORMAL_SCORE_SLOPE = 0.45, 12.0  # the same for the RNA purity model's score of normal tissue
+SCORE_GENES, PURITY_GENES = 2000, 8000  # of that model: for the score alone, and where its purity is used too
+VESSEL_CPM = 3.0  # of the median vessel marker, in solid tissue
 LEAST_PROBABILITY = 0.1  # to keep a sample's cancer; missing one is taken as nine times worse than inventing one
+SURE_PURITY = 0.1  # a known purity above this settles that there is cancer
 LEAST_TUMOURS = 5  # to learn from them alone
 MOST_SCANNED = 400  # samples that are searched for tumours to learn from
 TOLERATED_NORMALS = 0.1  # the share of the learning samples that may turn out not to be tumours
 
+# The pan-cancer reference.
+ORIGIN_SHARE = 0.05  # in the median tumour, of a normal type that is taken for the cancer's cell of origin
+MARKER_FOLD = 10.0  # over a learned type's first profile, for a gene to be left to the type that it marks
+CLAIMED_FOLD = 5.0  # unless the samples have this many times what the marked type can give
+LEARNED_STATES, SAMPLES_A_STATE, LEARNED_READS = 8, 5, 1e6
+LEAST_NORMALS = 3
+TUMOURS_A_NORMAL = 3  # among the samples that are learned from, where the cohort has enough of both
+EVEN_SCALE_RATIO, SCALE_RATIO_SLOPE = 1.25, 10.0  # of the fits without and with cancer; as for aneuploidy
+SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
+RNA_PURITY_WEIGHT = 0.7  # against the markers, in the log odds of the cancer's share
+USUAL_RNA_RATIO = 2.0  # of a cancer cell to the average other cell
+
 # Intervals. Fitted: see uncertainty.py.
-POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 2.1, 11.0, 0.35
+POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 2.0, 11.0, 0.37
 
 # Samples that cannot be fitted.
 LEAST_READS = 1e4

@@ -30,25 +30,25 @@ def fit_adaptive(survey: Survey, terms: Sequence[Terms]) -> Fit:
     """Estimate every sample's fractions, and say how to split it."""
     problem, codes, basis = survey.problem, survey.codes, terms[0].basis
     mitotic = mitotic_genes(problem.reference)
-    models = [SampleModel(one.basis, one.shares, mitotic, one.rna_ratio, one.quiet_log_odds) for one in terms]
+    models = [SampleModel(one.basis, one.shares, mitotic, one.rna_ratio, one.prior_log_odds) for one in terms]
     observed, expected, blocks = sum_blocks(
         partial(_fit_block, problem.shared, survey.to_reads, models),
         problem.matrix,
         codes,
         survey.aneuploidy,
+        survey.tissue,
+        survey.markers,
         survey.purity,
         rows=BLOCK_ROWS * (1 + len(codes) // 2000),
         n_jobs=problem.n_jobs,
         progress="Fitting",
     )
     estimates, sizes = joined(list(blocks)), np.bincount(codes[codes >= 0])
-    is_unexplained, is_open = (
-        estimates.misfit > c.MOST_MISFIT,
-        (survey.status == CONVERGED) & (estimates.converged == 0),
-    )
+    is_unexplained = estimates.misfit > c.MOST_MISFIT
+    is_open = (survey.status == CONVERGED) & (estimates.converged == 0)
     status = np.select([is_unexplained, is_open], [UNEXPLAINED, NOT_CONVERGED], survey.status)
     require_fitted(status)
-    for array in (estimates.amounts, estimates.sd, estimates.cancer_probability):
+    for array in (estimates.amounts, estimates.sd, estimates.state_sd, estimates.cancer_probability):
         array[is_unexplained] = np.nan
     codes[is_unexplained] = -1
     floor, cell_sizes = c.LOG_FLOOR * sizes.sum(), problem.reference.sizes(basis.usable)
@@ -65,6 +65,7 @@ def fit_adaptive(survey: Survey, terms: Sequence[Terms]) -> Fit:
         var={"excess": np.where(basis.usable, np.log2((observed + floor) / (expected + floor)), np.nan)},
         sample_tables={"fraction_sd": estimates.sd},
         gene_tables={"reliability": np.average([one.profiles.reliability for one in terms], 0, sizes).T},
+        states=(basis.state_shares(estimates.amounts, estimates.fractions), estimates.state_sd),
         rna_per_cell=None if cell_sizes is None else cell_sizes * reads_per_amount,
     )
 
@@ -79,7 +80,13 @@ def _fit_block(
 ) -> tuple[Any, ...]:
     """Return the sums of the observed and of the expected profiles, and the estimates in a list."""
     samples, basis = Samples(*to_reads(shared(block)), *known), models[0].basis
-    widths = (len(basis.states), len(basis.factors) + len(basis.covariates), basis.n_types, basis.n_types)
+    widths = (
+        len(basis.states),
+        len(basis.factors) + len(basis.covariates),
+        basis.n_types,
+        basis.n_types,
+        basis.state_map.shape[1],
+    )
     estimates = Estimates(*(np.full((len(codes), *width), np.nan) for width in (*zip(widths), (), (), ())))
     expected = np.zeros(len(basis.usable))
     for code in np.unique(codes[codes >= 0]):

@@ -207,18 +207,24 @@ def _update_variances(
 
 @inner
 def _reliability(share: np.ndarray, variances: np.ndarray, by_sample: np.ndarray, out: np.ndarray) -> None:
-    """Divide the part of the gene's variance that is not noise among the types, by their squared shares of it."""
+    """Divide the part of the gene's variance that is not noise among the types, by their squared shares of it.
+
+    Samples count by their reads of the gene: where its maker is absent, the few stray ones say nothing.
+    """
     weight = by_sample[_SEEN]
     for sample in range(len(weight)):
         weight[sample] = 0
     for part in range(len(share)):
         for sample in range(len(weight)):
             weight[sample] += share[part, sample] * share[part, sample]
+    all_reads = f32(0)
     for sample in range(len(weight)):
         noise = (by_sample[_COUNTING, sample] + variances[-1]) / by_sample[_VARIANCE, sample]
-        weight[sample] = (f32(1) - noise) / weight[sample]
+        reads = f32(1) / by_sample[_COUNTING, sample]
+        weight[sample] = reads * (f32(1) - noise) / weight[sample]
+        all_reads += reads
     for part in range(len(share)):
         total = f32(0)
         for sample in range(len(weight)):
             total += share[part, sample] * share[part, sample] * weight[sample]
-        out[part] = total / len(weight)
+        out[part] = total / all_reads

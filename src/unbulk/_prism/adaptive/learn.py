@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import expit, logit
 
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.basis import describe
 from unbulk._prism.adaptive.cohort import learn_shares
-from unbulk._prism.adaptive.presence import mitotic_genes, quiet_log_odds
+from unbulk._prism.adaptive.presence import cohort_log_odds, mitotic_genes
 from unbulk._prism.adaptive.profiles import learn_profiles
 from unbulk._prism.adaptive.samples import SampleModel, joined, purity_target
 from unbulk._prism.adaptive.terms import Terms
@@ -33,7 +34,7 @@ class Learner:
         model, samples, estimates = self.shares(load, rows)
         profiles = learn_profiles(self.basis, self.variation, model.terms, samples, estimates, self._n_jobs)
         sizes = self._reads_per_amount(estimates)
-        return Terms(self.basis, model.terms, profiles, model.rna_ratio, model.quiet_log_odds, sizes)
+        return Terms(self.basis, model.terms, profiles, model.rna_ratio, model.prior_log_odds, sizes)
 
     def shares(self, load: Callable[[np.ndarray], Samples], rows: np.ndarray) -> tuple[SampleModel, Samples, Estimates]:
         """Return the model of shares, with the samples that it was learned from and their estimates.
@@ -41,44 +42,56 @@ class Learner:
         A first pass finds the tumours, and the RNA in their cells. If it matters, a second learns from those alone, so
         that normal tissue in the cohort neither moves the tumours nor teaches the cancer to look normal.
         """
-        samples = load(rows[: c.LEARNING_SAMPLES])
-        purity = samples.purity[:, 0]
-        free = samples._replace(purity=np.where(purity[:, None] == 0, samples.purity, np.nan))
-        model, estimates = self._learn(free, purity != 0, 1.0, 0.0)
-        is_flat = (np.divide(*samples.aneuploidy.T) < c.ANEUPLOID) & (purity != 0) & (self.basis.malignant >= 0)
-        model.quiet_log_odds = quiet_log_odds(estimates.cancer_probability, is_flat)
-        if model.quiet_log_odds and not estimates.has_cancer[is_flat].all():
-            estimates = model.fit_all(free, self._n_jobs)
-        if np.mean(~self._are_tumours(estimates)) <= c.TOLERATED_NORMALS and not (purity > 0).any():
+        model, samples, estimates = self.screen(load, rows)
+        purity = samples.bound_purity
+        if self._is_enough(estimates) and len(purity) <= c.LEARNING_SAMPLES and not (purity > 0).any():
             return model, samples, estimates
-        for start in range(c.LEARNING_SAMPLES, min(len(rows), c.MOST_SCANNED), c.LEARNING_SAMPLES):
-            if self._are_tumours(estimates).sum() < c.LEARNING_SAMPLES:
-                more = load(rows[start : start + c.LEARNING_SAMPLES])
-                samples, estimates = joined([samples, more]), joined([estimates, model.fit_all(more, self._n_jobs)])
-        chosen = self._are_tumours(estimates) | (samples.purity[:, 0] > 2 * samples.purity[:, 1])
-        if chosen.sum() < max(c.LEAST_TUMOURS, c.TOLERATED_NORMALS * len(chosen)):
+        chosen = self._are_tumours(estimates)
+        if self.basis.organ_cells >= 0 or chosen.sum() < max(c.LEAST_TUMOURS, c.TOLERATED_NORMALS * len(chosen)):
             chosen = estimates.misfit <= max(c.MOST_MISFIT, estimates.misfit.min())
         chosen = np.flatnonzero(chosen)[: c.LEARNING_SAMPLES]
-        samples, ratio = samples.take(chosen), self._rna_ratio(estimates, samples.purity[:, 0])
-        has_cancer = estimates.has_cancer[chosen] | (samples.purity[:, 0] > 2 * samples.purity[:, 1])
-        model, estimates = self._learn(samples, has_cancer, ratio, model.quiet_log_odds)
+        samples, ratio = samples.take(chosen), self._rna_ratio(estimates, purity)
+        model = self.model(samples, estimates.has_cancer[chosen], ratio, model.prior_log_odds)
+        return model, samples, model.fit_all(samples, self._n_jobs)
+
+    def screen(self, load: Callable[[np.ndarray], Samples], rows: np.ndarray) -> tuple[SampleModel, Samples, Estimates]:
+        """Learn from the first rows as if they were tumours, and judge rows until enough tumours are found."""
+        samples = load(rows[: c.LEARNING_SAMPLES])
+        may_have_cancer = samples.purity[:, 0] != 0
+        if self.basis.organ_cells >= 0:
+            may_have_cancer = expit(samples.log_odds) >= c.LEAST_PROBABILITY
+        model = self.model(samples.unbound(), may_have_cancer)
+        estimates = model.fit_all(samples.unbound(), self._n_jobs)
+        if self.basis.malignant >= 0 and self.basis.organ_cells < 0:
+            is_open = samples.known_log_odds == 0
+            model.prior_log_odds = cohort_log_odds(estimates.cancer_probability[is_open])
+            moved = expit(logit(estimates.cancer_probability) + model.prior_log_odds)
+            if ((moved >= c.LEAST_PROBABILITY) != (estimates.cancer_probability >= c.LEAST_PROBABILITY)).any():
+                estimates = model.fit_all(samples.unbound(), self._n_jobs)
+            estimates = estimates._replace(cancer_probability=moved)
+        for start in range(c.LEARNING_SAMPLES, min(len(rows), c.MOST_SCANNED), c.LEARNING_SAMPLES):
+            if not self._is_enough(estimates) and self._are_tumours(estimates).sum() < c.LEARNING_SAMPLES:
+                more = load(rows[start : start + c.LEARNING_SAMPLES])
+                estimates = joined([estimates, model.fit_all(more.unbound(), self._n_jobs)])
+                samples = joined([samples, more])
         return model, samples, estimates
 
-    def _learn(
-        self, samples: Samples, has_cancer: np.ndarray, ratio: float, quiet: float
-    ) -> tuple[SampleModel, Estimates]:
+    def model(self, samples: Samples, has_cancer: np.ndarray, ratio: float = 1.0, prior: float = 0.0) -> SampleModel:
+        """Learn the model of shares from these samples."""
         terms = learn_shares(
             self.basis,
             self.variation,
             samples.profiles,
             samples.reads,
             target=purity_target(samples.purity, ratio),
-            has_cancer=has_cancer,
+            absent=self.basis.absent_types(has_cancer, samples.markers),
             kept=self._kept,
             n_jobs=self._n_jobs,
         )
-        model = SampleModel(self.basis, terms, mitotic_genes(self._reference), ratio, quiet)
-        return model, model.fit_all(samples, self._n_jobs)
+        return SampleModel(self.basis, terms, mitotic_genes(self._reference), ratio, prior)
+
+    def _is_enough(self, estimates: Estimates) -> bool:
+        return self.basis.organ_cells >= 0 or bool(np.mean(~self._are_tumours(estimates)) <= c.TOLERATED_NORMALS)
 
     @staticmethod
     def _are_tumours(estimates: Estimates) -> np.ndarray:

@@ -20,10 +20,9 @@ def gene_weights(mean: np.ndarray, candidates: np.ndarray, kept: np.ndarray) -> 
         )
     logs, size = np.log(mean + c.LOG_FLOOR), candidates * level**c.LEVEL_EXPONENT
     runner_up = np.sort(logs, axis=0)[max(len(mean) - 2, 0)]
-    weight = size * c.TRACE
-    for baseline, part in ((runner_up, 1 - c.LINEAGE_WEIGHT), (logs.mean(axis=0), c.LINEAGE_WEIGHT)):
-        markers = np.maximum(logs - baseline, 0) * size * (mean / level) ** 2
-        weight += part * (markers / (markers.sum(axis=1, keepdims=True) + c.TRACE)).sum(axis=0)
+    contrast = np.clip(logs - runner_up, 0, c.LARGEST_MOVE) + c.LINEAGE_WEIGHT * np.maximum(logs - logs.mean(axis=0), 0)
+    markers = (contrast + c.TRACE) * size
+    weight = (markers / markers.sum(axis=1, keepdims=True)).sum(axis=0)
     best = np.argsort(-weight * level**c.LEVEL_EXPONENT, kind="stable")[: min(c.N_GENES, candidates.sum())]
     chosen = np.isin(np.arange(len(weight)), best)
     return np.where(kept, np.maximum(weight, np.median(weight[best])), weight * chosen)

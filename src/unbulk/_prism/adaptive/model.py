@@ -5,12 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from unbulk._core.log import logger
+import numpy as np
+
+from unbulk._core.inputs import preview
+from unbulk._core.log import logger, warn
+from unbulk._prism.adaptive.constants import LEAST_PROBABILITY
 from unbulk._prism.adaptive.fit import fit_adaptive
 from unbulk._prism.adaptive.learn import Learner
+from unbulk._prism.adaptive.organ import balanced, reference_for_organ
 from unbulk._prism.adaptive.survey import Survey, survey
-from unbulk._prism.adaptive.unknown import UNKNOWN, unknown_counts, with_empty_unknown, with_unknown
+from unbulk._prism.adaptive.unknown import UNKNOWN, unknown_counts, with_empty_unknown
 from unbulk._prism.gene_filter import are_usable
+from unbulk._prism.normal_types import ANY_CANCER, hidden_types, lacking_types
 
 if TYPE_CHECKING:
     from unbulk._prism.adaptive.terms import Terms
@@ -21,6 +27,7 @@ def fit_cohort(problem: Problem, frozen: Terms | None, *, unknown: bool) -> tupl
     """Fit bulk samples. The problem comes back with the unknown type, if that was asked for."""
     samples, terms = (survey(problem, frozen.basis.usable), [frozen]) if frozen else learn(problem, unknown=unknown)
     fit = fit_adaptive(samples, terms)
+    _report(samples, fit)
     if unknown and UNKNOWN not in samples.problem.reference.types:
         logger.info("Found no signs of a missing type, so %r has no share.", UNKNOWN)
         return with_empty_unknown(samples.problem, fit)
@@ -32,10 +39,29 @@ def learn(problem: Problem, *, unknown: bool) -> tuple[Survey, list[Terms]]:
     if unknown and UNKNOWN in problem.reference.types:
         raise ValueError(f"The reference already has a type called {UNKNOWN!r}. Rename it with `pp.merge_types`.")
     samples = survey(problem, are_usable(problem.gene_status))
+    reference = problem.reference.without(hidden_types(samples.markers[samples.codes >= 0], problem.reference))
+    samples = replace(samples, problem=replace(problem, reference=reference))
+    if reference.in_role(ANY_CANCER):
+        samples = replace(samples, problem=replace(problem, reference=reference_for_organ(samples)))
+    problem = samples.problem
     if unknown and (counts := unknown_counts(samples)) is not None:
-        samples = replace(samples, problem=replace(problem, reference=with_unknown(problem.reference, counts)))
-    learner, codes = (
-        Learner(samples.problem.reference, samples.to_reads.usable, problem.kept, problem.n_jobs),
-        samples.codes,
-    )
-    return samples, [learner.terms(samples.load, samples.draw(codes == code)) for code in range(codes.max() + 1)]
+        samples = replace(
+            samples, problem=replace(problem, reference=problem.reference.with_type(UNKNOWN, counts[None]))
+        )
+    learner = Learner(samples.problem.reference, samples.to_reads.usable, problem.kept, problem.n_jobs)
+    draws = (samples.draw(samples.codes == code) for code in range(samples.codes.max() + 1))
+    is_learned = learner.basis.organ_cells >= 0
+    return samples, [learner.terms(samples.load, balanced(samples, rows) if is_learned else rows) for rows in draws]
+
+
+def _report(samples: Survey, fit: Fit) -> None:
+    lacking = lacking_types(samples.markers[samples.codes >= 0], samples.problem.reference)
+    if len(lacking):
+        warn(
+            f"Some samples have the markers of types that the reference lacks: {preview(lacking.index)}. Their reads "
+            "go to other types. `reference = ub.datasets.complete_reference(reference, bulk)` adds them."
+        )
+    if n_without := np.sum(
+        (fit.obs.get("cancer_probability", np.nan) < LEAST_PROBABILITY) & (samples.purity[:, 0] != 0)
+    ):
+        logger.info("Found no cancer in %d samples. If you know which are tumours, pass `normal=`.", n_without)

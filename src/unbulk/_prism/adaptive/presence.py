@@ -1,8 +1,8 @@
 """Weigh the evidence that a sample holds any cancer.
 
 Cancer is the most flexible type, so that a fit with it gives it a share even in normal tissue. A logistic model asks
-whether that share looks real. Aneuploidy then multiplies the odds: it can prove a cancer, but since quiet ones exist, a
-flat genome counts only so much against one.
+whether that share looks real. Aneuploidy and the look of the tissue then multiply the odds. They can prove a cancer,
+but since quiet and well differentiated ones exist, they count only so much against one.
 """
 
 from __future__ import annotations
@@ -10,15 +10,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 from unbulk._prism.adaptive import constants as c
+from unbulk._purity.rna import UNFAMILIAR, load_model
 
 if TYPE_CHECKING:
     from unbulk._prism.reference import Reference
 
 # Genes of mitosis, which is rarer in most normal tissue than the reference's cancers let expect.
 _MITOTIC = "ASPM AURKA BIRC5 CCNB1 CCNB2 CDC20 CDK1 CENPF CEP55 KIF20A MKI67 MYBL2 NUSAP1 PLK1 RRM2 TOP2A TPX2 UBE2C"
+_VESSELS = "CDH5 CLDN5 COL4A1 PLVAP RAMP2 SPARCL1 VWF"  # every solid tissue has them; blood and cultures do not
 _FLOORS = np.array([0.0, 0.02, 0.1, 0.05])  # keep the logarithms from telling small from tiny
 
 
@@ -27,35 +30,79 @@ def mitotic_genes(reference: Reference) -> np.ndarray:
     return np.flatnonzero(reference.var["symbol"].astype(str).str.upper().isin(_MITOTIC.split()))
 
 
+class TissueScores:
+    """Runs the RNA purity model, on its most influential genes. It knows only solid human tissue."""
+
+    def __init__(self, symbols: pd.Index, n_genes: int) -> None:
+        model = load_model()
+        first = pd.Series(np.arange(len(symbols)), symbols)[~symbols.duplicated()].reindex(model.genes)
+        used = first.notna() & (first.notna().cumsum() <= n_genes)
+        self._model, self._columns = model.subset(used.to_numpy()), first[used].to_numpy(int)
+        self._vessels = np.flatnonzero(symbols.isin(_VESSELS.split()))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Return two columns for dense samples: the purity, and a score from 0 for a tumour to 1 for normal tissue."""
+        if not len(self._vessels):
+            return np.full((len(values), 2), np.nan)
+        purity, normal, familiarity = self._model.predict(values[:, self._columns])
+        is_solid = 1e6 * np.median(values[:, self._vessels], axis=1) > c.VESSEL_CPM * values.sum(axis=1)
+        return np.where((is_solid & (familiarity > UNFAMILIAR))[:, None], np.c_[purity[:, 0], normal], np.nan)
+
+
 class Evidence(NamedTuple):
-    """What a fit with cancer, and the genome, say about samples."""
+    """What a fit with cancer, the tissue and the genome say about samples."""
 
     share: np.ndarray
     rigid_share: np.ndarray  # while the cancer may not move towards normal types
     scale: np.ndarray  # of the residuals
     mitosis: np.ndarray  # observed over expected reads of `mitotic_genes`
-    aneuploidy: np.ndarray  # columns: the score, and its noise; NaN where it cannot be measured
+    normal_score: np.ndarray  # see `TissueScores`; NaN where it cannot be measured
+    aneuploidy: np.ndarray  # columns: the score, and its noise; likewise
 
     @property
     def design(self) -> np.ndarray:
-        """The logistic model's covariates."""
+        """The logistic model's covariates. Slow growth counts only in what looks like normal tissue."""
         columns = np.full(len(self.share), np.e), self.rigid_share, self.scale, np.minimum(self.mitosis, 2)
-        return np.log(np.column_stack(columns) + _FLOORS)
+        design = np.log(np.column_stack(columns) + _FLOORS)
+        looks_normal = np.nan_to_num(expit(-self._tissue_log_odds) / (1 + self._aneuploidy_odds))
+        design[:, -1] *= np.where(design[:, -1] < 0, looks_normal, 1)
+        return design
 
     @property
-    def genome_log_odds(self) -> np.ndarray:
-        """The log likelihood ratio of the aneuploidy. A small share in a noisy genome would not show in any case."""
-        score, noise = self.aneuploidy.T
-        flat = c.QUIET_CANCERS + (1 - c.QUIET_CANCERS) / (1 + (self.share / (c.VISIBLE_SHARE * noise)) ** 4)
-        return np.nan_to_num(np.log(flat + (score / (c.ANEUPLOID * noise)) ** c.ANEUPLOIDY_SLOPE))
+    def _aneuploidy_odds(self) -> np.ndarray:
+        return (np.divide(*self.aneuploidy.T) / c.ANEUPLOID) ** c.ANEUPLOIDY_SLOPE
 
-    def cancer_probability(self, quiet_log_odds: float) -> np.ndarray:
-        """Return the posterior probability of cancer; `quiet_log_odds` takes back from what a flat genome costs."""
-        genome = self.genome_log_odds
-        return expit(self.design @ c.PRESENCE_WEIGHTS + np.maximum(genome, np.minimum(genome + quiet_log_odds, 0)))
+    @property
+    def _tissue_log_odds(self) -> np.ndarray:
+        return c.NORMAL_SCORE_SLOPE * (c.EVEN_NORMAL_SCORE - self.normal_score)
+
+    @property
+    def outside_log_odds(self) -> np.ndarray:
+        """The log likelihood ratio of genome and tissue. A small share in a noisy genome would not show in any case."""
+        noise, quiet = self.aneuploidy[:, 1], c.QUIET_CANCERS
+        unseen = 1 / (1 + (self.share / (c.VISIBLE_SHARE * noise)) ** 4)
+        genome = quiet + (1 - quiet) * unseen + self._aneuploidy_odds
+        return np.log(quiet + (1 - quiet) * np.nan_to_num(genome, nan=1) * np.exp(np.nan_to_num(self._tissue_log_odds)))
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        """The log odds of cancer, for the usual prior."""
+        return self.design @ c.PRESENCE_WEIGHTS + self.outside_log_odds
 
 
-def quiet_log_odds(probability: np.ndarray, is_flat: np.ndarray) -> float:
-    """Tell a cohort of quiet cancers: most of its samples with a flat genome look like cancer all the same."""
-    rate = (probability[is_flat].sum() + c.QUIET_PRIOR_SAMPLES / 2) / (is_flat.sum() + c.QUIET_PRIOR_SAMPLES)
-    return max(float(c.QUIET_SLOPE * logit(rate)), 0.0)
+def outside_log_odds(normal_score: np.ndarray, aneuploidy: np.ndarray) -> np.ndarray:
+    """Judge by genome and tissue alone, for a cancer that is learned from the samples and so fits any of them."""
+    ones = np.ones(len(normal_score))
+    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy).outside_log_odds
+
+
+def cohort_log_odds(probability: np.ndarray) -> float:
+    """Return how far a cohort's own rate of cancer moves the prior, by EM.
+
+    That lifts a cohort of quiet cancers, and keeps one of normal tissue from being learned as a cancer.
+    """
+    log_odds, usual, shift = logit(probability), logit(c.USUAL_CANCER_RATE), 0.0
+    for _ in range(c.RATE_STEPS):
+        tumours = expit(log_odds + shift).sum() + c.RATE_PRIOR_SAMPLES * c.USUAL_CANCER_RATE
+        shift = logit(tumours / (len(log_odds) + c.RATE_PRIOR_SAMPLES)) - usual
+    return float(shift)

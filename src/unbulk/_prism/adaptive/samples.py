@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from unbulk._core.blocks import map_items
 from unbulk._prism.adaptive import constants as c
-from unbulk._prism.adaptive.presence import Evidence
+from unbulk._prism.adaptive.presence import Evidence, outside_log_odds
 from unbulk._prism.adaptive.shares import Mode, ShareModel
 from unbulk._prism.adaptive.uncertainty import Errors, share_variance
 from unbulk._stats.rna_share import rna_share
@@ -27,11 +28,32 @@ class Samples(NamedTuple):
     profiles: np.ndarray  # shares of the reads on the usable genes
     reads: np.ndarray
     aneuploidy: np.ndarray  # columns: the score, and its noise
+    tissue: np.ndarray  # columns: the purity from RNA, and the score of normal tissue
+    markers: np.ndarray  # rough shares of the types of normal_types.py
     purity: np.ndarray  # columns: the share of cancer cells, and its sd
 
     def take(self, rows: np.ndarray | slice) -> Samples:
         """Keep some samples."""
         return Samples(*(array[rows] for array in self))
+
+    @property
+    def known_log_odds(self) -> np.ndarray:
+        """What known purities say of the presence of cancer: infinite, or 0."""
+        return np.select([self.purity[:, 0] == 0, self.purity[:, 0] > c.SURE_PURITY], [-np.inf, np.inf])
+
+    @property
+    def log_odds(self) -> np.ndarray:
+        """The evidence for cancer that needs no fit."""
+        return self.known_log_odds + outside_log_odds(self.tissue[:, 1], self.aneuploidy)
+
+    @property
+    def bound_purity(self) -> np.ndarray:
+        """The known purities that act in the fit, and NaN for the others."""
+        return np.where((self.purity[:, 0] > 0) & np.isfinite(self.purity[:, 1]), self.purity[:, 0], np.nan)
+
+    def unbound(self) -> Samples:
+        """Keep of the known purities only whether there is cancer."""
+        return self._replace(purity=np.column_stack([self.purity[:, 0], np.full(len(self.reads), np.inf)]))
 
 
 class Estimates(NamedTuple):
@@ -41,6 +63,7 @@ class Estimates(NamedTuple):
     scores: np.ndarray  # on the basis's factors and covariates
     fractions: np.ndarray
     sd: np.ndarray
+    state_sd: np.ndarray  # of the shares of the reference's states
     misfit: np.ndarray
     cancer_probability: np.ndarray
     converged: np.ndarray
@@ -64,6 +87,14 @@ def purity_target(purity: np.ndarray, rna_ratio: float) -> np.ndarray:
     return np.where(value[:, None] > 0, target, 0.0)
 
 
+def _with_share(fractions: np.ndarray, part: int, share: np.ndarray) -> np.ndarray:
+    """Set one type's share, and scale the others to the rest."""
+    others = fractions * (np.arange(fractions.shape[1]) != part)
+    others *= ((1 - share) / others.sum(axis=1))[:, None]
+    others[:, part] = share
+    return others
+
+
 @dataclass
 class SampleModel:
     """Fits each sample alone: with cancer, and again without it where the evidence is against it."""
@@ -72,7 +103,7 @@ class SampleModel:
     terms: ShareTerms
     mitotic: np.ndarray  # the positions of the genes of mitosis
     rna_ratio: float = 1.0  # of a cancer cell to the average other cell
-    quiet_log_odds: float = 0.0
+    prior_log_odds: float = 0.0
 
     def __post_init__(self) -> None:
         self.shares = ShareModel(self.basis, self.terms)
@@ -85,30 +116,48 @@ class SampleModel:
 
     def fit(self, samples: Samples) -> tuple[Estimates, np.ndarray]:
         """Return a block's estimates, and the profiles that the reference alone would give it."""
-        malignant, (purity, purity_sd) = self.basis.malignant, samples.purity.T
-        estimates, expected, evidence, _ = self.fit_given(samples, purity != 0)
-        if malignant < 0 or self.basis.n_types == 1:
+        basis, malignant, may_have_cancer = self.basis, self.basis.malignant, samples.purity[:, 0] != 0
+        estimates, expected, evidence, _ = self.fit_given(samples, may_have_cancer)
+        if malignant < 0 or basis.n_types == 1:
             return estimates, expected
-        probability = evidence.cancer_probability(self.quiet_log_odds)
-        probability = np.select([purity == 0, purity > 2 * purity_sd], [0.0, 1.0], probability)
-        kept = probability >= c.LEAST_PROBABILITY
-        is_malignant = np.arange(self.basis.n_types) == malignant
-        others = estimates.fractions * ~is_malignant
-        gap = estimates.fractions - others / others.sum(axis=1, keepdims=True)
-        if len(absent := np.flatnonzero(~kept & (purity != 0))):
-            without, expected[absent], _, _ = self.fit_given(samples.take(absent), np.zeros(len(absent), bool))
-            for array, values in zip(estimates, without, strict=True):
-                array[absent] = values
+        if basis.organ_cells >= 0:
+            self._lean_on_rna_purity(estimates, samples)
+            log_odds = samples.log_odds
+        else:
+            log_odds = samples.known_log_odds + evidence.log_odds + self.prior_log_odds
+        gap = estimates.fractions - _with_share(estimates.fractions, malignant, np.zeros(len(log_odds)))
+        limit = c.SURE_LOG_ODDS if basis.saw_both else logit(c.LEAST_PROBABILITY)
+        if len(rows := np.flatnonzero(may_have_cancer & (log_odds < limit))):
+            without, its_expected, its_evidence, _ = self.fit_given(samples.take(rows), np.zeros(len(rows), bool))
+            if basis.saw_both:  # the cohort's normals and its cancers are equally flexible, so their fits compare
+                log_odds[rows] += c.SCALE_RATIO_SLOPE * np.log(
+                    its_evidence.scale / evidence.scale[rows] / c.EVEN_SCALE_RATIO
+                )
+            absent = log_odds[rows] < logit(c.LEAST_PROBABILITY)
+            for array, values in zip((*estimates, expected), (*without, its_expected), strict=True):
+                array[rows[absent]] = values[absent]
         # The error is that around the chosen answer, with the chance that the other one is right.
-        variance = estimates.sd**2 + np.where(kept, 1 - probability, probability)[:, None] * gap**2
+        probability = expit(log_odds)
+        doubt = np.where(probability >= c.LEAST_PROBABILITY, 1 - probability, probability)
+        variance = estimates.sd**2 + doubt[:, None] * gap**2
         weight = purity_target(samples.purity, self.rna_ratio)[:, 1] / c.PURITY_DESIGN_EFFECT
         variance[:, malignant] /= 1 + weight * variance[:, malignant]
         return estimates._replace(sd=np.sqrt(variance), cancer_probability=probability), expected
 
+    def _lean_on_rna_purity(self, estimates: Estimates, samples: Samples) -> None:
+        """Markers cannot see normal cells that resemble a learned cancer, nor a cancer that resembles its stroma."""
+        fractions, malignant = estimates.fractions.copy(), self.basis.malignant
+        prior = logit(rna_share(samples.tissue[:, 0].clip(0.03, 0.97), c.USUAL_RNA_RATIO))
+        share = expit(c.RNA_PURITY_WEIGHT * prior + (1 - c.RNA_PURITY_WEIGHT) * logit(fractions[:, malignant]))
+        rows = np.isfinite(share) & np.isnan(samples.bound_purity) & (samples.purity[:, 0] != 0)
+        estimates.fractions[rows] = _with_share(fractions, malignant, share)[rows]
+        estimates.sd[:] = np.hypot(estimates.sd, estimates.fractions - fractions)
+
     def fit_given(self, samples: Samples, has_cancer: np.ndarray) -> tuple[Estimates, np.ndarray, Evidence, Errors]:
         """Fit with or without cancer. Also returns the expected profiles, and what is judged from the fit."""
         basis, shares, profiles = self.basis, self.shares, samples.profiles
-        observed = shares.observe(profiles, samples.reads, purity_target(samples.purity, self.rna_ratio), has_cancer)
+        absent = basis.absent_types(has_cancer, samples.markers)
+        observed = shares.observe(profiles, samples.reads, purity_target(samples.purity, self.rna_ratio), absent)
         rigid, mode = self._modes(observed)
         amounts, scores = np.split(shares.match_reads(mode.points, observed), [shares.n_states], axis=1)
         parts = basis.expected(amounts, scores)
@@ -118,12 +167,20 @@ class SampleModel:
         expected *= self._trend
         explained = c.EXPLAINED_FOLD * (expected + observed.read)
         misfit = np.maximum(profiles * basis.usable - explained, 0).sum(axis=1).astype(np.float64)
-        errors = Errors(shares.share_variance(mode) / mode.scale[:, None], mode.scale, misfit, samples.reads)
+        posterior = shares.share_variance(mode, np.hstack([shares.membership.T, basis.state_map])) / mode.scale[:, None]
+        errors = Errors(posterior[:, : basis.n_types], mode.scale, misfit, samples.reads)
         sd = np.sqrt(share_variance(fractions, errors, self.terms, basis.correlation))
-        estimates = Estimates(amounts, scores, fractions, sd, misfit, 1.0 * has_cancer, mode.converged)
+        of_states = basis.state_shares(amounts, fractions), errors._replace(posterior=posterior[:, basis.n_types :])
+        state_sd = np.sqrt(share_variance(*of_states, self.terms, basis.correlation))
+        estimates = Estimates(amounts, scores, fractions, sd, state_sd, misfit, 1.0 * has_cancer, mode.converged)
         seen, usual = (values[:, self.mitotic].sum(axis=1) + 1 / samples.reads for values in (profiles, expected))
         share, rigid_share = fractions[:, basis.malignant], shares.type_shares(rigid.points)[:, basis.malignant]
-        return estimates, expected, Evidence(share, rigid_share, mode.scale, seen / usual, samples.aneuploidy), errors
+        return (
+            estimates,
+            expected,
+            Evidence(share, rigid_share, mode.scale, seen / usual, samples.tissue[:, 1], samples.aneuploidy),
+            errors,
+        )
 
     def _modes(self, observed: Observed) -> tuple[Mode, Mode]:
         """Fit roughly with the cancer held to the reference's, and then let it move."""

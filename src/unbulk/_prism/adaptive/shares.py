@@ -94,10 +94,11 @@ class ShareModel:
         """Keep the fitted genes."""
         return np.ascontiguousarray(values.take(self.genes, axis=-1), np.float32)
 
-    def observe(self, profiles: np.ndarray, reads: np.ndarray, target: np.ndarray, has_cancer: np.ndarray) -> Observed:
-        """Cut samples down to the fitted genes. Those without cancer keep its states and factors where they start."""
+    def observe(self, profiles: np.ndarray, reads: np.ndarray, target: np.ndarray, absent: np.ndarray) -> Observed:
+        """Cut samples down to the fitted genes. The states and factors of `absent` types stay where they start."""
         fixed = np.zeros((len(reads), len(self._rows)), bool)
-        fixed[~has_cancer, : self._n_local] = np.r_[self.is_malignant, np.ones(len(self.basis.factors), bool)]
+        fixed[:, : self.n_states] = absent[:, self.basis.state_type]
+        fixed[:, self.n_states : self._n_local] = absent[:, [self.basis.malignant]]
         # Arrays, and libraries with genomic DNA, give even silent genes a level; under it, ratios mean nothing.
         background = np.zeros((len(reads), 1), np.float32)
         if len(self._silent) >= c.LEAST_SILENT:
@@ -189,12 +190,11 @@ class ShareModel:
             points[:, : self.n_states] *= factors[:, self.basis.state_type]
         return points
 
-    def share_variance(self, mode: Mode) -> np.ndarray:
-        """Return the posterior variance of each type's share, by Laplace's approximation."""
+    def share_variance(self, mode: Mode, members: np.ndarray) -> np.ndarray:
+        """Return the posterior variances of shares, by Laplace's approximation. `members` is states x shares."""
         amounts = mode.points[:, : self.n_states]
-        slopes = np.zeros((*mode.points.shape, self.basis.n_types))
-        slopes[:, : self.n_states] = self.membership.T - self.type_shares(mode.points)[:, None]
-        slopes /= amounts.sum(axis=1)[:, None, None]
+        totals, slopes = amounts.sum(axis=1, keepdims=True), np.zeros((*mode.points.shape, members.shape[1]))
+        slopes[:, : self.n_states] = (members - (amounts / totals @ members)[:, None]) / totals[..., None]
         return np.maximum((slopes * np.linalg.solve(mode.precision, slopes)).sum(axis=1), 0)
 
     def _with_priors(
@@ -204,6 +204,7 @@ class ShareModel:
         n, types, prior = self.n_states, self.basis.state_type, self._state_prior
         points, diagonal, is_sibling = start.copy(), np.arange(start.shape[1]), types[:, None] == types
         amounts, scores = points[:, :n], points[:, n:]
+        least = np.where(observed.fixed[:, :n], 0, c.LEAST_AMOUNT * self.basis.state_share)
         for _ in range(c.BARRIER_STEPS):
             totals = amounts @ self.membership.T
             precision, pull = curvature.copy(), gradient - (curvature @ (points - start)[..., None])[..., 0]
@@ -223,5 +224,6 @@ class ShareModel:
             change = np.linalg.solve(precision, pull[..., None])[..., 0]
             relative = change[:, :n] / amounts
             amounts *= np.where(relative > 0, 1 + relative, 1 / np.minimum(1 - relative + relative**2, 8))
+            np.maximum(amounts, least, out=amounts)
             scores[:] = np.clip(scores + change[:, n:], start[:, n:] - 2, start[:, n:] + 2)
         return points, precision

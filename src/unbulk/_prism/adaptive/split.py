@@ -24,7 +24,7 @@ class Splitter:
     def __init__(self, basis: Basis, terms: ProfileTerms) -> None:
         arrays = (terms.gain, np.sqrt(terms.variance), terms.noise, terms.loadings)
         self._gain, self._sd, self._noise, self._loadings = (np.ascontiguousarray(array, f32) for array in arrays)
-        self._malignant, self._correlation = int(basis.malignant), f32(basis.correlation)
+        self._malignant, self._correlation = int(basis.malignant), float(basis.correlation)
         self._scoring = np.flatnonzero(terms.scoring)
         self._on_scoring = [array.take(self._scoring, axis=-1) for array in (self._sd**2, self._noise, self._loadings)]
 

@@ -15,7 +15,9 @@ from unbulk._copy_number.estimate import Estimator
 from unbulk._core.blocks import dense, select_rows, stack_blocks, take_rows
 from unbulk._core.subsets import spread_subset
 from unbulk._prism.adaptive import constants as c
+from unbulk._prism.adaptive.presence import TissueScores
 from unbulk._prism.adaptive.samples import Samples
+from unbulk._prism.normal_types import ANY_CANCER, MarkerShares
 from unbulk._prism.problem import CONVERGED, LOW_COUNTS, NO_COUNTS
 
 if TYPE_CHECKING:
@@ -61,6 +63,8 @@ class Survey:
     status: np.ndarray
     lots: np.ndarray  # in effect random, but set by the sample's own values
     aneuploidy: np.ndarray
+    tissue: np.ndarray
+    markers: np.ndarray  # rough shares of the normal types of normal_types.py
     purity: np.ndarray
 
     @property
@@ -76,10 +80,23 @@ class Survey:
         rows = np.flatnonzero(sound if 2 * sound.sum() >= members.sum() else members)
         return rows[np.argsort(self.lots[rows], kind="stable")]
 
+    def known(self, rows: np.ndarray) -> Samples:
+        """Return what is known of some samples, without reading them."""
+        return Samples(
+            np.empty((len(rows), 0)),
+            self.totals[rows],
+            self.aneuploidy[rows],
+            self.tissue[rows],
+            self.markers[rows],
+            self.purity[rows],
+        )
+
     def load(self, rows: np.ndarray) -> Samples:
         """Read some samples."""
-        values = self.problem.shared(take_rows(select_rows(self.problem.matrix, rows), slice(None)))
-        return Samples(*self.to_reads(values), self.aneuploidy[rows], self.purity[rows])
+        profiles, reads = self.to_reads(
+            self.problem.shared(take_rows(select_rows(self.problem.matrix, rows), slice(None)))
+        )
+        return self.known(rows)._replace(profiles=profiles, reads=reads)
 
 
 def survey(problem: Problem, usable: np.ndarray) -> Survey:
@@ -98,13 +115,13 @@ def survey(problem: Problem, usable: np.ndarray) -> Survey:
         c.LEAST_READS * (problem.quantity == "counts"),
     )
     estimator = Estimator(baseline, pd.Index(baseline.genes).get_indexer(problem.symbols))
-    totals, codes, lots, aneuploidy = stack_blocks(
-        partial(_survey_block, check, estimator), problem.matrix, n_jobs=problem.n_jobs
-    )
+    tissue = TissueScores(problem.symbols, c.PURITY_GENES if problem.reference.in_role(ANY_CANCER) else c.SCORE_GENES)
+    look = partial(_survey_block, check, estimator, tissue, MarkerShares(problem.symbols))
+    totals, codes, lots, aneuploidy, scores, markers = stack_blocks(look, problem.matrix, n_jobs=problem.n_jobs)
     require_fitted(_STATUSES[codes])
     purity = np.full((len(totals), 2), np.nan) if problem.purity is None else problem.purity
     to_reads = ReadScale(usable, problem.read_factors, problem.quantity == "counts")
-    return Survey(problem, to_reads, totals, _STATUSES[codes], lots, aneuploidy, purity)
+    return Survey(problem, to_reads, totals, _STATUSES[codes], lots, aneuploidy, scores, markers, purity)
 
 
 def require_fitted(status: np.ndarray) -> None:
@@ -144,10 +161,12 @@ class _Check:
         return totals, np.select(faults, [1, 3, 2, 4, 5]), 1e3 * likeness[:, -1] % 1
 
 
-def _survey_block(check: _Check, estimator: Estimator, block: Block) -> Arrays:
+def _survey_block(
+    check: _Check, estimator: Estimator, tissue: TissueScores, markers: MarkerShares, block: Block
+) -> Arrays:
     values = dense(block)
     genome = estimator(values)
-    return *check(values), np.column_stack([genome.aneuploidy, genome.noise])
+    return *check(values), np.column_stack([genome.aneuploidy, genome.noise]), tissue(values), markers(values)
 
 
 def _standardised_ranks(values: np.ndarray) -> np.ndarray:

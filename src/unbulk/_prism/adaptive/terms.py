@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from typing import Self
 
 _GROUPS = {"basis": Basis, "shares": ShareTerms, "profiles": ProfileTerms}
-_OWN = ("rna_ratio", "quiet_log_odds", "reads_per_amount")
-_NOT_BY_GENE = {"state_type", "state_share"}  # of the arrays
+_OWN = ("rna_ratio", "prior_log_odds", "reads_per_amount")
+_NOT_BY_GENE = {"state_type", "state_share", "state_map", "marker_columns"}  # of the arrays
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Terms:
     shares: ShareTerms
     profiles: ProfileTerms
     rna_ratio: float  # of a cancer cell to the average other cell
-    quiet_log_odds: float  # see presence.py
+    prior_log_odds: float  # see presence.py
     reads_per_amount: np.ndarray  # by type: the bulk's reads on all genes, for a usable read of the reference
 
     def flatten(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -58,10 +58,14 @@ def _from_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **values,
         "basis_covariates": shift[:0].astype(np.float32),
+        "basis_organ_cells": -1,
+        "basis_saw_both": False,
+        "basis_marker_columns": np.full(len(shift), -1),
+        "basis_state_map": np.empty((len(values["shares_state_share"]), 0)),
         "basis_state_share": values["shares_state_share"],
         "shares_platform": platform,
         "shares_malignant_shift": shift[malignant] - platform,
         "shares_trend": values["shares_length_trend"],
-        "quiet_log_odds": 0.0,
+        "prior_log_odds": 0.0,
         "reads_per_amount": np.ones(len(shift)),
     }

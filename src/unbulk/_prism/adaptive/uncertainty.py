@@ -30,4 +30,6 @@ def share_variance(fractions: np.ndarray, errors: Errors, terms: ShareTerms, cor
     shallow = np.minimum(c.LEAST_READS / errors.reads, 1)  # the log ratios of a few reads understate their own noise
     scale = (c.POSTERIOR_SD + c.PATIENT_SD * correlation) ** 2 * (errors.scale + errors.misfit + shallow)
     platform = c.PLATFORM_SD**2 * terms.platform_variance / np.sqrt(terms.n_samples)
-    return scale[:, None] * errors.posterior + platform * (fractions * (1 - fractions) + 1 / fractions.shape[1] ** 2)
+    return scale[:, None] * errors.posterior + platform * (
+        fractions * (1 - fractions) + 1 / max(fractions.shape[1], 1) ** 2
+    )

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from unbulk._prism.adaptive.samples import Samples
     from unbulk._prism.adaptive.survey import Survey
     from unbulk._prism.problem import Fit, Problem
-    from unbulk._prism.reference import Reference
 
 UNKNOWN = "unknown"
 _READS = 1e6  # the profile is trusted like a reference type of this depth
@@ -28,6 +27,7 @@ _WIDESPREAD, _FOLLOWS_CANCER = 0.3, 0.2
 _MOST_ROUNDS, _GROWTH, _RESIDUAL_VARIANCE = 6, 1.1, 0.2
 _TRACE = 1e-8
 _FLOOR = 5e-6
+_ONE_MORE = ((0, 0), (0, 1))  # column
 
 
 class _Fitted(NamedTuple):
@@ -60,7 +60,7 @@ def unknown_counts(survey: Survey) -> np.ndarray | None:
     best, largest = np.rint(_READS * profile), 0.0
     for _ in range(_MOST_ROUNDS):
         counts = np.rint(_READS * profile / (profile @ usable))
-        extended = replace(problem, reference=with_unknown(reference, counts))
+        extended = replace(problem, reference=reference.with_type(UNKNOWN, counts[None]))
         fit = _fit(extended, usable, samples, len(reference.types))
         share = fit.fractions[:, -1].mean()
         # Once the share stops growing, further rounds only let the cancer's factors take the type's common genes.
@@ -76,10 +76,11 @@ def with_empty_unknown(problem: Problem, fit: Fit) -> tuple[Problem, Fit]:
     def padded(tables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {name: np.column_stack([table, 0 * table[:, 0]]) for name, table in tables.items()}
 
-    return replace(problem, reference=with_unknown(problem.reference, problem.reference.counts.sum(axis=0))), replace(
+    return replace(problem, reference=problem.reference.with_type(UNKNOWN, problem.reference.counts[:1])), replace(
         fit,
         split=partial(_split_with_trace, fit.split),
         shares=np.column_stack([fit.shares, 0 * fit.shares[:, 0]]),
+        states=fit.states and (np.pad(fit.states[0], _ONE_MORE), np.pad(fit.states[1], _ONE_MORE)),
         sample_tables=padded(fit.sample_tables),
         gene_tables=padded(fit.gene_tables),
         rna_per_cell=None if fit.rna_per_cell is None else np.append(fit.rna_per_cell, fit.rna_per_cell.mean()),
@@ -89,24 +90,6 @@ def with_empty_unknown(problem: Problem, fit: Fit) -> tuple[Problem, Fit]:
 def _split_with_trace(split: Callable[..., np.ndarray], *arrays: Any) -> np.ndarray:
     parts = split(*arrays)
     return np.concatenate([parts, _TRACE * parts.sum(axis=1, keepdims=True)], axis=1)
-
-
-def with_unknown(reference: Reference, counts: np.ndarray) -> Reference:
-    """Add the unknown type to a reference. Its cells are taken to be of average size."""
-    sizes = reference.rna_per_cell
-    row = {
-        "counts": counts,
-        "squares": counts**2 / counts.sum(),
-        "scale": counts.sum(),
-        "n_observations": 1,
-        "n_cells": 1 if sizes is None else counts.sum() / sizes.mean(),
-        "total_counts": np.nan if sizes is None else counts.sum(),
-        "row_type": len(reference.types),
-        "row_state": reference.row_state.max() + 1,
-        "row_patient": reference.row_patient.max() + (reference.row_patient.max() > 0),
-    }
-    longer: dict[str, Any] = {name: np.concatenate([getattr(reference, name), [value]]) for name, value in row.items()}
-    return replace(reference, types=[*reference.types, UNKNOWN], **longer)
 
 
 def _fit(problem: Problem, usable: np.ndarray, samples: Samples, n_known: int) -> _Fitted:

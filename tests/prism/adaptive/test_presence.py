@@ -1,0 +1,128 @@
+"""Any type can be absent or be everything, and a sample that cannot be described says so."""
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+
+import unbulk as ub
+from unbulk._prism.adaptive.presence import cohort_log_odds
+
+IS_TUMOUR = np.arange(48) >= 12
+
+
+def fit(bulk, reference, **options):
+    return ub.tl.prism(bulk, reference, profiles=False, copy=True, **options)
+
+
+@pytest.fixture(scope="module")
+def breast(shared_data):
+    """Real tumours and normal tissue, and a reference that has their fat."""
+    states = ad.read_h5ad(shared_data / "single_cell" / "breast_wu2021_states.h5ad")
+    bulk = ad.read_h5ad(shared_data / "bulk" / "tcga_brca_counts.h5ad")[::4]
+    bulk = bulk[:, bulk.var["biotype"] == "protein_coding"].copy()
+    reference = ub.pp.reference_from_profiles(states, "cell_type", state_key="state", malignant="Cancer Epithelial")
+    with pytest.warns(UserWarning, match="'Adipocyte'.*complete_reference"):
+        ub.tl.prism(bulk, reference)
+    return bulk, reference
+
+
+def test_samples_without_cancer_get_none_and_leave_the_tumours_alone(remix, reference):
+    bulk = remix({"Cancer": IS_TUMOUR})
+    together = fit(bulk, reference)
+    cancer, probability = ub.get.fractions(together)["Cancer"], together.obs["prism_cancer_probability"]
+    assert cancer[~IS_TUMOUR].max() < 0.02
+    assert probability[~IS_TUMOUR].median() < 0.1 < 0.9 < probability[IS_TUMOUR].min()
+    assert (ub.get.fraction_intervals(together)[0]["Cancer"][~IS_TUMOUR] == 0).all()
+    assert (cancer - ub.get.fractions(fit(bulk[IS_TUMOUR], reference))["Cancer"]).abs().mean() < 0.005
+
+
+def test_a_cohort_without_cancer(remix, reference):
+    assert ub.get.fractions(fit(remix({"Cancer": 0}), reference))["Cancer"].mean() < 0.01
+
+
+def test_pure_cancer(remix, reference):
+    others = dict.fromkeys(["Fibroblast", "Endothelial", "Macrophage", "T cell", "B cell"], 0)
+    assert ub.get.fractions(fit(remix(others), reference))["Cancer"].median() > 0.97
+
+
+@pytest.mark.parametrize("option", ["purity_key", "normal"])
+def test_what_the_user_knows_overrules_the_evidence(remix, reference, option):
+    bulk, said_normal = remix({"Cancer": IS_TUMOUR}), np.arange(48) >= 44
+    bulk.obs["known"] = said_normal if option == "normal" else np.where(said_normal, 0, np.nan)
+    fitted = fit(bulk, reference, **{option: "known"})
+    assert ub.get.fractions(fitted)["Cancer"][said_normal].max() < 1e-3
+    assert (fitted.obs["prism_cancer_probability"][~IS_TUMOUR] == 1).all() == (option == "normal")
+
+
+def test_the_prior_does_not_grow_with_the_types(bulk, cells):
+    labels = cells.obs["cell_type"].astype(str)
+    twelfths = pd.Series(np.random.default_rng(0).integers(0, 12, cells.n_obs), cells.obs_names).astype(str)
+    cells = ad.AnnData(cells.X, cells.obs.assign(fine=labels.mask(labels != "Cancer", labels + twelfths)), cells.var)
+    with pytest.warns(UserWarning, match="Fewer than"):
+        fine = ub.pp.reference(cells, "fine", patient_key="patient", malignant="Cancer")
+    gaps = ub.get.fractions(fit(bulk[:16], fine))["Cancer"] - bulk.obsm["true_fractions"]["Cancer"]
+    assert abs(gaps.mean()) < 0.04
+
+
+def test_a_cohorts_rate_moves_its_prior():
+    assert cohort_log_odds(np.full(60, 0.3)) < -2 < 2 < cohort_log_odds(np.full(60, 0.8))
+    assert abs(cohort_log_odds(np.repeat([0.0, 1.0], [24, 36]))) < 1e-6
+    assert abs(cohort_log_odds(np.array([0.3]))) < 0.3
+
+
+@pytest.mark.parametrize("fault", ["log", "unrelated"])
+def test_spoiled_samples_get_no_shares_and_a_cohort_of_them_is_refused(bulk, reference, fitted, fault):
+    spoil = np.log1p if fault == "log" else lambda x: x[:, np.random.default_rng(0).permutation(x.shape[1])]
+    bulk.X = bulk.X.astype(float)
+    bulk.X[:3] = spoil(bulk.X[:3])
+    with pytest.warns(UserWarning, match=f"3 .*{fault}"):
+        shares = ub.get.fractions(fit(bulk, reference, unit="counts"))
+    assert shares[:3].isna().all(axis=None)
+    np.testing.assert_allclose(shares[3:], ub.get.fractions(fitted)[3:], atol=0.02)
+    with pytest.raises(ValueError, match=r"log|unrelated"):
+        fit(bulk[:3], reference, unit="counts")
+
+
+def test_intervals_widen_on_a_panel(bulk, reference, fitted):
+    panel = fit(bulk[:, ::6], reference)
+    assert panel.obsm["prism_fraction_sd"].mean(axis=None) > 1.5 * fitted.obsm["prism_fraction_sd"].mean(axis=None)
+
+
+def test_a_reference_per_length_fits_counts_and_tpm_alike(bulk, cells, error):
+    def per_length(values):
+        return 1e6 * (rates := values / bulk.var["length"].to_numpy()) / rates.sum(axis=1, keepdims=True)
+
+    sums = cells.to_df().groupby([cells.obs["cell_type"], cells.obs["patient"]], observed=True).sum()
+    profiles = ad.AnnData(per_length(sums.to_numpy()), sums.index.to_frame(index=False).rename(index=str), cells.var)
+    options = {"patient_key": "patient", "malignant": "Cancer", "unit": "tpm"}
+    reference = ub.pp.reference_from_profiles(profiles, "cell_type", **options)
+    assert error(fit(bulk, reference)) < 0.025
+    in_reads = ub.get.fractions(fit(bulk, reference))
+    bulk.X = per_length(bulk.X)
+    assert ub.get.fractions(fit(bulk, reference, unit="tpm")).corrwith(in_reads).min() > 0.95
+
+
+def test_real_normal_tissue_has_no_cancer(breast):
+    bulk = breast[0]
+    cancer, is_normal = ub.get.fractions(bulk)["Cancer Epithelial"], bulk.obs["sample_type"] == "normal"
+    assert cancer[is_normal].mean() < 0.02
+    assert cancer[~is_normal].corr(bulk.obs["purity_absolute"], method="spearman") > 0.5
+
+
+@pytest.mark.parametrize(("gene", "part"), [("CD3D", "T-cells"), ("COL1A1", "CAFs"), ("C1QB", "Myeloid")])
+def test_a_real_marker_is_its_types_in_the_layers_and_in_reliability(breast, gene, part):
+    bulk = breast[0]
+    name = bulk.var_names[bulk.var["symbol"] == gene][0]
+    assert ub.get.reliability(bulk).loc[name].idxmax() == part
+    assert ub.get.profiles(bulk, part, normalize=False)[:, gene].X.sum() > 0.6 * bulk[:, name].X.sum()
+
+
+def test_real_libraries_with_genomic_dna_are_flagged(upstream):
+    bulk = ub.datasets.ovarian_cohort()
+    with pytest.warns(UserWarning, match="genomic DNA"):
+        ub.tl.prism(bulk, ub.datasets.ovarian_reference(), profiles=False)
+    counts = bulk.to_df()
+    olfactory = 1e6 * counts.filter(regex=r"^OR\d").sum(axis=1) / counts.sum(axis=1)
+    assert set(bulk.obs["prism_status"][olfactory > 300]) == {"genomic DNA"}
+    assert set(bulk.obs["prism_status"][olfactory < 60]) == {"converged"}
