@@ -139,7 +139,7 @@ def spatial(
         raise ValueError(f"`legend_loc` must be 'right margin' or None, not {legend_loc!r}.")
     shown = panels(data, part, gene=gene, pair=pair, direction=direction, score=score, color=color, key=key, mod=mod)
     titles = [panel.title for panel in shown] if title is None else [title] if isinstance(title, str) else title
-    given = None if ax is None else list(np.ravel(ax))
+    given = None if ax is None else list(np.array(ax, object).flat)
     if not len(shown) == len(titles) == len(given or shown):
         raise ValueError(f"There are {len(shown)} panels. `title` and `ax`, if given, need an entry for each.")
     if len(shown) > _MOST_PANELS or ncols < 1:
