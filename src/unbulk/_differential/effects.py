@@ -257,6 +257,11 @@ def _without_drift(
     bias, drift = columns @ solution, solution[: parts.shape[1]]
     inflation = np.median(((effect - bias) / se) ** 2) / stats.f.median(1, np.median(df))
     trust, common = min(c.NO_CONTROLS / max(inflation, 1), 1) ** 2, np.average(bias, weights=se**-2)
-    uneven = c.UNEVEN_DRIFT * trust * (drift - bulk.samples.mean_shares @ drift)
-    widening = np.clip(inflation, 1, c.MOST_INFLATION) + bulk.unexplained if controlled else 1
-    return effect - common - trust * (bias - common), np.sqrt(widening * (se**2 + parts**2 @ uneven**2))
+    shares, widening = bulk.samples.mean_shares, 1.0
+    drift = trust * (drift - shares @ drift)
+    if controlled:  # a small type has too few genes to show its drift, which its share's error then stands for
+        drift = np.hypot(drift, np.minimum(bulk.share_sd, bulk.samples.shifts) / shares)
+        widening = np.clip(inflation, 1, c.MOST_INFLATION) + bulk.unexplained
+    return effect - common - trust * (bias - common), np.sqrt(
+        widening * (se**2 + parts**2 @ (c.UNEVEN_DRIFT * drift) ** 2)
+    )
