@@ -54,6 +54,11 @@ def breast() -> tuple[str, ad.AnnData, ad.AnnData]:
     return "breast", bulk, states
 
 
+def reference(states: ad.AnnData | None) -> ad.AnnData:
+    """Summarise a cancer's own states, or else take the reference for any tumour."""
+    return ub.datasets.pan_cancer_reference() if states is None else reference_of(states)
+
+
 def usable(bulk: ad.AnnData) -> ad.AnnData:
     """Keep the tumours that have a group and a purity."""
     return bulk[bulk.obs["group"].notna() & bulk.obs["purity_absolute"].notna()].copy()
@@ -75,9 +80,8 @@ def known() -> pd.DataFrame:
         )
         sign = sign[sign.index.isin(bulk.var_names)]
         ub.tl.tumeric(bulk, "purity_absolute", groupby="group", n_bootstraps=0)
-        if states is not None:
-            ub.tl.prism(bulk, reference_of(states), profiles=False)
-        for key in ("tumeric",) if states is None else ("prism", "tumeric"):
+        ub.tl.prism(bulk, reference(states), profiles=False)
+        for key in ("prism", "tumeric"):
             ub.tl.differential(bulk, "group", reference="b", key=key)
             own = ub.get.differential(bulk, part=bulk.uns[key]["malignant"]).set_index("gene")
             found = (own["padj"][sign.index] < ALPHA) & (own["log2fc"][sign.index] * sign > 0)
@@ -119,10 +123,7 @@ def small(n_draws: int = 6) -> pd.DataFrame:
     rng, rows = np.random.default_rng(0), []
     for name, bulk, states in (breast(), *comparisons()):
         bulk = usable(bulk)
-        if states is None:
-            ub.tl.tumeric(bulk, "purity_absolute", n_bootstraps=0)
-        else:
-            ub.tl.prism(bulk, reference_of(states), profiles=False)
+        ub.tl.prism(bulk, reference(states), profiles=False)
         genes = np.flatnonzero((bulk.X / bulk.X.sum(axis=1, keepdims=True)).mean(axis=0) > 1e-6)[::3]
         for size in np.repeat([10, 20], n_draws):
             drawn = bulk[bulk.obs.groupby("group", observed=True).sample(size, random_state=rng).index, genes].copy()

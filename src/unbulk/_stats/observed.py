@@ -42,6 +42,12 @@ def read_shares(decomposition: Decomposition) -> pd.DataFrame:
     return pd.DataFrame(on_all_genes(shares, decomposition.covered, len(names)), names, decomposition.parts)
 
 
+def state_reliability(decomposition: Decomposition) -> pd.Series:
+    """Return how far each state's share tells the samples apart: its variance, over that plus its error's."""
+    variance = decomposition.state_table().var()
+    return (variance / (variance + (decomposition.state_table("sd") ** 2).mean())).fillna(0)
+
+
 def on_all_genes(values: np.ndarray, genes: np.ndarray, n_genes: int) -> np.ndarray:
     """Spread rows over all genes, with NaN for the genes that have none."""
     spread = np.full((n_genes, *values.shape[1:]), np.nan)

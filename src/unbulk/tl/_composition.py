@@ -11,6 +11,7 @@ from unbulk._core.inputs import require_known, working_copy
 from unbulk._core.results import require_writable, write_result
 from unbulk._differential.composition import compare_shares
 from unbulk._stats.design import read_design
+from unbulk._stats.observed import state_reliability
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,6 +28,7 @@ def composition(
     key: str | None = None,
     covariates: str | Sequence[str] = (),
     patient_key: str | Literal[False] | None = None,
+    states: bool = False,
     relative_to: str | None = None,
     level: float = 0.95,
     key_added: str = "composition",
@@ -57,8 +59,10 @@ def composition(
     patient_key
         The `obs` column that marks paired or repeated samples. By default a column such as `patient`, or TCGA barcodes.
         False takes all samples to be independent.
+    states
+        Test the shares of the reference's states, in place of the types'. Each gets its `reliability`, from 0 to 1.
     relative_to
-        The part in the denominator of the ratio. By default all other parts together.
+        The part, or the state, in the denominator of the ratio. By default all the others together.
     level
         The coverage of the intervals.
     {key_added}
@@ -79,18 +83,24 @@ def composition(
     >>> bool(cancer["log2fc"] < 0 and cancer["padj"] < 0.05)
     True
     """
+    if isinstance(level, str):
+        raise ValueError("`level` is the coverage of the intervals. For the states' shares, pass `states=True`.")
     require_level(level)
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
     require_writable(decomposition.adata, key_added, "composition")
+    tested = decomposition.state_table() if states else decomposition.fractions
+    # A state and a type may share a label, which then means the type.
+    named = decomposition.fractions.join(tested.drop(columns=decomposition.parts, errors="ignore"))
     if relative_to is not None:
-        require_known(relative_to, decomposition.parts, "part")
-    fractions = decomposition.fractions
+        require_known(relative_to, list(named), "part")
     design = read_design(
-        data, groupby, fractions, reference=reference, covariates=covariates, patient_key=patient_key, mod=mod
+        data, groupby, named, reference=reference, covariates=covariates, patient_key=patient_key, mod=mod
     )
-    params = design.params | {"key": decomposition.key, "relative_to": relative_to, "level": level}
-    fractions = fractions[design.used]
-    table = compare_shares(fractions, design, None if relative_to is None else fractions[relative_to], level)
+    params = design.params | {"key": decomposition.key, "states": states, "relative_to": relative_to, "level": level}
+    denominator = None if relative_to is None else named.loc[design.used, relative_to]
+    table = compare_shares(tested[design.used], design, denominator, level)
+    if states:
+        table["reliability"] = table["cell_type"].map(state_reliability(decomposition))
     write_result(decomposition.adata, key_added, "composition", {"table": table, "params": params})
     return data if copy else None

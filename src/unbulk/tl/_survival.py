@@ -59,9 +59,10 @@ def survival(
     event_key
         The `obs` column that says how follow-up ended: 1 and 0, booleans, or words such as "Dead" and "Alive".
     features
-        ``"genes"`` for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares; the key of
-        :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`,
-        :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`; some genes; or some `obs` columns.
+        ``"genes"`` for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares, or
+        ``"states"`` for those of the reference's states; the key of :func:`unbulk.tl.signatures`,
+        :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`, :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`;
+        some genes; or some `obs` columns.
     key
         The decomposition's key, if there are several.
     parts
@@ -70,7 +71,7 @@ def survival(
     covariates
         `obs` columns to adjust the Cox models for, such as age and stage.
     adjust_composition
-        Adjust the Cox models for the parts' shares too, unless those or niches are the features.
+        Adjust the Cox models for the parts' shares too, unless shares or niches are the features.
     patient_key
         The `obs` column of patients. By default a column such as `patient`, or TCGA barcodes. A patient's first usable
         sample is kept, so sort or subset the samples to choose another.
@@ -114,6 +115,8 @@ def survival(
     >>> ub.get.survival(bulk, part="cancer")["feature"].iloc[0]
     'hypoxia'
     """
+    if isinstance(level, str):
+        raise ValueError('`level` is the coverage of the intervals. For the states\' shares, pass `features="states"`.')
     require_level(level)
     require_share(min_fraction, "min_fraction")
     require_share(min_reliability, "min_reliability")

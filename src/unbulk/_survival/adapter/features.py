@@ -18,6 +18,7 @@ from unbulk._crosstalk.adapter.samples import score_samples
 from unbulk._gene_sets.adapter import read_scores, read_subtypes
 from unbulk._io.genes import locate_genes
 from unbulk._programs.adapter.rows import feature_columns
+from unbulk._stats.observed import state_reliability
 from unbulk._stats.signals import BULK
 from unbulk._survival.table import Predictors
 
@@ -37,7 +38,7 @@ _MOST_LABELS = 20
 class Selection:
     """What the user's `features` names: its kind, and the genes, the columns or the one result's key."""
 
-    kind: str  # transcriptome, genes, fractions, obs, or one of STORED
+    kind: str  # transcriptome, genes, fractions, states, obs, or one of STORED
     names: list[str]
     key: str | None = None  # the decomposition that columns of programmes or niches came from
     are_niches: bool = False  # these are made of the shares, so they cannot be adjusted for them
@@ -46,8 +47,8 @@ class Selection:
 def select_features(data: Data, features: str | Sequence[str], *, mod: str | None) -> Selection:
     """Tell what `features` names."""
     adata, names = modality(data, mod), [str(name) for name in as_names(features)]
-    if names in (["genes"], ["fractions"]):
-        return Selection("transcriptome" if names == ["genes"] else "fractions", [])
+    if names in (["genes"], ["fractions"], ["states"]):
+        return Selection("transcriptome" if names == ["genes"] else names[0], [])
     stored = {key: kind for kind in STORED for key in result_keys(adata, kind)}
     if len(names) == 1 and names[0] in stored:
         return Selection(stored[names[0]], names)
@@ -60,9 +61,9 @@ def select_features(data: Data, features: str | Sequence[str], *, mod: str | Non
     positions = locate_genes(adata.var, names)
     if not names or (positions < 0).any():
         raise KeyError(
-            f"Unknown features: {preview(np.array(names)[positions < 0])}. Pass 'genes', 'fractions', the key of "
-            f"`tl.signatures`, `tl.subtypes` or `tl.crosstalk` (this object has {preview(stored)}), that of programmes "
-            "or niches, some genes, or some `obs` columns."
+            f"Unknown features: {preview(np.array(names)[positions < 0])}. Pass 'genes', 'fractions', 'states', the "
+            f"key of `tl.signatures`, `tl.subtypes` or `tl.crosstalk` (this object has {preview(stored)}), that of "
+            "programmes or niches, some genes, or some `obs` columns."
         )
     return Selection("genes", list(adata.var_names[positions].unique()))
 
@@ -84,6 +85,10 @@ def load_predictors(
     elif selection.kind == "fractions":
         fractions = read_decomposition(data, signals.key, mod=mod).fractions
         yield Predictors(BULK, fractions if parts is None else fractions[signals.names(parts)[1:]])
+    elif selection.kind == "states":
+        fit = read_decomposition(data, signals.key, mod=mod)
+        names = fit.states.index[fit.states.isin(fit.parts if parts is None else signals.names(parts))]
+        yield Predictors(BULK, fit.state_table()[names], state_reliability(fit)[names].to_numpy())
     elif selection.kind == "crosstalk":
         yield _crosstalk(data, signals, selection.names[0], parts, min_fraction, mod)
     elif selection.kind == "obs":

@@ -37,13 +37,13 @@ def scan_features(
     """Return the table of `get.survival`."""
     used = (samples["status"] == "converged").to_numpy()
     fractions = signals.decomposition.fractions if signals.decomposition else None
-    adjust_composition = adjust_composition and selection.kind != "fractions" and not selection.are_niches
+    are_shares = selection.kind in ("fractions", "states") or selection.are_niches
     tables = [
         part_table(
             predictors,
             used,
             follow_up,
-            fractions=fractions if adjust_composition else None,
+            fractions=fractions if adjust_composition and not are_shares else None,
             only_expressed=selection.kind == "transcriptome" and not signals.signed,
             min_reliability=min_reliability,
             n_jobs=n_jobs,
