@@ -168,6 +168,18 @@ def test_any_type_can_be_absent_or_be_everything(lab, absent):
     assert means[1].iloc[absent] > 0.93
 
 
+def test_states_sum_to_their_type_and_follow_the_tissue(lab):
+    rows, left = lab.reference.to_df().to_numpy(), np.arange(196) < 98
+    profiles = rows[lab.reference.obs["state"].isin(["a", "e", "f"])]
+    amounts = np.column_stack([np.full(196, 0.4), 0.6 * left, 0.6 * ~left])
+    spots = lab.section()
+    spots.X = np.random.default_rng(0).poisson(4000 * amounts @ (profiles / profiles.sum(axis=1, keepdims=True)))
+    ub.tl.prism(spots, lab.reference, profiles=False)
+    states = ub.get.fractions(spots, level="state")
+    np.testing.assert_allclose(states[list("efgh")].sum(axis=1), ub.get.fractions(spots)["Fibroblast"], rtol=1e-5)
+    assert np.abs(states[["a", "e", "f"]] - amounts).mean(axis=None) < 0.12  # 0.3 with equal states
+
+
 def test_a_little_cancer_in_every_spot_is_found(lab):
     spots = lab.section(shares=np.tile([0.15, 0.5, 0.35], (196, 1)), platform=0.5)
     ub.tl.prism(spots, lab.reference, profiles=False)

@@ -183,9 +183,7 @@ class Decomposition:
     def states(self) -> pd.Series:
         """Each state's part, by the state's label."""
         if "states" not in self.uns:
-            raise KeyError(
-                f"The fit under {self.key!r} has no shares of states. Run the default `tl.prism` on bulk samples."
-            )
+            raise KeyError(f"The fit under {self.key!r} has no shares of states. Run the default `tl.prism`.")
         return pd.Series(list(map(str, self.uns["state_parts"])), list(map(str, self.uns["states"])))
 
     def state_table(self, name: str = "fractions") -> pd.DataFrame:

@@ -96,7 +96,7 @@ def score_sets(
             "See `reliability` in `get.signatures(..., summary=True)`.",
             preview(weak.unique()),
         )
-    params = {"min_genes": min_genes, "min_fraction": min_fraction, "exponent": exponent}
+    params: dict[str, Any] = {"min_genes": min_genes, "min_fraction": min_fraction, "exponent": exponent}
     params |= {"score": "excess"} if is_shallow else {}
     return Scores(tables, summary, {"key": signals.key, "layer": signals.layer, **params})
 

@@ -131,7 +131,7 @@ def store_fit(
         params=params,
         rna_per_cell=reference.rna_per_cell if fit.rna_per_cell is None else fit.rna_per_cell,
         all_parts=list(dict.fromkeys([*whole.types, *reference.types])),
-        states=_states(fit, split.fractions, reference, whole),
+        states=_states(fit, fit.sample_tables.get("fractions", split.fractions), reference, whole),
         groups=() if groups is None else list(groups.cat.categories),
         extra={"is_dense": is_dense(problem.matrix), "matched_read_share": float(read_share), **fit.extra},
     )

@@ -120,12 +120,13 @@ def _as_fit(
     """Turn components' shares of the weighted counts into types' shares of all reads."""
     reads, foreign = np.full_like(leaked, np.nan), np.full(len(codes), np.nan)
     fractions, errors = np.full((2, *spots.variances.shape), np.nan)
+    states = np.full((len(codes), slides[0].states.shape[1]), np.nan, np.float32)
     gene_reads = np.zeros((len(slides[0].profiles), fractions.shape[1]))
     for slide, rows in zip(slides, members, strict=True):
         cells = rows, slice(len(slide.shares))
         own = (1 - leaked[rows].sum(axis=1, keepdims=True)) * spots.shares[cells] / slide.coverage
         reads[cells] = own + leaked[cells] / slide.coverage
-        by_type = own @ slide.own_membership
+        by_type, states[rows] = own @ slide.own_membership, (own * ~slide.is_ambient) @ slide.states
         fractions[rows], foreign[rows] = to_shares(by_type), 1 - by_type.sum(axis=1) / reads[cells].sum(axis=1)
         errors[rows] = _errors(fractions[rows], spots, rows, slide)
         gene_reads += (slide.profiles * (spots.depth[rows] @ reads[cells])) @ slide.membership
@@ -140,6 +141,8 @@ def _as_fit(
         sample_tables={"fractions": fractions, "fraction_sd": errors},
         # Counts are split in proportion, so a type's values follow the spots as far as it makes the gene.
         gene_tables={"reliability": to_shares(gene_reads)},
+        # Most of a type's states keep one ratio over a slide, so a spot has no error of its own for them.
+        states=(states, np.broadcast_to(np.float32("nan"), states.shape)),
         extra={"slides": settings},
     )
 

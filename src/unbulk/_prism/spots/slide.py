@@ -36,6 +36,7 @@ class Slide:
 
     profiles: np.ndarray  # all genes x components, each summing to 1
     membership: np.ndarray  # components x types, 0 or 1
+    states: np.ndarray  # components x the reference's states, each summing to 1
     is_ambient: np.ndarray  # which component, if any, is cancer RNA that has spread over the slide
     platform: np.ndarray  # of each gene
     genes: np.ndarray
@@ -111,6 +112,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     return Slide(
         profiles=profiles,
         membership=membership,
+        states=to_shares(blends) @ (states.row_state[:, None] == np.unique(states.row_state)),
         is_ambient=(np.arange(len(types)) == len(types) - 1) & ambient,
         platform=platform,
         genes=genes,
