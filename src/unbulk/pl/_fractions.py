@@ -15,7 +15,7 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice, require_known
 from unbulk.pl._marks import label_columns
-from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
+from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors, shades
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -39,6 +39,7 @@ def fractions(
     groupby: str | None = None,
     kind: Literal["bars", "boxes"] | None = None,
     parts: str | Sequence[str] | None = None,
+    level: Literal["type", "state"] = "type",
     patient_key: str | None = None,
     of: Literal["rna", "cells"] = "rna",
     sort: bool = True,
@@ -58,6 +59,8 @@ def fractions(
         ``"bars"`` or ``"boxes"``. By default, boxes with `groupby` and bars without.
     parts
         The parts to show, in this order; all by default.
+    level
+        ``"state"`` splits each part into the reference's states, in shades of its colour.
     patient_key
         An `obs` column; a line joins each patient's mean shares in the groups' boxes.
     of
@@ -88,12 +91,21 @@ def fractions(
     parts = as_names(parts) or cancer_first(decomposition)
     for part in parts:
         require_known(part, decomposition.parts, "part")
-    shares, colors = get.fractions(data, key=key, of=of, mod=mod)[parts], part_colors(decomposition)
+    shares, colors = get.fractions(data, key=key, level=level, of=of, mod=mod), part_colors(decomposition)
+    members = {part: [part] for part in parts}
+    if level == "state":
+        members = {part: list(decomposition.states.index[decomposition.states == part]) for part in parts}
+    colors = {
+        name: shade
+        for part, names in members.items()
+        for name, shade in zip(names, shades(colors[part], len(names)), strict=True)
+    }
+    shares, first, parts = shares[list(colors)], members[parts[0]], list(colors)
     groups = {"": shares} if groupby is None else by_group(shares, obs_groups(data, groupby, mod=mod))
     patients = None if patient_key is None else obs_groups(data, patient_key, mod=mod)
     if kind == "bars":
         ax = axes(ax, 7.0 + 1.5 * ((len(parts) - 1) // 16), 3.8)
-        _bars(ax, groups, colors, sort=sort)
+        _bars(ax, groups, colors, first if sort else [])
         legend(ax, {part: colors[part] for part in reversed(parts)})
     else:
         ax = axes(ax, float(np.clip(2.5 + len(parts) * (0.2 + 0.2 * len(groups)), 4.5, 16)), 3.8)
@@ -125,13 +137,13 @@ def colors_of(data: Data, groupby: str | None, mod: str | None, groups: Mapping[
     return {label: colors.get(label, NEUTRAL_COLOR) for label in groups}
 
 
-def _bars(ax: Axes, groups: Mapping[str, pd.DataFrame], colors: Mapping[str, str], *, sort: bool) -> None:
+def _bars(ax: Axes, groups: Mapping[str, pd.DataFrame], colors: Mapping[str, str], sort_by: list[str]) -> None:
     n_samples = sum(len(table) for table in groups.values())
     is_named, start, centres = n_samples <= _MOST_NAMED_SAMPLES, 0.0, []
     names: dict[float, str] = {}
     gap = max(0.5, n_samples / 80)
     for table in groups.values():
-        table = table.sort_values(table.columns[0], ascending=False, kind="stable") if sort else table
+        table = table.iloc[np.argsort(-table[sort_by].to_numpy().sum(axis=1), kind="stable")]
         edges, tops = start + np.arange(len(table) + 1), table.fillna(0).cumsum(axis=1)
         for part in table:  # one patch a part, however many samples there are
             bottom = (tops[part] - table[part].fillna(0)).to_numpy()

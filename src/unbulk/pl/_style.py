@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Patch
 
@@ -71,6 +72,15 @@ def part_colors(decomposition: Decomposition) -> dict[str, str]:
     if len(chosen) == len(parts):
         colors = dict(zip(parts, chosen, strict=True))
     return {NORMAL: NEUTRAL_COLOR} | colors
+
+
+def shades(color: str, n_shades: int) -> list[str]:
+    """Run from a darker to a lighter shade of a colour."""
+    if n_shades == 1:
+        return [color]
+    rgb, reach = np.array(to_rgb(color)), min(0.15 * n_shades, 0.7)
+    steps = np.linspace(-0.6 * reach, reach, n_shades)
+    return [to_hex(rgb + abs(step) * ((step > 0) - rgb)) for step in steps]
 
 
 def literal(label: object) -> str:
