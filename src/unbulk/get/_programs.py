@@ -100,7 +100,7 @@ def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: st
         cluster; under 0.6, the cut is arbitrary.
     `n_slides`
         For spots, the slides where it has at least 2% of them.
-    a column for each type and programme
+    a column for each type, state and programme
         Its members' mean share or score.
 
     All but the first two describe the object where the niches were learned.

@@ -10,7 +10,7 @@ import pandas as pd
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups
 from unbulk._core.subsets import spread_subset
-from unbulk._programs.adapter.niches import PROGRAMME, read_niches
+from unbulk._programs.adapter.niches import PROGRAMME, STATE, read_niches
 from unbulk.get._programs import programs as get_programs
 from unbulk.pl._style import DIVERGING, axes, literal
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from unbulk._core.inputs import Data
 
 _MOST_DRAWN = 1000
+_MOST_STATES = 8
 _LIMIT = 2.5  # standard deviations
 
 
@@ -112,11 +113,15 @@ def niches(data: Data, *, key: str | None = None, mod: str | None = None, ax: Ax
     features, table = found.features, found.table
     values = (found.profiles - features["mean"].to_numpy()) / features["sd"].to_numpy()
     is_score = (features["kind"] == PROGRAMME).to_numpy()
+    # Of many states, only those that tell the niches apart are drawn.
+    ranks = pd.Series(np.ptp(values, axis=0)).where(features["kind"] == STATE).rank(ascending=False, method="first")
+    shown = ~(ranks > _MOST_STATES).to_numpy()
+    features, values, means, is_score = features[shown], values[:, shown], found.profiles[:, shown], is_score[shown]
     ax = axes(ax, 4.5 + 0.42 * len(features), 2.2 + 0.45 * len(table))
     _heat_map(ax, values, "SD from the average", location="right")
     for row, column in np.argwhere(np.broadcast_to(~is_score, values.shape)):
         color = "white" if abs(values[row, column]) > 0.65 * _LIMIT else "black"
-        ax.text(column, row, f"{100 * found.profiles[row, column]:.0f}", ha="center", va="center", color=color)
+        ax.text(column, row, f"{100 * means[row, column]:.0f}", ha="center", va="center", color=color)
     starts = np.flatnonzero(features["kind"].ne(features["kind"].shift()))[1:]
     ax.vlines(starts - 0.5, -0.5, len(table) - 0.5, color="black", linewidth=0.8)
     names = features["name"].mask(is_score, features["name"].str.partition(": ")[2])

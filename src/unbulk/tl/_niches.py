@@ -33,7 +33,7 @@ def niches(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Find recurring communities of types and programmes: niches among spots, or ecotypes among bulk samples.
+    """Find recurring communities of types, states and programmes: niches among spots, or ecotypes in bulk.
 
     A spot is taken together with its neighbours, and all slides share one set of niches. Tissue is mostly a continuum,
     which any clustering cuts somewhere, so read `stability` in :func:`unbulk.get.niches`. See :doc:`/methods/programs`.

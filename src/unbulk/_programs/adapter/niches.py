@@ -153,9 +153,14 @@ def read_niches(adata: AnnData, key: str | None) -> tuple[str, Niches, pd.DataFr
 
 
 def _features(rows: Rows, scored: Scored, *, within_slides: bool) -> pd.DataFrame:
-    """Describe each row by its shares, and by each programme's score as far as the row holds its part."""
+    """Describe each row by its types and states, and by each programme's score as far as the row holds its part."""
     shares, names = rows.fit.fractions, rows.fit.adata.obs_names
     tables = {TYPE: shares}
+    if rows.fit.has("obsm", "state_fractions"):
+        # The cancer's states are the reference's patients, and a type's only state is the type.
+        owners = pd.Series(list(rows.fit.uns["state_parts"]), list(rows.fit.uns["states"]))
+        states = rows.fit.column("obsm", "state_fractions").set_axis(owners.index, axis=1)
+        tables[STATE] = states.loc[:, owners.duplicated(keep=False) & (owners != rows.fit.malignant)]
     scores = []
     for key, (programs, values) in scored.items():
         table = pd.DataFrame(values, names, [f"{key}: {name}" for name in programs.table["name"]])
