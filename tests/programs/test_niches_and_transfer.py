@@ -150,3 +150,26 @@ def test_scores_go_into_the_tests_and_maps(cohort, spots, tissue):
     assert changed["gene"].isin(tissue.sets["first"]).sum() > 25
     ub.tl.differential(cohort, "niches_T_NK_CD8")
     assert (ub.get.differential(cohort)["padj"] < 0.05).sum() < 10
+
+
+def test_a_type_that_the_target_does_not_show_has_a_share_of_zero(cohort, spots):
+    fit = cohort.uns["prism"]
+    kept = [index for index, part in enumerate(fit["parts"]) if part != "B cell"]
+    fit |= {"all_parts": fit["parts"]} | {
+        name: [fit[name][index] for index in kept] for name in ("parts", "part_names")
+    }
+    ub.tl.project(cohort, spots)
+    assert ub.get.niches(cohort)["B cell"].max() < 0.05
+    assert np.allclose(ub.get.niches(cohort).sum(axis=1), 1)
+
+
+def test_states_of_normal_types_shape_ecotypes():
+    bulk, cells = ub.datasets.simulated_tumours(n_samples=36, n_genes=600, n_cells=600)
+    ub.tl.prism(
+        bulk, ub.pp.reference(cells, "cell_type", state_key="cell_state", patient_key="patient", malignant="Cancer")
+    )
+    ub.tl.niches(bulk, n=2)
+    summary, states = ub.get.niches(bulk, summary=True), ub.get.fractions(bulk, level="state")
+    used = states.columns.intersection(summary.columns)
+    assert {name.split(",")[0] for name in used} == {"Fibroblast", "Macrophage", "T cell"}
+    assert np.allclose(summary[used], states[used].groupby(bulk.obs["niches"]).mean().loc[summary.index])

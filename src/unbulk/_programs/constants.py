@@ -52,6 +52,7 @@ DETAIL_VARIANCE = 2.0  # all programmes together count as this many types, and s
 SPOT_DETAIL_VARIANCE = 0.5  # a spot's scores are noisy, and bulk cannot show a niche that rests on them
 CORE = 0.5  # of the median distance from the average: nearer than this, a direction counts for less
 JACCARD_TOLERANCE = 0.05  # a larger number of niches wins if it is nearly as stable
+SOUND_JACCARD = 0.9  # or reaches this
 CLEAR_JACCARD = 0.97  # what two niches need to compete
 FEWEST_SLIDES = 4  # for halves of whole slides; fewer are cut into tiles
 RECURRING_SHARE = 0.02  # of a slide's spots

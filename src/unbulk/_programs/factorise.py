@@ -44,7 +44,8 @@ def factorise(
     values = (values - values.mean(axis=0)).astype(np.float32)
     worth, scaled = (values.std(axis=0) * reliability).astype(np.float32), _unit_columns(values)
     weights, stability, is_sound, left = np.empty((len(worth), 0), np.float32), np.empty(0), np.empty(0, bool), values
-    seeds, splits, kept = weights, halves(units, rng), []
+    seeds, splits = weights, halves(units, rng)
+    kept: list[int] = []
     # A broad programme draws the seeds of narrow ones to itself, so each round searches what the last has left.
     for _ in range(n_rounds):
         unit, value = _unit_columns(left), (left.std(axis=0) * reliability).astype(np.float32)

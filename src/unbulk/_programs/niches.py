@@ -54,7 +54,8 @@ def cluster(
     weakest = {k: float(stability.min()) for k, (_, stability) in fits.items()}
     # Two clusters are stable along any gradient, so they compete only where a gap lies between them.
     rivals = {k: value for k, value in weakest.items() if k > 2 or value >= c.CLEAR_JACCARD} or weakest
-    chosen = max(k for k, value in rivals.items() if value >= max(rivals.values()) - c.JACCARD_TOLERANCE)
+    enough = min(max(rivals.values()) - c.JACCARD_TOLERANCE, c.SOUND_JACCARD)
+    chosen = max(k for k, value in rivals.items() if value >= enough)
     return *fits[chosen], weakest
 
 

@@ -121,9 +121,9 @@ def project_niches(niches: Niches, rows: Rows, scored: Scored, parts: Mapping[st
         name=[parts[name] if own else name for name, own in zip(features["name"], is_type, strict=True)]
     )
     table = _features(rows, scored, within_slides=of_spots and rows.are_spots)
-    # A state or programme that cannot be measured here is at its mean.
+    # A type that no sample shows has a share of 0. A state or programme that cannot be measured is at its mean.
     values = table.reindex(columns=pd.MultiIndex.from_frame(features[["kind", "name"]])).to_numpy()
-    values = np.where(np.isnan(values) & ~is_type, features["mean"].to_numpy(), values)
+    values = np.where(np.isnan(values), features["mean"].to_numpy() * ~is_type, values)
     totals = values[:, is_type].sum(axis=1, keepdims=True)
     values[:, is_type] /= np.where(totals > 0, totals, np.nan)  # the target may have further parts
     if niches.in_bulk is not None and not rows.are_spots:
@@ -156,10 +156,9 @@ def _features(rows: Rows, scored: Scored, *, within_slides: bool) -> pd.DataFram
     """Describe each row by its types and states, and by each programme's score as far as the row holds its part."""
     shares, names = rows.fit.fractions, rows.fit.adata.obs_names
     tables = {TYPE: shares}
-    if rows.fit.has("obsm", "state_fractions"):
+    if "states" in rows.fit.uns:
         # The cancer's states are the reference's patients, and a type's only state is the type.
-        owners = pd.Series(list(rows.fit.uns["state_parts"]), list(rows.fit.uns["states"]))
-        states = rows.fit.column("obsm", "state_fractions").set_axis(owners.index, axis=1)
+        owners = rows.fit.states[(states := rows.fit.state_table()).columns]
         tables[STATE] = states.loc[:, owners.duplicated(keep=False) & (owners != rows.fit.malignant)]
     scores = []
     for key, (programs, values) in scored.items():

@@ -122,7 +122,7 @@ def project_programs(
     covariates = _covariates(rows, layer)
     # Slopes on shares hold only for the same parts and unit, in bulk.
     adjustment = programs.adjustment.rename(index=parts)
-    if center or rows.are_spots or unit != programs.unit or set(adjustment.index) != set(covariates):
+    if center or rows.are_spots or unit != programs.unit or set(adjustment.index) - {*covariates, *fit.all_parts}:
         adjustment = pd.DataFrame()
     if center:
         present = layer.shares >= programs.min_fraction
@@ -237,7 +237,11 @@ def _adjusted(scores: np.ndarray, programs: Programs, covariates: pd.DataFrame) 
     scores, terms = scores - programs.table["offset"].to_numpy(), programs.adjustment
     if terms.empty:
         return scores
-    held = covariates[list(terms.index)].to_numpy().clip(terms["min"].to_numpy(), terms["max"].to_numpy())
+    held = (
+        covariates.reindex(columns=terms.index, fill_value=0)
+        .to_numpy()
+        .clip(terms["min"].to_numpy(), terms["max"].to_numpy())
+    )
     return scores - (held - terms["mean"].to_numpy()) @ terms.filter(like="slope").to_numpy()
 
 

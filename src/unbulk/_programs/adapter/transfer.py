@@ -42,10 +42,11 @@ def transfer(
         require_writable(target, prefix + key, kinds[key])
         _require_free(target, prefix + key, [prefix + str(name) for name in source.uns[key]["slots"].get("obs", ())])
         fit = read_decomposition(source, source.uns[key]["params"]["key"])
-        named = {fit.malignant: rows.fit.malignant} | {part: part for part in rows.fit.parts} | dict(parts)
+        named = {fit.malignant: rows.fit.malignant} | {part: part for part in rows.fit.all_parts} | dict(parts)
         matched = {part: str(named[part]) for part in fit.parts if named.get(part) is not None}
         found = None if key in communities else programs.read_programs(source, key)[1]
-        if missing := [part for part in ([found.part] if found else fit.parts) if part not in matched]:
+        needed, known = ([found.part], rows.fit.parts) if found else (fit.parts, rows.fit.all_parts)
+        if missing := [part for part in needed if matched.get(part) not in known]:
             skipped.append(f"{key!r} needs {preview(missing)}")
         elif found:
             scored[key] = programs.project_programs(found, source, rows, matched, center=center)
