@@ -20,6 +20,7 @@ from ._purity import purity_agreement as purity_agreement
 from ._purity import purity_surface as purity_surface
 from ._reference import reference as reference
 from ._region_contrast import region_contrast as region_contrast
+from ._report import report as report
 from ._signatures import signatures as signatures
 from ._signatures import subtypes as subtypes
 from ._slides import slide_concordance as slide_concordance
