@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _NORMAL = "unbulk_normal"
+_LEAST_SCORE = 0.01  # of a pair's signal; among many types, most directions have less
 _CELL_OPTIONS = {"layer": "cell-layer", "patient_key": "donor", "cell_type_key": "cell-type"}
 
 
@@ -197,7 +198,7 @@ class Analysis:
         groups = list(column.cat.categories) if column.dtype == "category" else []
         options = {"groupby": self.groupby if groups else None, "patient_key": self._design["patient_key"]}
         ub.tl.crosstalk(self.bulk, key="prism", n_jobs=self.threads, **options)
-        self._save("crosstalk", ub.get.crosstalk(self.bulk, expressed=True))
+        self._save("crosstalk", ub.get.crosstalk(self.bulk, expressed=True).query(f"rc >= {_LEAST_SCORE}"))
         if tests := {group: ub.get.crosstalk_contrasts(self.bulk, group, groups[0]) for group in groups[1:]}:
             self._save("crosstalk_contrasts", pd.concat(tests).droplevel(1), "group")
 

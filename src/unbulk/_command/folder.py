@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -62,13 +61,21 @@ def _require_free(out: Path, overwrite: bool, inputs: Sequence[Path], ignore: st
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Save a table's columns, so that a spreadsheet takes no label for a formula."""
-    labels = table.select_dtypes(exclude=["number", "bool"]).columns
-    table = table.copy()
-    for name in labels:
-        table[name] = table[name].astype(object).map(_as_text, na_action="ignore")
-    # Quotes keep a label in one cell where a spreadsheet splits at semicolons.
-    table.rename(columns=_as_text).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    import pyarrow as pa
+    from pyarrow import csv
+
+    columns = []
+    for _, values in table.items():
+        if values.dtype.kind in "biuf":
+            columns.append(pa.array(values, from_pandas=True))
+        else:
+            codes, labels = values.factorize()
+            texts = pa.array([_as_text(label) for label in labels], pa.string())
+            columns.append(texts.take(pa.array(codes, mask=codes < 0)))
+    # Arrow quotes all text, which keeps a label in one cell where a spreadsheet splits at semicolons.
+    csv.write_csv(pa.table(columns, names=[_as_text(name) for name in table]), path)
 
 
-def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+def _as_text(value: object) -> str:
+    text = str(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -44,7 +44,7 @@ def what_was_read(adata: AnnData, results: Results) -> dict[str, str]:
         if "matched_read_share" in fit and {f"{key}_gene", f"{key}_fitted"} <= set(adata.var):
             facts[f"Genes matched ({key})"] = (
                 f"{adata.var[f'{key}_gene'].notna().sum():,} are in the reference, and hold "
-                f"{fit['matched_read_share']:.0%} of the reads; {adata.var[f'{key}_fitted'].sum():,} were fit to use"
+                f"{fit['matched_read_share']:.1%} of the reads; {adata.var[f'{key}_fitted'].sum():,} were fit to use"
             )
         if absent := [part for part in fit.get("all_parts", ()) if part not in list(fit["parts"])]:
             facts[f"Looked for, not found ({key})"] = ", ".join(absent)
@@ -71,7 +71,7 @@ def doubts(adata: AnnData, results: Results) -> Iterator[str]:
             yield f"Only {share:.0%} of the reads are on genes of the reference ({key}). The shares describe those."
         if f"{key}_status" in adata.obs:
             status = adata.obs[f"{key}_status"]
-            for reason in status[~status.isin(["converged", "normal"])].unique():
+            for reason in status[~status.isin(["converged", "normal sample"])].unique():
                 names = adata.obs_names[status == reason]
                 yield f"Flagged by {key} as “{reason}” ({len(names):,} of {adata.n_obs:,}): {preview(names, 8)}."
         if (column := f"{key}_cancer_probability") in adata.obs:

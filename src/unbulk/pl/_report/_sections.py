@@ -44,7 +44,7 @@ def _significant(table: pd.DataFrame, what: str) -> str:
 
 
 def _best(table: pd.DataFrame) -> pd.DataFrame:
-    return table.dropna(subset="pvalue").sort_values("pvalue", kind="stable")
+    return table.dropna(subset="pvalue").sort_values(["padj", "pvalue"])
 
 
 def _own_columns(section: Section) -> pd.DataFrame:
@@ -60,14 +60,14 @@ def _decomposition(section: Section) -> None:
     section.draw(f"A bar is a sample. {_STACKED}", pl.fractions)
     if section.entry["params"].get("spots") and "spatial" in adata.obsm:
         section.draw("Each spot's share of the largest part, on the tissue.", pl.spatial, means.index[0])
-    section.tabulate("Shares of RNA in each sample", shares, index="sample", most=MOST_SAMPLES)
+    section.tabulate("Shares of RNA in each sample", shares.round(4), index="sample", most=MOST_SAMPLES)
     section.tabulate("How each sample was fitted", _own_columns(section), index="sample", most=MOST_SAMPLES)
     if len(section.entry.get("states", ())) > shares.shape[1]:
         states = section.call(get.fractions, level="state").describe().T[["mean", "50%", "min", "max"]]
         section.tabulate("Shares of cell states", states.rename(columns={"50%": "median"}), index="state")
     if f"{section.key}_excess" in adata.var:
         caption = "Reads that the reference cannot explain. A sample far above the others may hold a missing cell type."
-        section.draw(caption, pl.misfit)
+        section.draw(caption, pl.misfit, n_top=3)
         caption = "Genes that the reference explains least: markers of one cell type mean that it is missing"
         section.tabulate(caption, section.call(get.unexplained_genes), index="gene")
     if section.entry["method"] == "tumeric":
@@ -107,8 +107,12 @@ def _differential(section: Section) -> None:
             pl.differential,
             group=group,
         )
-    columns = ["group", "gene", "symbol", "cell_type", "log2fc", "lower", "upper", "pvalue", "padj", "share", "verdict"]
+    columns = ["group", "gene", "symbol", "cell_type", "verdict", "log2fc", "lower", "upper", "pvalue", "padj", "share"]
     section.tabulate("Genes, most significant first", _best(table).filter(columns))
+    changed = table[table["padj_any"] < _FDR].drop_duplicates(["group", "gene"]).sort_values("pvalue_any")
+    if len(changed):
+        columns = ["group", "gene", "symbol", "likeliest_type", "log2fc_any", "pvalue_any", "padj_any"]
+        section.tabulate("Genes that changed beyond composition, in whichever type", changed.filter(columns))
 
 
 def _crosstalk(section: Section) -> None:
@@ -135,7 +139,9 @@ def _crosstalk(section: Section) -> None:
 
 def _survival(section: Section) -> None:
     table = section.call(get.survival)
-    section.summary = _significant(table, str(section.entry["params"]["kind"]))
+    features = str(section.entry["params"]["kind"])
+    section.title, section.summary = f"Survival by {features}", _significant(table, features)
+    section.title += f" ({section.key})" * (section.key not in ("survival", f"survival_{features}"))
     if len(tested := _best(table)):
         section.draw(
             "A hazard ratio above 1 means that patients with more of a feature have the event sooner. The best of many "
