@@ -19,10 +19,10 @@ SOURCE = Path(ub.__file__).parent
 PROJECT = Path(__file__).parents[1]
 PUBLIC = ("pp", "tl", "get", "pl", "datasets")
 PRIVATE = [path.name for path in SOURCE.glob("_[a-z]*") if (path / "__init__.py").exists()]
-METHODS = sorted(set(PRIVATE) - {"_stats", "_io", "_core", "_data"})
-LAYERS = [["_prism"], [method for method in METHODS if method != "_prism"], ["_stats"], ["_io"], ["_core"], ["_data"]]
+METHODS = sorted(set(PRIVATE) - {"_stats", "_io", "_core", "_data", "_command"})
+LAYERS = [["_command"], ["_prism"], sorted(set(METHODS) - {"_prism"}), ["_stats"], ["_io"], ["_core"], ["_data"]]
 DISTRIBUTIONS = {"PIL": "pillow", "skimage": "scikit-image", "sklearn": "scikit-learn"}
-MAY_IMPORT = {"pl": {"get"}, "datasets": {"pp"}, "__init__": set(PUBLIC), "__main__": set(PUBLIC)}
+MAY_IMPORT = {"pl": {"get"}, "datasets": {"pp"}, "__init__": set(PUBLIC), "_command": set(PUBLIC)}
 FUNCTIONS = [f"{package}.{name}" for package in PUBLIC for name in getattr(ub, package).__all__]
 
 
@@ -65,7 +65,7 @@ def test_public_packages_are_imported_only_from_above(links):
 
 def test_private_imports_point_down(links):
     rank = {package: position for position, row in enumerate(LAYERS) for package in row}
-    assert [(path, to) for path, source, to in links if source in rank and rank.get(to, -1) < rank[source]] == []
+    assert [(path, to) for path, source, to in links if source in rank and rank.get(to, 0) < rank[source]] == []
 
 
 def test_methods_do_not_import_each_other_in_a_circle(links):
@@ -117,7 +117,7 @@ def test_signature(name):
         assert parameters["rng"].default == 0
     if name.startswith("tl."):
         assert parameters["copy"].default is False
-    if name.startswith("pl."):
+    if name.startswith("pl.") and name != "pl.report":
         assert parameters["ax"].default is None
 
 

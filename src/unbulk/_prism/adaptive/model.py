@@ -27,6 +27,8 @@ def fit_cohort(problem: Problem, frozen: Terms | None, *, unknown: bool) -> tupl
     """Fit bulk samples. The problem comes back with the unknown type, if that was asked for."""
     samples, terms = (survey(problem, frozen.basis.usable), [frozen]) if frozen else learn(problem, unknown=unknown)
     fit = fit_adaptive(samples, terms)
+    if lacking := list(lacking_types(samples.markers[samples.codes >= 0], samples.problem.reference).index):
+        fit = replace(fit, extra={**fit.extra, "lacking_types": lacking})
     _report(samples, fit)
     if unknown and UNKNOWN not in samples.problem.reference.types:
         logger.info("Found no signs of a missing type, so %r has no share.", UNKNOWN)
@@ -55,10 +57,9 @@ def learn(problem: Problem, *, unknown: bool) -> tuple[Survey, list[Terms]]:
 
 
 def _report(samples: Survey, fit: Fit) -> None:
-    lacking = lacking_types(samples.markers[samples.codes >= 0], samples.problem.reference)
-    if len(lacking):
+    if lacking := fit.extra.get("lacking_types"):
         warn(
-            f"Some samples have the markers of types that the reference lacks: {preview(lacking.index)}. Their reads "
+            f"Some samples have the markers of types that the reference lacks: {preview(lacking)}. Their reads "
             "go to other types. `reference = ub.datasets.complete_reference(reference, bulk)` adds them."
         )
     if n_without := np.sum(
