@@ -59,7 +59,7 @@ def _method(entry: Mapping[str, Any]) -> str:
 def describe(entry: Mapping[str, Any]) -> tuple[str, str]:
     """Return a result's method in words, and its settings."""
     settings = [
-        f"{name} = {value if np.isscalar(value) else preview(value, 6)}"
+        f"{name} = {str(value) if np.isscalar(value) else preview(value, 6)}"
         for name, value in entry.get("params", {}).items()
         if np.isscalar(value) or (value is not None and len(value))
     ]
