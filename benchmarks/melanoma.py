@@ -135,7 +135,7 @@ def save_plots(bulk, folder):
     ub.tl.signatures(bulk, HALLMARKS)
     plots = {
         "subtypes": ub.pl.subtypes(bulk),
-        "subtype_survival": ub.pl.survival(bulk, key="by_subtypes"),
+        "subtype_survival": ub.pl.survival(bulk, "subtype", key="by_subtypes"),
         "gene_survival": ub.pl.survival(bulk, key="survival"),
         "pathways": ub.pl.signatures(bulk, groupby="rna_cluster"),
     }

@@ -17,4 +17,4 @@ def test_every_table_survives_zarr_and_h5mu(cohort, sets, tmp_path):
     for saved in (md.read_h5mu(tmp_path / "saved.h5mu"), md.read_zarr(tmp_path / "saved.zarr")):
         for getter in (ub.get.enrichment, ub.get.signatures, ub.get.survival):
             pd.testing.assert_frame_equal(getter(saved), getter(cohort))
-        assert len(ub.pl.survival(saved).child_axes) == 2
+        assert len(ub.pl.survival(saved, "subtype").child_axes) == 2

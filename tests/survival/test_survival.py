@@ -256,7 +256,7 @@ def test_crosstalk_scores_are_features(cohort):
     assert table.loc[name, "n"] == 117
     patients = ub.get.survival_data(cohort, name).set_index("sample")
     np.testing.assert_allclose(patients["value"], scores.to_df().loc[patients.index, name])
-    assert ub.pl.survival(cohort).get_title().startswith(name)
+    assert ub.pl.survival(cohort, name).get_title().startswith(name)
 
 
 def test_the_users_own_survival_columns_are_left_alone(cohort):
@@ -294,5 +294,5 @@ def test_the_plot_shows_kaplan_meier_and_numbers_at_risk(cohort, round_trip):
 
 def test_labels_are_plotted_as_typed(cohort):
     run(cohort, features="arm")
-    ax = ub.pl.survival(cohort)
+    ax = ub.pl.survival(cohort, "arm")
     assert len(ax.lines) == 3 and r"_b \$2\$" in [text.get_text() for text in ax.texts]

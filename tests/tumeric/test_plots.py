@@ -43,7 +43,8 @@ def test_bars_are_the_means_with_their_intervals(fitted):
 
 def test_scatter_labels_the_most_specific_genes(fitted):
     ax = ub.pl.specific_genes(fitted, n_top=3)
-    np.testing.assert_allclose(ax.collections[0].get_offsets(), ub.get.mean_profiles(fitted)[["stroma", "cancer"]])
+    drawn, means = ax.collections[0].get_offsets(), ub.get.mean_profiles(fitted)[["stroma", "cancer"]]
+    np.testing.assert_allclose(np.maximum(drawn, 0.1), means.clip(lower=0.1))
     assert {text.get_text().replace("\\", "") for text in ax.texts} == set(
         ub.get.specific_genes(fitted, n_top=3)["gene"]
     )

@@ -14,7 +14,8 @@ from unbulk._core.inputs import modality, preview
 from unbulk._core.results import read_result
 from unbulk.get._differential import CHANGED, UNCLEAR
 from unbulk.pl._forest import forest, versus
-from unbulk.pl._genes import find_genes, stack_labels
+from unbulk.pl._genes import find_genes
+from unbulk.pl._labels import label_points
 from unbulk.pl._style import axes, group_colors, legend, literal
 
 if TYPE_CHECKING:
@@ -90,9 +91,9 @@ def differential(
     table = table.dropna(subset="padj")
     changed, unclear = table["verdict"] == CHANGED, table["verdict"] == UNCLEAR
     fills = np.select([changed & (table["log2fc"] > 0), changed, unclear], [_UP, _DOWN, _UNCLEAR], _REST)
-    ax = volcano(table, fills, fdr, n_top, str(part), literal(f"{part}, {comparison}"), ax)
+    ax = axes(ax, width=7, height=4.2)
     legend(ax, {"up": _UP, "down": _DOWN, "changed, but the\ntype cannot be told": _UNCLEAR, "other": _REST})
-    return ax
+    return volcano(table, fills, fdr, n_top, str(part), literal(f"{part}, {comparison}"), ax)
 
 
 def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
@@ -128,11 +129,11 @@ def volcano(
     ax, heights = axes(ax, width=7, height=4.2), -np.log10(table["pvalue_any"].clip(1e-300))
     order = np.argsort(-table["padj"].to_numpy(), kind="stable")
     ax.scatter(table["log2fc"].iloc[order], heights.iloc[order], 8, colors[order], linewidths=0, rasterized=True)
-    for sign in (-1, 1):
-        side = (table["padj"] < fdr) & (sign * table["log2fc"] > 0)
-        top = (heights * table["log2fc"].abs())[side].nlargest(n_top).index
-        stack_labels(ax, table["symbol"][top].tolist(), table["log2fc"][top], heights[top], left=sign < 0, top=True)
-    reach = 1.45 * np.max(table["log2fc"].abs().to_numpy(), initial=0.1)
+    strength = (heights * table["log2fc"])[table["padj"] < fdr]
+    top = strength[strength < 0].nsmallest(n_top).index.append(strength[strength > 0].nlargest(n_top).index)
+    reach = 1.25 * np.max(table["log2fc"].abs().to_numpy(), initial=0.1)
     ax.set(xlim=(-reach, reach), ylabel="-log10 p of a change in any type", title=title)
     ax.set_xlabel(f"log2 fold change in {literal(part)}")
+    ax.set_ylim(top=1.05 * ax.get_ylim()[1])
+    label_points(ax, table["symbol"][top], table["log2fc"][top], heights[top])
     return ax

@@ -1,4 +1,4 @@
-"""Fold changes with their intervals, a row for each cell type."""
+"""Forest plots: fold changes or hazard ratios with their intervals, a row for each."""
 
 from __future__ import annotations
 
@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
+from unbulk._core.arguments import require_level
 from unbulk._stats.design import NUMBER
-from unbulk.pl._style import axes, label_colors, legend, literal
+from unbulk._stats.signals import BULK
+from unbulk.pl._style import MALIGNANT_COLOR, axes, label_colors, legend, literal
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from matplotlib.axes import Axes
+
+_PROTECTIVE = "#0072B2"
+_WIDEST = 100
 
 
 def forest(
@@ -35,6 +41,46 @@ def forest(
     if len(groups) > 1:
         legend(ax, palette)
     return ax
+
+
+def hazard_forest(table: pd.DataFrame, params: Mapping[str, Any], n_top: int, fdr: float, ax: Axes | None) -> Axes:
+    """Draw the first hazard ratios of `get.survival`, from the most harmful down, with their numbers on the right."""
+    require_level(fdr, "fdr")
+    if n_top < 1:
+        raise ValueError(f"`n_top` must be at least 1, not {n_top}.")
+    tested = table[np.isfinite(table["hazard_ratio"]) & (table["hazard_ratio"] > 0)]
+    if tested.empty:
+        raise ValueError("No feature has a hazard ratio. See the `status` column of `get.survival`.")
+    rows = tested.head(n_top).sort_values("hazard_ratio", ascending=False, kind="stable")
+    names = rows["symbol" if "symbol" in rows else "feature"].astype(str)
+    names = names + " in " + rows["part"] if (table["part"] != BULK).any() else names
+    ax = axes(ax, width=5.5 + 0.075 * names.str.len().max(), height=1.5 + 0.22 * len(rows))
+    y, ratios = np.arange(len(rows)), rows["hazard_ratio"]
+    colors = np.where(ratios > 1, MALIGNANT_COLOR, _PROTECTIVE)
+    is_bounded = rows["upper"] < _WIDEST * rows["lower"]  # a wider interval runs off the plot
+    ends = np.r_[ratios, rows["lower"][is_bounded], rows["upper"][is_bounded], 1.5, 1 / 1.5]
+    low, high = ends.min() / 1.1, ends.max() * 1.1
+    ax.hlines(y, rows["lower"].clip(lower=low), rows["upper"].clip(upper=high), colors=list(colors))
+    ax.scatter(ratios, y, 28, np.where(rows["padj"] < fdr, colors, "white"), edgecolors=list(colors), zorder=3)
+    ax.axvline(1, color="black", linewidth=0.7)
+    ax.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.4, -0.6))
+    ax.xaxis.set_major_locator(LogLocator(2, subs=(1, 1.5) if high / low < 8 else (1,), numticks=7))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}"))
+    ax.minorticks_off()
+    ax.set_yticks(y, map(literal, names), fontsize="small")
+    numbers = ax.secondary_yaxis("right")
+    texts = [f"{_ratio(row.hazard_ratio)} ({_ratio(row.lower)} to {_ratio(row.upper)})" for row in rows.itertuples()]
+    numbers.set_yticks(y, texts, fontsize="small")
+    numbers.tick_params(length=0)
+    numbers.spines["right"].set_visible(False)
+    ax.set_xlabel(f"Hazard ratio, with {params['level']:.0%} interval\nfilled: FDR < {fdr:g}")
+    if len(rows) < len(tested):
+        ax.set_title(f"The {len(rows)} smallest p-values of {len(tested):,}", fontsize="medium")
+    return ax
+
+
+def _ratio(value: float) -> str:
+    return "<0.01" if value < 0.01 else ">100" if value > 100 else f"{value:.2f}"
 
 
 def versus(table: pd.DataFrame, params: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import PercentFormatter
@@ -15,12 +16,11 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice, require_known
 from unbulk.pl._marks import label_columns
-from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors, shades
+from unbulk.pl._style import LEGEND_ROWS, NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors, shades
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    import pandas as pd
     from matplotlib.axes import Axes
 
     from unbulk._core.decomposition import Decomposition
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 SHARE_LABELS = {"rna": "Share of RNA", "cells": "Share of cells"}
 _MISSING = "(missing)"
 _MOST_NAMED_SAMPLES = 40
+_MOST_RANKED = 100  # more bars than this, ranked by one part, leave the others as speckle
+_MOST_STACKED, _MOST_SHADES = 12, 3
+_POOLED_COLOR = "#D9D9D9"
 _MOST_DOTS = 100  # with a larger group, the boxes are drawn without their samples
 
 
@@ -58,7 +61,8 @@ def fractions(
     kind
         ``"bars"`` or ``"boxes"``. By default, boxes with `groupby` and bars without.
     parts
-        The parts to show, in this order; all by default.
+        The parts to show, in this order; all by default. Unless they are named, bars pool the smallest of more than
+        12 parts, and the smallest of a part's states if it has more than 3.
     level
         ``"state"`` splits each part into the reference's states, in shades of its colour.
     patient_key
@@ -66,7 +70,8 @@ def fractions(
     of
         Shares of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
     sort
-        Order the bars by the first part's share, which is the cancer's by default. A sample without a fit is a gap.
+        Order the bars by the first part's share, which is the cancer's by default. More than 100 samples are ordered
+        by likeness in all parts. A sample without a fit is a gap.
     key
         The decomposition's key; needed only if there are several.
     {mod}
@@ -88,24 +93,21 @@ def fractions(
     decomposition = read_decomposition(data, key, mod=mod)
     if patient_key is not None and (groupby is None or kind != "boxes"):
         raise ValueError("`patient_key` joins a patient's samples across boxes. Pass `groupby` with it, and no `kind`.")
-    parts = as_names(parts) or cancer_first(decomposition)
-    for part in parts:
+    named = as_names(parts)
+    for part in named:
         require_known(part, decomposition.parts, "part")
-    shares, colors = get.fractions(data, key=key, level=level, of=of, mod=mod), part_colors(decomposition)
-    members = {part: [part] for part in parts}
-    if level == "state":
-        members = {part: list(decomposition.states.index[decomposition.states == part]) for part in parts}
-    colors = {
-        name: shade
-        for part, names in members.items()
-        for name, shade in zip(names, shades(colors[part], len(names)), strict=True)
+    shares = get.fractions(data, key=key, level=level, of=of, mod=mod)
+    members = {
+        part: [part] if level == "type" else list(decomposition.states.index[decomposition.states == part])
+        for part in named or cancer_first(decomposition)
     }
-    shares, first, parts = shares[list(colors)], members[parts[0]], list(colors)
+    shares, colors, n_first = _columns(shares, members, part_colors(decomposition), pool=kind == "bars" and not named)
+    parts = list(colors)
     groups = {"": shares} if groupby is None else by_group(shares, obs_groups(data, groupby, mod=mod))
     patients = None if patient_key is None else obs_groups(data, patient_key, mod=mod)
     if kind == "bars":
-        ax = axes(ax, 7.0 + 1.5 * ((len(parts) - 1) // 16), 3.8)
-        _bars(ax, groups, colors, first if sort else [])
+        ax = axes(ax, 7.5 + 2.2 * ((len(parts) - 1) // LEGEND_ROWS), 3.8)
+        _bars(ax, groups, colors, n_first if sort else 0)
         legend(ax, {part: colors[part] for part in reversed(parts)})
     else:
         ax = axes(ax, float(np.clip(2.5 + len(parts) * (0.2 + 0.2 * len(groups)), 4.5, 16)), 3.8)
@@ -137,13 +139,66 @@ def colors_of(data: Data, groupby: str | None, mod: str | None, groups: Mapping[
     return {label: colors.get(label, NEUTRAL_COLOR) for label in groups}
 
 
-def _bars(ax: Axes, groups: Mapping[str, pd.DataFrame], colors: Mapping[str, str], sort_by: list[str]) -> None:
+def _columns(
+    shares: pd.DataFrame, members: Mapping[str, list[str]], palette: Mapping[str, str], *, pool: bool
+) -> tuple[pd.DataFrame, dict[str, str], int]:
+    """Choose the columns to draw, part by part. Return them, their colours, and how many are the first part's."""
+    totals = pd.DataFrame({part: shares[names].sum(axis=1) for part, names in members.items()})
+    first, *others = members
+    small = _smallest(totals[others], _MOST_STACKED - 1) if pool else []
+    columns: dict[str, list[str]] = {}
+    colors: dict[str, str] = {}
+    for part in (part for part in members if part not in small):
+        rest = _smallest(shares[members[part]], _MOST_SHADES) if pool else []
+        own = {name: [name] for name in members[part] if name not in rest}
+        own |= {f"{part}: {len(rest)} more states": rest} if rest else {}
+        columns |= own
+        colors |= dict(zip(own, shades(palette[part], len(own)), strict=True))
+    if small:
+        label = f"{len(small)} smaller types"
+        columns[label], colors[label] = [name for part in small for name in members[part]], _POOLED_COLOR
+    table = pd.DataFrame({label: shares[names].sum(axis=1, skipna=False) for label, names in columns.items()})
+    return table, colors, sum(names[0] in members[first] for names in columns.values())
+
+
+def _smallest(shares: pd.DataFrame, n_places: int) -> list[str]:
+    """List the columns that must share the last place. Squares favour a type that is large in a few samples."""
+    ranked = (shares**2).sum().sort_values(ascending=False, kind="stable").index
+    return list(ranked[n_places - 1 :]) if len(ranked) > n_places else []
+
+
+def _alike_together(shares: np.ndarray) -> np.ndarray:
+    """Order samples so that neighbours are alike: halve them along their main axis, and join the nearest ends."""
+    if len(shares) <= 2:
+        return np.arange(len(shares))
+    centred = shares - shares.mean(axis=0)
+    scores = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    cut = np.clip((scores < 0).sum(), 1 + len(shares) // 10, len(shares) - 1 - len(shares) // 10)
+    left, right = (half[_alike_together(shares[half])] for half in np.split(np.argsort(scores, kind="stable"), [cut]))
+    joins = [(one, other) for one in (left, left[::-1]) for other in (right, right[::-1])]
+    return np.concatenate(
+        min(joins, key=lambda ends: np.abs(shares[ends[0][-3:]].mean(axis=0) - shares[ends[1][:3]].mean(axis=0)).sum())
+    )
+
+
+def _sorted(table: pd.DataFrame, n_first: int, *, by_likeness: bool) -> pd.DataFrame:
+    """Put the samples with most of the first `n_first` columns on the left, and those without a fit last."""
+    table = table.iloc[np.argsort(-table.to_numpy()[:, :n_first].sum(axis=1), kind="stable")]
+    fitted = table.dropna().to_numpy()
+    if not by_likeness or not len(fitted):
+        return table
+    order = _alike_together(fitted.cumsum(axis=1))
+    order = order if order @ np.arange(len(order)) >= order[::-1] @ np.arange(len(order)) else order[::-1]
+    return table.iloc[np.r_[order, len(order) : len(table)]]
+
+
+def _bars(ax: Axes, groups: Mapping[str, pd.DataFrame], colors: Mapping[str, str], n_first: int) -> None:
     n_samples = sum(len(table) for table in groups.values())
     is_named, start, centres = n_samples <= _MOST_NAMED_SAMPLES, 0.0, []
     names: dict[float, str] = {}
     gap = max(0.5, n_samples / 80)
     for table in groups.values():
-        table = table.iloc[np.argsort(-table[sort_by].to_numpy().sum(axis=1), kind="stable")]
+        table = _sorted(table, n_first, by_likeness=n_samples > _MOST_RANKED) if n_first else table
         edges, tops = start + np.arange(len(table) + 1), table.fillna(0).cumsum(axis=1)
         for part in table:  # one patch a part, however many samples there are
             bottom = (tops[part] - table[part].fillna(0)).to_numpy()

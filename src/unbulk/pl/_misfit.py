@@ -11,7 +11,7 @@ from unbulk import get
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import obs_groups, require_choice
-from unbulk.pl._genes import stack_labels
+from unbulk.pl._labels import label_points
 from unbulk.pl._marks import dot_size, label_columns
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, group_colors, literal
 
@@ -78,22 +78,20 @@ def misfit(
         raise KeyError(f"The fit under {decomposition.key!r} has no misfit. Run the default `tl.prism`.")
     values = decomposition.column("obs", "misfit").dropna()
     if groupby is None:
-        ax = _ranked(values.sort_values(), n_top, ax)
+        values, ax = values.sort_values(), axes(ax, 6.0, 4.0)
+        room = 0.1 + 0.03 * min(max(map(len, values.index), default=0), 40)  # for the names
+        ax.scatter(np.arange(len(values)), values, s=dot_size(len(values)), color=NEUTRAL_COLOR, linewidth=0)
+        ax.set(xlabel="Samples, by misfit", xlim=(-0.03 * len(values), (1 + room) * len(values)), xticks=[])
     else:
         ax = _grouped(values, obs_groups(data, groupby, mod=mod)[values.index], group_colors(data, groupby, mod), ax)
         ax.set_xlabel(literal(groupby))
     ax.set_ylabel("Typical error of a gene" if decomposition.params.get("spots") else "Share of reads unexplained")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return ax
-
-
-def _ranked(values: pd.Series, n_top: int, ax: Axes | None) -> Axes:
-    ax, ranks = axes(ax), np.arange(1, len(values) + 1)
-    ax.scatter(ranks, values, s=dot_size(len(values)), color=NEUTRAL_COLOR, linewidth=0)
-    worst = slice(max(len(values) - n_top, 0), None)
-    stack_labels(ax, list(values.index[worst]), ranks[worst], values.iloc[worst], left=False, top=True)
-    ax.set(xlabel="Samples, by misfit", xlim=(0, 1.35 * (len(values) + 1)), xticks=[])
+    if groupby is None:
+        worst = np.arange(max(len(values) - n_top, 0), len(values))[::-1]
+        ax.scatter(worst, values.iloc[worst], s=max(dot_size(len(values)), 14), color=MALIGNANT_COLOR, linewidth=0)
+        label_points(ax, values.index[worst], worst, values.iloc[worst])
     return ax
 
 
@@ -115,6 +113,7 @@ def _genes(genes: pd.DataFrame, n_top: int, ax: Axes | None) -> Axes:
     ax.axhline(0, color="black", linewidth=0.8)
     ax.scatter(level, excess, s=4, color=NEUTRAL_COLOR, alpha=0.5, linewidth=0, rasterized=True)
     ax.scatter(level[:n_top], excess[:n_top], s=14, color=MALIGNANT_COLOR, linewidth=0)
-    stack_labels(ax, list(genes["symbol"].iloc[:n_top]), level[:n_top], excess[:n_top], left=True, top=True)
     ax.set(xscale="log", xlabel="Mean level in the bulk (CPM + 1)", ylabel="Observed over expected (log2)")
+    ax.margins(0.08)
+    label_points(ax, genes["symbol"].iloc[:n_top], level[:n_top], excess[:n_top])
     return ax

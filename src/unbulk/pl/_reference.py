@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from matplotlib.ticker import EngFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from unbulk._core.docstrings import shared_parameters
@@ -29,7 +30,7 @@ def reference(reference: AnnData, *, kind: Literal["cells", "similarity"] = "cel
     reference
         From :func:`unbulk.pp.reference` or :func:`unbulk.pp.reference_from_profiles`.
     kind
-        ``"cells"`` draws a bar of cells for each type, cut into its patients (counts, where cell numbers are unknown).
+        ``"cells"`` draws a bar of cells for each type, cut into its patients (or of counts, cut into profiles).
         ``"similarity"`` draws the correlation of the types' log profiles, on the genes that vary most between types.
         Types near 1 trade off in a fit: see :func:`unbulk.pp.merge_types`.
     {ax}
@@ -64,10 +65,11 @@ def _cells(sums: Reference, ax: Axes | None) -> Axes:
         ax.vlines(cuts, position - 0.4, position + 0.4, color="white", linewidth=0.7)
         label = f"{totals[index]:,.0f}"
         if sums.row_patient.max() > 0:
-            label += f" from {len(patients)} patient{'s' * (len(patients) > 1)}"
+            label += f" from {len(patients)} {'patient' if has_cells else 'profile'}{'s' * (len(patients) > 1)}"
         ax.annotate(label, (totals[index], position), (4, 0), textcoords="offset points", va="center", size="small")
     ax.set_yticks(range(len(order)), [literal(sums.types[index]) for index in order])
-    ax.set(xlabel="Cells" if has_cells else "Counts", xlim=(0, 1.45 * totals.max()), ylim=(-0.6, len(order) - 0.4))
+    ax.set(xlabel="Cells" if has_cells else "Counts", xlim=(0, 1.7 * totals.max()), ylim=(-0.6, len(order) - 0.4))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     return ax
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
@@ -22,21 +23,22 @@ if TYPE_CHECKING:
 
 MALIGNANT_COLOR = "#D55E00"
 NEUTRAL_COLOR = "#8C8C8C"
+LEGEND_ROWS = 16
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
-# Okabe and Ito's and Paul Tol's colours for colour-blind readers, less those near the malignant one.
-_HUES = ("#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#332288", "#F0E442", "#882255", "#44AA99", "#999933")
+# Seven of Okabe and Ito's and Paul Tol's colours. The rest were picked to be far from these, each other and the two
+# above, in normal vision and in three simulated kinds of colour blindness.
+_HUES = (
+    *("#0072b2", "#009e73", "#e69f00", "#56b4e9", "#882255", "#f0e442", "#332288", "#eeaacc", "#aaee88", "#553300"),
+    *("#8888ff", "#bb9955", "#88ccaa", "#446633", "#775588", "#aabb88", "#660066", "#99eeff", "#bb2233", "#dd77bb"),
+    *("#aa6655", "#662222", "#224488", "#bbccff", "#ccdd66", "#5555bb", "#22ffbb", "#7799ee", "#885500", "#bb6633"),
+)
 
 
 def label_colors(labels: Iterable[str], *, malignant: str | None = None) -> dict[str, str]:
-    """Give each label a colour; past ten labels the hues return lighter, then darker."""
+    """Give each label a colour; past thirty labels the colours return."""
     labels = list(labels)
-    colors = {}
-    for index, label in enumerate(label for label in labels if label != malignant):
-        cycle, hue = divmod(index, len(_HUES))
-        towards, amount = ((0.0, 0.0), (1.0, 0.55), (0.0, 0.45))[cycle % 3]
-        red, green, blue = (value + amount * (towards - value) for value in to_rgb(_HUES[hue]))
-        colors[label] = to_hex((red, green, blue))
+    colors = dict(zip((label for label in labels if label != malignant), cycle(_HUES), strict=False))
     return {label: colors.get(label, MALIGNANT_COLOR) for label in labels}
 
 
@@ -68,7 +70,8 @@ def part_colors(decomposition: Decomposition) -> dict[str, str]:
     """Give each part, and `normal`, its colour: ``uns["{key}_colors"]`` where the user has set one for each part."""
     parts = decomposition.parts
     chosen = decomposition.adata.uns.get(f"{decomposition.key}_colors", ())
-    colors = label_colors(parts, malignant=decomposition.malignant)
+    colors = label_colors(decomposition.all_parts, malignant=decomposition.malignant)  # the same in every cohort
+    colors = {part: colors[part] for part in parts}
     if len(chosen) == len(parts):
         colors = dict(zip(parts, chosen, strict=True))
     return {NORMAL: NEUTRAL_COLOR} | colors
@@ -78,8 +81,8 @@ def shades(color: str, n_shades: int) -> list[str]:
     """Run from a darker to a lighter shade of a colour."""
     if n_shades == 1:
         return [color]
-    rgb, reach = np.array(to_rgb(color)), min(0.15 * n_shades, 0.7)
-    steps = np.linspace(-0.6 * reach, reach, n_shades)
+    rgb = np.array(to_rgb(color))
+    steps = min(0.22 * n_shades, 0.9) * (np.linspace(0, 1, n_shades) - rgb.mean())  # a pale colour has room to darken
     return [to_hex(rgb + abs(step) * ((step > 0) - rgb)) for step in steps]
 
 
@@ -104,7 +107,7 @@ def legend(ax: Axes, colors: Mapping[str, str], title: str | None = None) -> Non
         title=None if title is None else literal(title),
         loc="center left",
         bbox_to_anchor=(1.01, 0.5),
-        ncols=1 + (len(colors) - 1) // 16,
+        ncols=1 + (len(colors) - 1) // LEGEND_ROWS,
         frameon=False,
         fontsize="small",
     )

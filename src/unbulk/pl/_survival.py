@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves with numbers at risk."""
+"""Kaplan-Meier curves with numbers at risk, or a forest of hazard ratios."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_known
 from unbulk._core.results import read_result
 from unbulk._stats.signals import BULK
+from unbulk.pl._forest import hazard_forest
 from unbulk.pl._style import MALIGNANT_COLOR, axes, group_colors, literal
 
 if TYPE_CHECKING:
@@ -36,21 +37,27 @@ def survival(
     feature: str | None = None,
     *,
     part: str | None = None,
+    n_top: int = 20,
+    fdr: float = 0.05,
     key: str | None = None,
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot one feature's Kaplan-Meier curves with numbers at risk, from the bulk beside those from a part.
+    """Plot a forest of hazard ratios, or one feature's Kaplan-Meier curves from the bulk beside those from a part.
 
     Parameters
     ----------
     data
         After :func:`unbulk.tl.survival`.
     feature
-        A gene, set, share or column that was tested. By default the subtype, or else the smallest Cox p-value.
+        A gene, set, share or column that was tested, for its curves and numbers at risk. Without one, the forest.
     part
         The part beside the bulk, or ``"bulk"`` for that alone. By default the part in which the feature is most
-        reliable.
+        reliable. A forest shows this part alone, and by default all.
+    n_top
+        How many of the tests with the smallest Cox p-values the forest shows.
+    fdr
+        The forest's points below this FDR are filled.
     key
         The result's key, if there are several.
     {mod}
@@ -66,13 +73,13 @@ def survival(
     >>> bulk, cells = ub.datasets.simulated_tumours()
     >>> ub.tl.tumeric(bulk, "dna_purity")
     >>> ub.tl.survival(bulk, "os_time", "os_event", features="CA9")
+    >>> ax = ub.pl.survival(bulk)
     >>> ax = ub.pl.survival(bulk, "CA9", part="cancer")
     """
     _, entry = read_result(modality(data, mod), key, "survival", made_by="`tl.survival`")
     params, results = entry["params"], get.survival(data, key=key, mod=mod)
     if feature is None:
-        together = results[results["hazard_ratio"].isna() & results["logrank_pvalue"].notna()]
-        feature = (together if params["kind"] in ("subtypes", "obs") and len(together) else results)["feature"].iloc[0]
+        return hazard_forest(get.survival(data, part=part, key=key, mod=mod), params, n_top, fdr, ax)
     patients = get.survival_data(data, feature, key=key, mod=mod)
     results = results[results["feature"] == patients["feature"].iloc[0]].set_index("part", drop=False)
     shown = _panels(results[results["part"].isin(patients["part"])], part)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
+    from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
 
     type Corners = Sequence[str] | Mapping[str, str | Sequence[str]]
@@ -53,7 +54,7 @@ def ternary(
     parts
         The top, left and right corners: three parts, or three names mapped to the parts that they add up. The three
         are rescaled to sum to 1. With two corners, the third is all other parts. By default, the cancer, the largest
-        other part, and the rest.
+        other part in the samples with cancer, and the rest.
     groupby
         The `obs` column to colour by.
     patient_key
@@ -77,8 +78,8 @@ def ternary(
     >>> corners = {"Cancer": "Cancer", "Stroma": ["Fibroblast", "Endothelial"]}
     >>> ax = ub.pl.ternary(bulk, corners | {"Immune": ["Macrophage", "T cell", "B cell"]}, groupby="phase")
     """
-    shares = get.fractions(data, key=key, of=of, mod=mod)
-    corners = _corners(parts, shares, read_decomposition(data, key, mod=mod).malignant)
+    fit, shares = read_decomposition(data, key, mod=mod), get.fractions(data, key=key, of=of, mod=mod)
+    corners = _corners(parts, shares, fit)
     sums = pd.DataFrame({name: shares[members].sum(axis=1, skipna=False) for name, members in corners.items()})
     points = sums.div(sums.sum(axis=1, skipna=False), axis=0) @ _CORNERS
     groups = {"": points} if groupby is None else by_group(points, obs_groups(data, groupby, mod=mod))
@@ -97,15 +98,16 @@ def ternary(
     return ax
 
 
-def _corners(parts: Corners | None, shares: pd.DataFrame, malignant: str | None) -> dict[str, list[str]]:
-    if shares.shape[1] < 3:
-        raise ValueError(f"A triangle needs three parts, but this fit has {preview(shares)}. Use `pl.fractions`.")
+def _corners(parts: Corners | None, shares: pd.DataFrame, fit: Decomposition) -> dict[str, list[str]]:
+    if len(fit.parts) < 3:
+        raise ValueError(f"A triangle needs three parts, but this fit has {preview(fit.parts)}. Use `pl.fractions`.")
     if parts is None:
-        parts = sorted(shares.columns, key=lambda part: (part != malignant, -shares[part].mean()))[:2]
+        sizes = (shares if fit.malignant is None else shares.mul(shares[fit.malignant], axis=0)).mean()
+        parts = sorted(fit.parts, key=lambda part: (part != fit.malignant, -sizes[part]))[:2]
     named = parts if isinstance(parts, Mapping) else {part: part for part in parts}
     corners = {str(name): [str(part) for part in np.atleast_1d(members)] for name, members in named.items()}
     used = [part for members in corners.values() for part in members]
-    rest = [part for part in shares.columns if part not in used]
+    rest = [part for part in fit.parts if part not in used]
     if len(corners) == 2 and rest:
         corners[rest[0] if len(rest) == 1 else "All other parts"] = rest
     if len(corners) != 3 or len(set(used)) < len(used):

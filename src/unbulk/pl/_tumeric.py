@@ -16,7 +16,8 @@ from unbulk._io.genes import gene_symbols, locate_genes
 from unbulk._tumeric.adapter import stored_kilobases
 from unbulk.get._tumeric import log_scale, read_tumeric
 from unbulk.get._tumeric import specific_genes as specific_table
-from unbulk.pl._genes import find_genes, stack_labels, unit_label
+from unbulk.pl._genes import find_genes, unit_label
+from unbulk.pl._labels import label_points
 from unbulk.pl._marks import dot_size
 from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from unbulk._core.inputs import Data
 
 _N_TOP = {"scatter": 8, "copy_number": 100, "ligands": 10, "receptors": 10, "protein": 8}
+_FLOOR = 0.1
 _EXPRESSED = 10  # a part must have a gene at this level, in the unit of the means, for its ratio to be drawn
 
 
@@ -142,6 +144,8 @@ def specific_genes(
 ) -> Axes:
     """Draw every gene's cancer mean against its stroma mean, and label the most specific ones.
 
+    Means under 0.1, most of them held at zero, are spread at random across a shaded band.
+
     Parameters
     ----------
     data
@@ -198,22 +202,33 @@ def specific_genes(
     if genes is not None:
         positions = find_genes(fit, genes)
         top = means.iloc[list(positions.values())].assign(symbol=list(positions)).dropna(subset=fit.parts)
+    rows = means.index.get_indexer(top["gene"] if genes is None else top.index)
     ax = axes(ax, width=5, height=4.8)
-    ax.scatter(means["stroma"], means["cancer"], 3, NEUTRAL_COLOR, alpha=0.35, linewidths=0, rasterized=True)
     low, high = means[fit.parts].min(axis=None), means[fit.parts].max(axis=None)
     if fit.params["signed"]:
-        limits = (low - 0.2 * (high - low), high + 0.2 * (high - low))
+        limits = (low - 0.1 * (high - low), high + 0.1 * (high - low))
     else:
-        limits = (-0.3, 30 * max(high, 1))  # the room at the top and on the right is for the labels
-        ax.set_xscale("symlog", linthresh=1, linscale=0.4)
-        ax.set_yscale("symlog", linthresh=1, linscale=0.4)
+        limits = (_FLOOR / 10, 4 * max(high, 1))
+        means = _spread_low(ax, means[fit.parts], limits[1])
+    ax.scatter(means["stroma"], means["cancer"], 3, NEUTRAL_COLOR, alpha=0.3, linewidths=0, rasterized=True)
     ax.plot(limits, limits, color="black", linewidth=0.6)
-    for part, own in top.groupby(np.where(top["cancer"] > top["stroma"], "cancer", "stroma")):
-        ax.scatter(own["stroma"], own["cancer"], 16, colors[str(part)], zorder=3)
-        stack_labels(ax, list(own["symbol"]), own["stroma"], own["cancer"], left=part == "cancer", top=part == "cancer")
+    x, y = means["stroma"].to_numpy()[rows], means["cancer"].to_numpy()[rows]
+    ax.scatter(x, y, 16, [colors["cancer" if is_up else "stroma"] for is_up in top["cancer"] > top["stroma"]], zorder=3)
     ax.set(xlim=limits, ylim=limits, xlabel=f"Stroma ({unit_label(fit)})", ylabel=f"Cancer ({unit_label(fit)})")
     ax.set_title(literal("" if group is None else group))
+    label_points(ax, top["symbol"], x, y)
     return ax
+
+
+def _spread_low(ax: Axes, means: pd.DataFrame, high: float) -> pd.DataFrame:
+    """Make the axes logarithmic, with a shaded band across which the means at or near zero are spread."""
+    ax.set(xscale="log", yscale="log")
+    ticks = 10.0 ** np.arange(0, np.log10(high))
+    for axis, shade in ((ax.xaxis, ax.axvspan), (ax.yaxis, ax.axhspan)):
+        shade(_FLOOR / 10, _FLOOR, color="0.94", linewidth=0, zorder=0)
+        axis.set_ticks([_FLOOR / 10**0.5, *ticks], [f"<{_FLOOR:g}", *(f"$10^{{{np.log10(t):.0f}}}$" for t in ticks)])
+        axis.minorticks_off()
+    return means.mask(means < _FLOOR, _FLOOR * 10 ** np.random.default_rng(0).uniform(-0.9, -0.1, means.shape))
 
 
 def _log_ratios(fit: Decomposition, group: str | None) -> np.ndarray:
@@ -262,9 +277,9 @@ def _draw_protein(
     named = np.array([row for row in find_genes(rna, genes).values() if not np.isnan(x[row] + y[row])], int)
     for part, own in (("cancer", named[x[named] > 0]), ("stroma", named[x[named] <= 0])):
         ax.scatter(x[own], y[own], 16, colors[part], zorder=3)
-        stack_labels(ax, list(symbols[own]), x[own], y[own], left=part == "stroma", top=part == "stroma")
     ax.axhline(0, color="black", linewidth=0.6)
     ax.axvline(0, color="black", linewidth=0.6)
     title = f"r = {np.corrcoef(x[both], y[both])[0, 1]:.2f}, {both.sum():,} genes"
     ax.set(xlabel="RNA: log2 of cancer over stroma", ylabel="Protein: log2 of cancer over stroma", title=title)
+    label_points(ax, symbols[named], x[named], y[named])
     return ax
