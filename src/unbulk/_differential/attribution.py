@@ -75,7 +75,9 @@ def _pattern_ratios(effects: Effects, bulk: Bulk) -> np.ndarray:
     """Return the likelihood ratio of each type's pattern against a typical one, tempered as the shares are inexact."""
     error = bulk.share_sd.sum() or c.CONFUSED_SHARES  # shares that state no error are not taken for exact
     blur = (1 + (error / c.BLURRED_PATTERNS) ** 2) * (1 + (c.PATTERN_ERROR * effects.effect / effects.se) ** 2)
-    logs, weights = effects.patterns / blur[:, None], (effects.parts + bulk.samples.mean_shares) / 2
+    # Where the types are confused, a share follows another type as well, and its pattern misleads.
+    logs = (1 - bulk.confusion) * effects.patterns / blur[:, None]
+    weights = (effects.parts + bulk.samples.mean_shares) / 2
     return np.exp(logs - special.logsumexp(logs, axis=1, b=weights, keepdims=True))
 
 
