@@ -75,6 +75,8 @@ class Section:
     def tabulate(self, caption: str, table: pd.DataFrame, *, index: str | None = None, most: int = TOP_ROWS) -> None:
         """Add a table's first rows, with its index as a column if that is given a name."""
         head = table.head(most)
+        if {"gene", "symbol"} <= set(head) and head["gene"].tolist() == head["symbol"].tolist():
+            head = head.drop(columns="symbol")
         columns = [(index, head.index.to_series())] * bool(index) + list(head.items())
         names = [(str(name), pd.api.types.is_any_real_numeric_dtype(values)) for name, values in columns]
         cells = ([_text(value) for value in values.tolist()] for _, values in columns)

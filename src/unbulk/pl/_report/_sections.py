@@ -57,7 +57,7 @@ def _decomposition(section: Section) -> None:
     shares, adata = section.call(get.fractions)[list(section.entry["parts"])], modality(section.data, section.mod)
     means = shares.mean().sort_values(ascending=False).dropna()
     section.summary = f"The largest mean shares: {', '.join(f'{part} {mean:.0%}' for part, mean in means[:4].items())}."
-    section.draw(f"A bar is a sample. {_STACKED}", pl.fractions)
+    section.draw(f"Samples run from left to right. {_STACKED}", pl.fractions)
     if section.entry["params"].get("spots") and "spatial" in adata.obsm:
         section.draw("Each spot's share of the largest part, on the tissue.", pl.spatial, means.index[0])
     section.tabulate("Shares of RNA in each sample", shares.round(4), index="sample", most=MOST_SAMPLES)
@@ -139,7 +139,7 @@ def _crosstalk(section: Section) -> None:
 
 def _survival(section: Section) -> None:
     table = section.call(get.survival)
-    features = str(section.entry["params"]["kind"])
+    features = str(section.entry["params"]["kind"]).replace("transcriptome", "genes")
     section.title, section.summary = f"Survival by {features}", _significant(table, features)
     section.title += f" ({section.key})" * (section.key not in ("survival", f"survival_{features}"))
     if len(tested := _best(table)):
