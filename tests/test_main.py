@@ -68,6 +68,16 @@ def test_a_whole_run_gives_what_the_functions_give(bulk, small, capsys):
 
 
 @pytest.mark.usefixtures("no_figures")
+def test_a_later_fit_is_not_described_as_the_commands(bulk, small):
+    assert main(BASE) == 0
+    result = ad.read_h5ad("out/result.h5ad")
+    ub.pl.report(result, "same.html")
+    ub.tl.prism(result, small[2], normal="normal")
+    ub.pl.report(result, "later.html")
+    assert ["reference.h5ad" in Path(f"{name}.html").read_text("utf-8") for name in ("same", "later")] == [True, False]
+
+
+@pytest.mark.usefixtures("no_figures")
 def test_normal_tissue_is_not_compared_as_its_patients_tumour(bulk):
     arm = np.where(bulk.obs["normal"], 2, 1 + np.arange(bulk.n_obs) % 2)
     tissue = np.where(bulk.obs["normal"], "Solid Tissue Normal", "Tumour")

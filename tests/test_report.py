@@ -89,3 +89,12 @@ def test_an_object_without_results_and_a_wrong_path(simulated, tmp_path):
     assert "120 samples and 2,000 genes" in Page(simulated[0], tmp_path).text
     with pytest.raises(ValueError, match="folder that exists"):
         ub.pl.report(simulated[0], tmp_path / "absent" / "report.html")
+
+
+def test_missing_types_are_named(upstream, tmp_path, monkeypatch):
+    monkeypatch.setattr("unbulk.pl._report._page.Section.draw", lambda *_, **__: None)
+    brain = ad.read_h5ad(upstream / "bulk" / "tcga_gbm_counts.h5ad", backed="r")[:5].to_memory()
+    with pytest.warns(UserWarning, match="the reference lacks"):
+        ub.tl.prism(brain, ub.datasets.ovarian_reference(), profiles=False)
+    (missing,) = (text for text in Page(brain, tmp_path).texts if text.startswith("Missing cell types"))
+    assert "Oligodendrocyte" in missing

@@ -17,7 +17,7 @@ from unbulk._core.log import logger, warn
 from unbulk._core.results import safe_names
 from unbulk._core.text import as_labels
 from unbulk._io.normals import normal_mask
-from unbulk._io.samples import is_tcga_normal
+from unbulk._stats.samples import normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -123,7 +123,7 @@ class Analysis:
         """Prepare the column to test, with the control first, and return its name."""
         column, obs = self._column(name), self.bulk.obs
         name = str(column.name)
-        is_normal = obs[_NORMAL].to_numpy() if self.normal else is_tcga_normal(obs.index)
+        is_normal = normal_samples(self.bulk, _NORMAL if self.normal else None, mod=None)
         is_measured = pd.api.types.is_numeric_dtype(column) and column.nunique() > 2 and self.control is None
         of_normals = column[is_normal].dropna()
         # Normal tissue often carries its patient's stage or response, and would pass for a tumour of that group.
@@ -234,6 +234,6 @@ class Analysis:
         # Names only: a report goes to others, and paths tell of the user's machine.
         files = [path.resolve().name for path in (*self.counts, *self.obs)]
         run = {"files": files, "reference": Path(self.reference).name, "warnings": list(self.warned)}
-        self.bulk.uns["unbulk_command"] = run | {"credit": self.credit}
+        self.bulk.uns["unbulk_command"] = run | {"credit": self.credit, "fit": self.bulk.uns["prism"]["id"]}
         ub.pl.report(self.bulk, self.folder / "report.html", title=files[0])
         self.bulk.write_h5ad(self.folder / "result.h5ad")

@@ -29,10 +29,16 @@ def _fits(results: Results) -> Results:
     return {key: entry for key, entry in results.items() if entry["kind"] == "decomposition"}
 
 
+def command_run(adata: AnnData, results: Results) -> Mapping[str, Any]:
+    """Return what the `unbulk` command noted, unless its fit has been replaced since."""
+    run = adata.uns.get("unbulk_command", {})
+    return run if run and run["fit"] == results.get("prism", {}).get("id") else {}
+
+
 def what_was_read(adata: AnnData, results: Results) -> dict[str, str]:
     """Describe the input, and how much of it each decomposition could use."""
     facts, fits = {"Size": f"{adata.n_obs:,} samples and {adata.n_vars:,} genes"}, _fits(results)
-    if run := adata.uns.get("unbulk_command"):
+    if run := command_run(adata, results):
         facts |= {"Files": preview(run["files"], 5), "Reference": run["reference"]}
     if unit := adata.uns.get("expression_unit"):
         is_converted = unit["source_unit"] != unit["unit"]
@@ -54,7 +60,7 @@ def what_was_read(adata: AnnData, results: Results) -> dict[str, str]:
 def doubts(adata: AnnData, results: Results) -> Iterator[str]:
     """Say what in this object calls for care."""
     # The command's warnings of flagged samples and of missing types are given in full below.
-    warned = adata.uns.get("unbulk_command", {}).get("warnings", ())
+    warned = command_run(adata, results).get("warnings", ())
     yield from (line for line in warned if not line.startswith(("Samples: ", "Some samples have the markers")))
     for name, meaning in _READING.items():
         if len(names := adata.uns.get("read_bulk", {}).get(name, ())):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unbulk._core.inputs import preview
+from unbulk.pl._report._checks import command_run
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -69,6 +70,6 @@ def describe(entry: Mapping[str, Any]) -> tuple[str, str]:
 def citations(adata: AnnData, results: Results) -> list[str]:
     """List the papers behind the results, and the data behind a ready reference."""
     papers = [paper for entry in results.values() for paper in _CITATIONS.get(_method(entry), ())]
-    if credit := adata.uns.get("unbulk_command", {}).get("credit"):
+    if credit := command_run(adata, results).get("credit"):
         papers.append(f"The reference. {credit}")
     return list(dict.fromkeys(papers))
