@@ -82,8 +82,8 @@ SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
 RNA_PURITY_WEIGHT = 0.7  # against the markers, in the log odds of the cancer's share
 USUAL_RNA_RATIO = 2.0  # of a cancer cell to the average other cell
 
-# Intervals. Fitted: see uncertainty.py.
-POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 2.0, 11.0, 0.37
+# Intervals: see uncertainty.py. Fitted, and rounded up.
+POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 1.5, 0.6, 1.1
 
 # Samples that cannot be fitted.
 LEAST_READS = 1e4
@@ -97,11 +97,11 @@ GENOMIC_DNA_CPM = 2.0  # the lower quartile of olfactory receptors, which is 0 i
 
 # The split of each gene. Kernels compile these in: clear `__pycache__` after changing one.
 PILOT_GENES = 1500  # these set the scale of the variances, and the samples' scores on the cohort's factors
-MOST_FACTORS, SAMPLES_A_FACTOR, GENES_A_FACTOR = 10, 4, 20
+MOST_FACTORS, SAMPLES_A_FACTOR, GENES_A_FACTOR = 12, 3, 20
 PILOT_ROUNDS, FACTOR_ROUNDS, GENE_STEPS, SPLIT_STEPS = 6, 3, 2, 3
-SHIFT_VARIANCE = 0.3  # of a type's cohort mean, over that of a mean of the reference's patients
+SHIFT_VARIANCE = 0.15  # of a type's cohort mean, over that of a mean of the reference's patients
 LEAST_SHIFT_VARIANCE = 0.01
-WEAK_LEVEL = 1e-6  # near this, a gene varies far more
+WEAK_LEVEL = 2e-6  # near this, a gene varies far more
 AMBIENT_LEVEL, AMBIENT_VARIANCE = 0.15, 0.2  # of the type that makes a gene; what that leaves of the cancer's variance
 SCALE_PRIOR_DF, LEAST_PRIOR_SCALE, LEAST_RESIDUAL_DF = 20.0, 1e-3, 0.02  # for the scales of the variances' priors
 DEVIATION_RIDGE = 0.3  # keeps the cancer's deviation small where it makes little of a gene

@@ -24,12 +24,10 @@ class Errors(NamedTuple):
 def share_variance(fractions: np.ndarray, errors: Errors, terms: ShareTerms, correlation: float) -> np.ndarray:
     """Widen the posterior variance, which takes genes as independent and the cohort's parameters as known.
 
-    It grows with the sample's residuals and misfit, and with the correlation between a patient's types, which makes
-    them look alike. To that comes the part of the platform's gap that the cohort could not tell from composition.
+    It grows with the sample's residuals and misfit. Two errors come on top, which more genes do not lessen: a
+    patient's types look alike where they deviate together, and a cohort cannot wholly tell platform from composition.
     """
     shallow = np.minimum(c.LEAST_READS / errors.reads, 1)  # the log ratios of a few reads understate their own noise
-    scale = (c.POSTERIOR_SD + c.PATIENT_SD * correlation) ** 2 * (errors.scale + errors.misfit + shallow)
-    platform = c.PLATFORM_SD**2 * terms.platform_variance / np.sqrt(terms.n_samples)
-    return scale[:, None] * errors.posterior + platform * (
-        fractions * (1 - fractions) + 1 / max(fractions.shape[1], 1) ** 2
-    )
+    scale, binomial = np.sqrt(errors.scale + errors.misfit) + shallow, fractions * np.maximum(1 - fractions, 0)
+    platform = c.PLATFORM_SD**2 * terms.platform_variance / terms.n_samples**0.75 * binomial**1.5
+    return c.POSTERIOR_SD**2 * scale[:, None] * errors.posterior + c.PATIENT_SD**2 * correlation * binomial + platform
