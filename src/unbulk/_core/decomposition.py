@@ -84,7 +84,9 @@ def write_decomposition(
     part_names = names[: len(parts)]
     columns = safe_names([*names, *(f"{name} in {group}" for group in groups for name in names)])
     flat = {name: table.reshape(adata.n_vars, -1) for name, table in gene_tables.items()}
-    if layers and not any(map(is_lazy, layers.values())):  # so that a profile's CPM outlast a subset of genes
+    if (
+        layers and "totals" not in sample_tables and not any(map(is_lazy, layers.values()))
+    ):  # so that a profile's CPM outlast a subset of genes
         totals = [
             stack_blocks(_row_totals, layers[p])[0] if p in layers else np.full(adata.n_obs, np.nan) for p in parts
         ]

@@ -42,6 +42,7 @@ class Split:
     mean: np.ndarray  # per million of the type, in the input's unit
     standard_error: np.ndarray
     gene_totals: np.ndarray
+    totals: np.ndarray  # samples x types: the sums of the layers
 
 
 def split_cohort(
@@ -64,7 +65,7 @@ def split_cohort(
         split, per_row = (modelled.shared, modelled.split), modelled.per_row
     holds = ~(shares <= ABSENT)
     built = types[(shares[:, types] > ABSENT).any(axis=0) | (not is_dense(matrix))]
-    layers, (moments, gene_totals, all_shares, read_shares) = split_blocks(
+    layers, (moments, gene_totals, sizes, all_shares, read_shares) = split_blocks(
         partial(_split_block, split, by_shares, counted, built, n_groups),
         matrix,
         groups,
@@ -90,7 +91,8 @@ def split_cohort(
     doubt = np.mean([levels.error for levels in by_shares.levels], axis=0)[:, by_shares.positions[genes]].T
     overall = mean[genes, 0] @ np.nansum(fractions, axis=0) / max(np.nansum(fractions), 1)
     error[genes] = np.hypot(error[genes], (doubt * overall[:, None])[:, None])
-    return Split(layers, np.concatenate(list(read_shares)), mean, error, gene_totals)
+    totals = np.nan_to_num(fractions) * np.concatenate(list(sizes))[:, None]
+    return Split(layers, np.concatenate(list(read_shares)), mean, error, gene_totals, totals)
 
 
 def is_dense(matrix: Matrix) -> bool:
@@ -150,7 +152,8 @@ def _split_block(  # the block runner passes arrays by position
         pieces = [sparse.csr_matrix((part, block.indices, block.indptr), block.shape) for part in parts]
     else:
         pieces = list(parts.reshape(len(types), n_rows, n_columns))
-    return pieces, (moments, np.asarray(block.sum(axis=0, dtype=np.float64)).ravel(), *([one] for one in fractions))
+    gene_totals, sizes = (np.asarray(block.sum(axis=axis, dtype=np.float64)).ravel() for axis in (0, 1))
+    return pieces, (moments, gene_totals, [sizes], *([one] for one in fractions))
 
 
 def _rows(block: Block) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
@@ -217,16 +220,18 @@ def _split_row(  # plain arrays compile faster than tuples of them
         out = parts[layer, start:]
         for entry in range(len(values)):
             out[entry] = 0 if is_fitted else np.nan
-    own, layer = np.empty(n_entries), 0
+    own, factors, evens, layer, even = np.empty(n_entries), np.empty(n_entries), np.empty(n_entries), 0, 1 / holds.sum()
+    for index in range(n_entries):
+        value, whole = values[entries[index]], totals[places[entries[index]]]
+        factors[index], evens[index] = (value / whole, 0.0) if whole > 0 else (0.0, value * even)
     for part in range(n_types):
         fractions[part] = read_shares[part] = np.nan
         if not is_fitted:
             continue
-        total, total_reads, even = 0.0, 0.0, 1 / holds.sum()
+        total, total_reads = 0.0, 0.0
         for index in range(n_entries):
             entry = entries[index]
-            whole = totals[places[entry]]
-            own[index] = holds[part] * values[entry] * (weights[part, places[entry]] / whole if whole > 0 else even)
+            own[index] = holds[part] * (factors[index] * weights[part, places[entry]] + evens[index])
             total += own[index]
             total_reads += own[index] * counted[columns[entry]]
         fractions[part], read_shares[part] = total / library, total_reads / reads
@@ -234,9 +239,10 @@ def _split_row(  # plain arrays compile faster than tuples of them
             for index in range(n_entries):
                 parts[layer, start + entries[index]] = own[index]
             layer += 1
+        inverse, fraction = 1 / library, total / library
         first, second, cross = moments[0, part], moments[1, part], moments[2, part]
         for index in range(n_entries):
-            share, column = own[index] / library, columns[entries[index]]
+            share, column = own[index] * inverse, columns[entries[index]]
             first[column] += share
             second[column] += share * share
-            cross[column] += share * total / library
+            cross[column] += share * fraction

@@ -112,13 +112,16 @@ def store_fit(
     )
     if (status != CONVERGED).any():
         warn(f"Samples: {tally(status)}. See obs['{key}_status'].")
+    totals = (
+        {"totals": split.totals} if len(types) and problem.background is None and not is_lazy(problem.matrix) else {}
+    )
     write_decomposition(
         adata,
         key,
         method="prism",
         parts=reference.types,
         malignant=reference.malignant,
-        sample_tables={"fractions": split.fractions, **fit.sample_tables},
+        sample_tables={"fractions": split.fractions, **totals, **fit.sample_tables},
         gene_tables={"mean": split.mean, "sd": split.standard_error, **gene_tables},
         layers={
             reference.types[index]: with_background(layer, split.fractions[:, index], problem)

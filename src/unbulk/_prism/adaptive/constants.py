@@ -40,7 +40,7 @@ READS_TEST = 2.0  # the chi-square past which a type's unexplained reads change 
 # Newton's method.
 START_STEPS, BARRIER_STEPS, FULL_STEPS, MOST_STEPS, READS_STEPS = 10, 2, 8, 30, 3
 OVERRELAXATION = 1.5  # the power of a multiplicative update, which speeds it up
-TOLERANCE = 2e-3  # on any type's share
+TOLERANCE = 4e-3  # on any type's share
 LEAST_AMOUNT = 1e-5  # of a type that is present; far under it, rounding swamps the curvature
 TRACE = 1e-8  # the amount of a type that is absent
 
