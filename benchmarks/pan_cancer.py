@@ -81,6 +81,6 @@ def speed() -> None:
 
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
-    warnings.filterwarnings("ignore", "The reference has one donor")
+    warnings.filterwarnings("ignore", "The reference has one donor|Excel")
     for part in sys.argv[1:] or ("speed", "markers", "completion"):
         {"markers": markers, "completion": completion, "speed": speed}[part]()

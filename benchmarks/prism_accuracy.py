@@ -4,7 +4,7 @@
 
 fresh: other patients and states held out, another tissue, small cohorts and uneven shares. No peer's figures exist for
     these, so the yardstick is BayesPrism's model without its update, as a fixed-point EM over all states.
-intervals: 90% intervals on the mixture cases of accuracy.py.
+intervals: 90% intervals on the mixture cases of accuracy.py, and on the uneven ones of tissue.py.
 """
 
 import sys
@@ -16,6 +16,7 @@ import accuracy
 import cases
 import numpy as np
 import pandas as pd
+import tissue
 
 import unbulk as ub
 from unbulk._core.blocks import dense
@@ -32,7 +33,7 @@ TISSUES = {
 def fresh_cases(seed: int = 11) -> Iterator[tuple[str, cases.Case]]:
     """Shuffle each tissue's states, or leave out a patient, so that other ones are held out."""
     rng = np.random.default_rng(seed)
-    for tissue, (source, malignant) in TISSUES.items():
+    for organ, (source, malignant) in TISSUES.items():
         data = cases.read(source)
         if "state" in data.obs:
             data = data[rng.permutation(data.n_obs)]
@@ -48,7 +49,7 @@ def fresh_cases(seed: int = 11) -> Iterator[tuple[str, cases.Case]]:
             }
             for name, (fold, platform, n) in designs.items():
                 case = cases.mixture(f"{folder}/data", malignant, fold=fold, platform=platform, n=n, seed=seed)
-                yield tissue + name, make_uneven(case, rng) if "uneven" in name else case
+                yield organ + name, make_uneven(case, rng) if "uneven" in name else case
 
 
 def make_uneven(case: cases.Case, rng: np.random.Generator) -> cases.Case:
@@ -87,7 +88,7 @@ def interval_figures(case: cases.Case) -> dict[str, float]:
     """Return the coverage of a fitted case's 90% intervals, and their mean width over its RMSE."""
     truth = case.expected.sum(axis=2) / case.expected.sum(axis=(1, 2))[:, None]
     lower, upper = (bound[case.types].to_numpy() for bound in ub.get.fraction_intervals(case.bulk))
-    error = accuracy.fraction_error(case, ub.get.fractions(case.bulk))
+    error = np.sqrt(np.mean((ub.get.fractions(case.bulk)[case.types].to_numpy() - truth) ** 2))
     return {
         "rmse": error,
         "coverage": np.mean((lower <= truth) & (truth <= upper)),
@@ -109,10 +110,15 @@ def fresh() -> None:
 def intervals() -> None:
     """Print the intervals' figures."""
     rows = {}
-    for name in (tissue + kind for tissue in ("breast", "lung", "aml", "blood") for kind in ("", "_cross")):
+    for name in (organ + kind for organ in ("breast", "lung", "aml", "blood") for kind in ("", "_cross")):
         case = cases.CASES[name]()
         ub.tl.prism(case.bulk, accuracy.build_reference(case), profiles=False)
         rows[name] = interval_figures(case)
+    for name in ("breast_uneven", "lung_uneven"):
+        mixtures = tissue.CASES[name]()
+        ub.tl.prism(mixtures.bulk, tissue.reference(mixtures), profiles=False)
+        expected = mixtures.truth.to_numpy()[..., None]
+        rows[name] = interval_figures(cases.Case(None, mixtures.bulk, None, list(mixtures.truth), expected))
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 

@@ -12,7 +12,7 @@ from tissue import by_symbol
 import unbulk as ub
 
 COHORTS = {"breast": ("tcga_brca_counts", "counts", BREAST), "lung": ("tcga_luad_fpkmuq", "fpkm", LUNG)}
-N_ALONE, N_PANEL = 12, 300
+N_ALONE, N_PANEL = 24, 300
 
 
 def measure(name: str, unit: str, source: tuple[str, str]) -> dict[str, float]:
@@ -33,6 +33,7 @@ def measure(name: str, unit: str, source: tuple[str, str]) -> dict[str, float]:
     return {
         "tumours move when normals are added": (whole["share"] - own["share"]).abs().mean(),
         "a tumour alone, from its cohort's fit": (alone["share"] - own["share"]).abs().mean(),
+        "the same, as a median": (alone["share"] - own["share"]).abs().median(),
         "tumours move on a panel": (panel["share"] - own["share"]).abs().mean(),
         "width on the panel over that on all genes": (panel["upper"] - panel["lower"]).mean()
         / (own["upper"] - own["lower"]).mean(),

@@ -131,7 +131,7 @@ def prism(
         ``"converged"``, or what is wrong with the sample; and the scale factor. A sample that is empty, logged or
         unlike the reference gets NaN shares, and a cohort of such samples is an error.
     ``obs["prism_cancer_probability"]``
-        The probability that a bulk sample holds any cancer. Under 0.1, it is fitted without.
+        The probability that a bulk sample holds any cancer. Where that is unlikely, it is fitted without.
     ``var["prism_covered"]``, ``var["prism_fitted"]``, ``var["prism_status"]``
         Which genes were split, which were fitted, and why the others were not.
     ``obsm["prism_state_fractions"]``, ``obsm["prism_state_sd"]``

@@ -92,7 +92,7 @@ class _Learner:
         shift, weight = terms.malignant_shift.copy(), np.zeros_like(terms.weight)
         if self.basis.malignant >= 0:
             share, old = at.share[:, self.basis.malignant], shift[genes].astype(np.float32)
-            ridge = 1 / (c.MALIGNANT_SHIFT * self.type_variance[self.basis.malignant])
+            ridge = (1 + c.SHIFT_SAMPLES / n_samples) / (c.MALIGNANT_SHIFT * self.type_variance[self.basis.malignant])
             information = (precision * share**2).sum(axis=0)
             shift[genes] = ((precision * share * residual).sum(axis=0) + information * old) / (information + ridge)
             residual -= share * (shift[genes] - old)

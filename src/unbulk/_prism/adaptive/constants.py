@@ -50,6 +50,7 @@ ROUNDS, FIRST_STEPS = 6, 3
 FIRST_PLATFORM_VARIANCE, LEAST_PLATFORM_VARIANCE = 0.3, 1e-3
 MEAN_VARIANCE = 0.7  # of a type's mean in the reference, over that of a mean of independent patients
 MALIGNANT_SHIFT = 0.6  # the prior variance of the cohort's mean cancer, over that between patients
+SHIFT_SAMPLES = 16.0  # the cohort that gets half of it: a few samples' own deviations are no shift
 CONTRAST_WEIGHT, CONTRAST_SAMPLES = 0.7, 32.0  # of differences between samples; the cohort that gets half of it
 STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type in all samples
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
@@ -64,7 +65,7 @@ ANEUPLOIDY_SLOPE = 3.0  # the log odds for each e-fold more
 EVEN_NORMAL_SCORE, NORMAL_SCORE_SLOPE = 0.45, 12.0  # the same for the RNA purity model's score of normal tissue
 SCORE_GENES, PURITY_GENES = 2000, 8000  # of that model: for the score alone, and where its purity is used too
 VESSEL_CPM = 3.0  # of the median vessel marker, in solid tissue
-LEAST_PROBABILITY = 0.1  # to keep a sample's cancer; missing one is taken as nine times worse than inventing one
+LEAST_PROBABILITY = 0.05  # to keep a sample's cancer; missing one is taken as far worse than inventing one
 SURE_PURITY = 0.1  # a known purity above this settles that there is cancer
 LEAST_TUMOURS = 5  # to learn from them alone
 MOST_SCANNED = 400  # samples that are searched for tumours to learn from
@@ -75,15 +76,17 @@ ORIGIN_SHARE = 0.05  # in the median tumour, of a normal type that is taken for 
 MARKER_FOLD = 10.0  # over a learned type's first profile, for a gene to be left to the type that it marks
 CLAIMED_FOLD = 5.0  # unless the samples have this many times what the marked type can give
 LEARNED_STATES, SAMPLES_A_STATE, LEARNED_READS = 8, 5, 1e6
-LEAST_NORMALS = 3
+NORMAL_LOOKING = 0.1  # stands in for LEAST_PROBABILITY, which genome and tissue alone can hardly reach
+LEAST_NORMALS = 3  # to learn from, and in any learned state
 TUMOURS_A_NORMAL = 3  # among the samples that are learned from, where the cohort has enough of both
-EVEN_SCALE_RATIO, SCALE_RATIO_SLOPE = 1.25, 10.0  # of the fits without and with cancer; as for aneuploidy
+EVEN_SCALE_RATIO, SCALE_RATIO_SLOPE = 1.2, 10.0  # of the fits without and with cancer; as for aneuploidy
 SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
 RNA_PURITY_WEIGHT = 0.7  # against the markers, in the log odds of the cancer's share
 USUAL_RNA_RATIO = 2.0  # of a cancer cell to the average other cell
 
 # Intervals: see uncertainty.py. Fitted, and rounded up.
 POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 1.5, 0.6, 1.1
+LEAST_SD = 8e-4  # about what leaked RNA gives an absent type
 
 # Samples that cannot be fitted.
 LEAST_READS = 1e4

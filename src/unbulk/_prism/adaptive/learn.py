@@ -59,7 +59,7 @@ class Learner:
         samples = load(rows[: c.LEARNING_SAMPLES])
         may_have_cancer = samples.purity[:, 0] != 0
         if self.basis.organ_cells >= 0:
-            may_have_cancer = expit(samples.log_odds) >= c.LEAST_PROBABILITY
+            may_have_cancer = expit(samples.log_odds) >= c.NORMAL_LOOKING
         model = self.model(samples.unbound(), may_have_cancer)
         estimates = model.fit_all(samples.unbound(), self._n_jobs)
         if self.basis.malignant >= 0 and self.basis.organ_cells < 0:

@@ -9,7 +9,6 @@ import numpy as np
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
-from unbulk._prism.adaptive.constants import LEAST_PROBABILITY
 from unbulk._prism.adaptive.fit import fit_adaptive
 from unbulk._prism.adaptive.learn import Learner
 from unbulk._prism.adaptive.organ import balanced, reference_for_organ
@@ -21,6 +20,8 @@ from unbulk._prism.normal_types import ANY_CANCER, hidden_types, lacking_types
 if TYPE_CHECKING:
     from unbulk._prism.adaptive.terms import Terms
     from unbulk._prism.problem import Fit, Problem
+
+_NONE = 1e-3  # a share
 
 
 def fit_cohort(problem: Problem, frozen: Terms | None, *, unknown: bool) -> tuple[Problem, Fit]:
@@ -62,7 +63,6 @@ def _report(samples: Survey, fit: Fit) -> None:
             f"Some samples have the markers of types that the reference lacks: {preview(lacking)}. Their reads "
             "go to other types. `reference = ub.datasets.complete_reference(reference, bulk)` adds them."
         )
-    if n_without := np.sum(
-        (fit.obs.get("cancer_probability", np.nan) < LEAST_PROBABILITY) & (samples.purity[:, 0] != 0)
-    ):
+    cancer = samples.problem.reference.malignant_index
+    if cancer is not None and (n_without := np.sum((fit.shares[:, cancer] < _NONE) & (samples.purity[:, 0] != 0))):
         logger.info("Found no cancer in %d samples. If you know which are tumours, pass `normal=`.", n_without)

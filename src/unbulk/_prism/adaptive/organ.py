@@ -31,7 +31,7 @@ def reference_for_organ(survey: Survey) -> Reference:
     rows = survey.draw(survey.codes >= 0)
     probability = expit(survey.known(rows).log_odds)
     tumours, normals = (
-        rows[chosen][: c.LEARNING_SAMPLES] for chosen in (probability >= 0.5, probability < c.LEAST_PROBABILITY)
+        rows[chosen][: c.LEARNING_SAMPLES] for chosen in (probability >= 0.5, probability < c.NORMAL_LOOKING)
     )
     has_tumours = len(tumours) >= c.LEAST_TUMOURS
     if len(tumours):
@@ -48,7 +48,7 @@ def reference_for_organ(survey: Survey) -> Reference:
 
 def balanced(survey: Survey, rows: np.ndarray) -> np.ndarray:
     """Reorder rows so that even a few normal samples are among those that are learned from."""
-    is_normal = expit(survey.known(rows).log_odds) < c.LEAST_PROBABILITY
+    is_normal = expit(survey.known(rows).log_odds) < c.NORMAL_LOOKING
     turn = np.where(is_normal, c.TUMOURS_A_NORMAL * is_normal.cumsum(), (~is_normal).cumsum())
     return rows[np.argsort(turn, kind="stable")]
 
@@ -74,11 +74,12 @@ def learn_type(reference: Reference, survey: Survey, rows: np.ndarray) -> np.nda
 
 
 def _pooled(reads: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Add up similar samples, so that no state is one sample with all its errors."""
+    """Add up similar samples. Strays are left out, as they would fit a state of their own whatever they are."""
     n_states = int(np.clip(len(reads) // c.SAMPLES_A_STATE, 1, c.LEARNED_STATES))
     groups = np.zeros(len(reads), int)
     if n_states > 1:
         shares = reads[:, usable] / (reads @ usable)[:, None]
         groups = hierarchy.fcluster(hierarchy.ward(np.log(shares + 10 * c.LOG_FLOOR)), n_states, "maxclust") - 1
-    sums = indicator(groups, groups.max() + 1) @ reads
+    sizes = np.bincount(groups)
+    sums = (indicator(groups, len(sizes)) @ reads)[sizes >= min(c.LEAST_NORMALS, sizes.max())]
     return np.rint(c.LEARNED_READS * sums / (sums @ usable)[:, None])

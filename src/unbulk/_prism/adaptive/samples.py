@@ -122,23 +122,23 @@ class SampleModel:
             return estimates, expected
         if basis.organ_cells >= 0:
             self._lean_on_rna_purity(estimates, samples)
-            log_odds = samples.log_odds
+            log_odds, least = samples.log_odds, c.NORMAL_LOOKING
         else:
-            log_odds = samples.known_log_odds + evidence.log_odds + self.prior_log_odds
+            log_odds, least = samples.known_log_odds + evidence.log_odds + self.prior_log_odds, c.LEAST_PROBABILITY
         gap = estimates.fractions - _with_share(estimates.fractions, malignant, np.zeros(len(log_odds)))
-        limit = c.SURE_LOG_ODDS if basis.saw_both else logit(c.LEAST_PROBABILITY)
+        limit = c.SURE_LOG_ODDS if basis.saw_both else logit(least)
         if len(rows := np.flatnonzero(may_have_cancer & (log_odds < limit))):
             without, its_expected, its_evidence, _ = self.fit_given(samples.take(rows), np.zeros(len(rows), bool))
             if basis.saw_both:  # the cohort's normals and its cancers are equally flexible, so their fits compare
                 log_odds[rows] += c.SCALE_RATIO_SLOPE * np.log(
                     its_evidence.scale / evidence.scale[rows] / c.EVEN_SCALE_RATIO
                 )
-            absent = log_odds[rows] < logit(c.LEAST_PROBABILITY)
+            absent = log_odds[rows] < logit(least)
             for array, values in zip((*estimates, expected), (*without, its_expected), strict=True):
                 array[rows[absent]] = values[absent]
         # The error is that around the chosen answer, with the chance that the other one is right.
         probability = expit(log_odds)
-        doubt = np.where(probability >= c.LEAST_PROBABILITY, 1 - probability, probability)
+        doubt = np.where(probability >= least, 1 - probability, probability)
         variance = estimates.sd**2 + doubt[:, None] * gap**2
         weight = purity_target(samples.purity, self.rna_ratio)[:, 1] / c.PURITY_DESIGN_EFFECT
         variance[:, malignant] /= 1 + weight * variance[:, malignant]

@@ -30,4 +30,5 @@ def share_variance(fractions: np.ndarray, errors: Errors, terms: ShareTerms, cor
     shallow = np.minimum(c.LEAST_READS / errors.reads, 1)  # the log ratios of a few reads understate their own noise
     scale, binomial = np.sqrt(errors.scale + errors.misfit) + shallow, fractions * np.maximum(1 - fractions, 0)
     platform = c.PLATFORM_SD**2 * terms.platform_variance / terms.n_samples**0.75 * binomial**1.5
-    return c.POSTERIOR_SD**2 * scale[:, None] * errors.posterior + c.PATIENT_SD**2 * correlation * binomial + platform
+    patient = c.PATIENT_SD**2 * correlation * binomial
+    return c.POSTERIOR_SD**2 * scale[:, None] * errors.posterior + patient + platform + c.LEAST_SD**2
