@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -162,11 +163,15 @@ class Analysis:
             raise ValueError(f"{path} is not a saved reference. If it holds cells, pass --cell-type and --malignant.")
         options: dict[str, Any] = {"patient_key": self.donor, "malignant": self.malignant, "layer": self.cell_layer}
         try:
-            return ub.pp.reference(cells, self.cell_type, n_jobs=self.threads, **options)
+            with warnings.catch_warnings(record=True) as caught:
+                reference = ub.pp.reference(cells, self.cell_type, n_jobs=self.threads, **options)
         except ValueError as error:
             raise ValueError(f"{path}: {one_line(error, _CELL_OPTIONS)}") from error
         finally:
             cells.file.close()
+        for warning in caught:  # here `patient_key` and `layer` are other options than for the bulk
+            warnings.warn(one_line(warning.message, _CELL_OPTIONS), warning.category, stacklevel=1)
+        return reference
 
     def _fit(self) -> None:
         bulk = self.bulk
