@@ -24,6 +24,12 @@ def drawn(ax):
     return np.sort(np.ma.filled(ax.collections[0].get_array(), np.nan))
 
 
+def test_labels_keep_their_colours_for_squidpy(tissue):
+    spots = tissue.copy()
+    spots.uns["section_colors"] = ["#010203"] * spots.obs["section"].nunique()
+    assert ub.get.spatial_scatter(spots).uns["section_colors"] == spots.uns["section_colors"]
+
+
 def test_squidpy_draws_what_get_returns_and_the_object_still_saves(tissue, imaged, planted, tmp_path):
     sq = pytest.importorskip("squidpy")
     shares = ub.get.fractions(tissue)["T/NK (CD8+)"][tissue.obs["section"] == "S1"]

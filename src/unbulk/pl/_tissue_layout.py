@@ -51,7 +51,7 @@ class Layout:
             ax.imshow(image, extent=extent, cmap="gray", alpha=img_alpha)
         path = SHAPES[shape].transformed(Affine2D().scale(size * self.diameter / 2))
         spots = PathCollection([path], offsets=self.points, offset_transform=ax.transData, linewidths=0)
-        spots.set_transform(AffineDeltaTransform(ax.transData))
+        spots.set_transform(AffineDeltaTransform(ax.transData))  # type: ignore[arg-type]
         ax.add_collection(spots, autolim=False)
         low, high = self.corners
         ax.set(

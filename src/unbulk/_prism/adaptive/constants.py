@@ -56,7 +56,7 @@ STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type i
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
 
 # Whether a sample holds cancer.
-PRESENCE_WEIGHTS = (4.81, 2.73, -2.23, 2.43)  # fitted: see presence.py
+PRESENCE_WEIGHTS = (4.76, 2.73, -2.43, 2.29)  # fitted: see presence.py
 QUIET_CANCERS = 0.05  # the share of cancers without copy-number changes that expression shows
 USUAL_CANCER_RATE, RATE_PRIOR_SAMPLES, RATE_STEPS = 0.6, 6.0, 20  # the prior of a cohort's rate, and its EM
 VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the other cancers show
@@ -84,9 +84,9 @@ SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
 RNA_PURITY_WEIGHT = 0.7  # against the markers, in the log odds of the cancer's share
 USUAL_RNA_RATIO = 2.0  # of a cancer cell to the average other cell
 
-# Intervals: see uncertainty.py. Fitted, and rounded up.
-POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 1.5, 0.6, 1.1
-LEAST_SD = 8e-4  # about what leaked RNA gives an absent type
+# Intervals: see uncertainty.py. Fitted, and rounded.
+POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 1.5, 0.6, 1.0
+LEAST_SD = 5e-4  # about what leaked RNA gives an absent type
 
 # Samples that cannot be fitted.
 LEAST_READS = 1e4

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 # Genes of mitosis, which is rarer in most normal tissue than the reference's cancers let expect.
 _MITOTIC = "ASPM AURKA BIRC5 CCNB1 CCNB2 CDC20 CDK1 CENPF CEP55 KIF20A MKI67 MYBL2 NUSAP1 PLK1 RRM2 TOP2A TPX2 UBE2C"
 _VESSELS = "CDH5 CLDN5 COL4A1 PLVAP RAMP2 SPARCL1 VWF"  # every solid tissue has them; blood and cultures do not
-_FLOORS = np.array([0.0, 0.02, 0.1, 0.05])  # keep the logarithms from telling small from tiny
+# These keep the logarithms from telling small from tiny, or large from huge.
+_FLOORS, _CEILINGS = np.array([0.0, 0.02, 0.1, 0.05]), np.array([np.e, 1.0, 2.0, 2.0])
 
 
 def mitotic_genes(reference: Reference) -> np.ndarray:
@@ -62,8 +63,8 @@ class Evidence(NamedTuple):
     @property
     def design(self) -> np.ndarray:
         """The logistic model's covariates. Slow growth counts only in what looks like normal tissue."""
-        columns = np.full(len(self.share), np.e), self.rigid_share, self.scale, np.minimum(self.mitosis, 2)
-        design = np.log(np.column_stack(columns) + _FLOORS)
+        columns = np.full(len(self.share), np.e), self.rigid_share, self.scale, self.mitosis
+        design = np.log(np.minimum(np.column_stack(columns), _CEILINGS) + _FLOORS)
         looks_normal = np.nan_to_num(expit(-self._tissue_log_odds) / (1 + self._aneuploidy_odds))
         design[:, -1] *= np.where(design[:, -1] < 0, looks_normal, 1)
         return design

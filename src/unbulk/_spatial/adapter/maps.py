@@ -94,7 +94,8 @@ def on_tissue(
         obs=obs,
         var=pd.DataFrame(index=values.columns.astype(str)),
         obsm={COORDINATES: coordinates},
-        uns={COORDINATES: libraries},
+        uns={COORDINATES: libraries}
+        | {name: adata.uns[name] for name in obs.columns.astype(str) + "_colors" if name in adata.uns},
     )
 
 
