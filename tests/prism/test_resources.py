@@ -15,7 +15,7 @@ from unbulk._core import blocks
 
 @pytest.fixture
 def bulk(simulated):
-    return simulated[0][:12].copy()
+    return simulated[0][:20].copy()
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ MARKERS = {
 ANY_CANCER, ORGAN_CELLS = "Cancer", "Other normal"
 LEAST_SHARE, LEAST_IN_SAMPLE = 0.03, 0.003  # by the markers: in some sample, and then in each that gets the type
 _WHOLE_TRANSCRIPTOME = 5000  # genes; on a panel, CPM mean something else
-_BACKGROUND_FOLD = 10.0
+_BACKGROUND_FOLD = 4.0
 _EXPLAINED = 0.1  # a reference's state with this much of a type's markers may stand for it
 
 
@@ -51,9 +51,9 @@ class MarkerShares:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Return samples x types for dense values. A marker that is not among the genes was filtered out as silent."""
         levels = (values[:, self._columns] @ self._are).reshape(len(values), len(MARKERS), -1)
-        medians = np.median(levels, axis=2)
-        # Most types are absent from any tissue, so the middle one shows what an array or genomic DNA gives every gene.
-        medians = np.maximum(medians - _BACKGROUND_FOLD * np.median(medians, axis=1, keepdims=True), 0)
+        # Most types are absent from any tissue, so the middle marker shows what an array or genomic DNA gives any gene.
+        background = np.median(values[:, self._columns], axis=1, keepdims=True) if len(self._columns) else 0
+        medians = np.maximum(np.median(levels, axis=2) - _BACKGROUND_FOLD * background, 0)
         cpm = 1e6 * medians / np.maximum(values.sum(axis=1, keepdims=True, dtype=float), 1e-300)
         return cpm / [pure for _, pure in MARKERS.values()]
 
