@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from unbulk._prism.levels import ByShares
     from unbulk._prism.problem import SharedGenes
 
-_CUBE_VALUES = 8_000_000  # rows x types x genes of one block
+_CUBE_VALUES = 6_000_000  # rows x types x genes of one block
 _SPARSE_LAYER = 1 / 3  # the share of a dense layer in use, under which it is stored sparse: an entry then costs double
 
 

@@ -72,6 +72,18 @@ class Basis:
         parts *= np.exp(slopes @ self.covariates[:, genes])[:, None]
         return parts
 
+    def reads_by_type(
+        self, amounts: np.ndarray, scores: np.ndarray, profiles: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sum of `expected`, and each type's part of the profiles, without building every type's own."""
+        amounts, is_malignant = amounts.astype(np.float32), self.state_type == self.malignant % self.n_types
+        moves, slopes = np.split(scores.astype(np.float32), [len(self.factors)], axis=1)
+        gain, blocks = np.exp(moves @ self.factors), (self.states[~is_malignant], self.states[is_malignant])
+        total = amounts[:, ~is_malignant] @ blocks[0] + gain * (amounts[:, is_malignant] @ blocks[1])
+        ratio, reads = profiles / total, np.empty(amounts.shape)
+        reads[:, ~is_malignant], reads[:, is_malignant] = ratio @ blocks[0].T, (ratio * gain) @ blocks[1].T
+        return total * np.exp(slopes @ self.covariates), (reads * amounts) @ self.membership.T
+
 
 @dataclass(frozen=True)
 class Variation:

@@ -160,9 +160,7 @@ class SampleModel:
         observed = shares.observe(profiles, samples.reads, purity_target(samples.purity, self.rna_ratio), absent)
         rigid, mode = self._modes(observed)
         amounts, scores = np.split(shares.match_reads(mode.points, observed), [shares.n_states], axis=1)
-        parts = basis.expected(amounts, scores)
-        expected = parts.sum(axis=1)
-        fractions = (parts @ (profiles / expected)[..., None])[..., 0].astype(np.float64)
+        expected, fractions = basis.reads_by_type(amounts, scores, profiles)
         fractions /= fractions.sum(axis=1, keepdims=True)
         expected *= self._trend
         explained = c.EXPLAINED_FOLD * (expected + observed.read)
