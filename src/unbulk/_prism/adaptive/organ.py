@@ -81,5 +81,5 @@ def _pooled(reads: np.ndarray, usable: np.ndarray) -> np.ndarray:
         shares = reads[:, usable] / (reads @ usable)[:, None]
         groups = hierarchy.fcluster(hierarchy.ward(np.log(shares + 10 * c.LOG_FLOOR)), n_states, "maxclust") - 1
     sizes = np.bincount(groups)
-    sums = (indicator(groups, len(sizes)) @ reads)[sizes >= min(c.LEAST_NORMALS, sizes.max())]
+    sums = (indicator(groups, len(sizes)) @ reads)[sizes >= min(c.LEAST_NORMALS, int(sizes.max()))]
     return np.rint(c.LEARNED_READS * sums / (sums @ usable)[:, None])
