@@ -50,7 +50,8 @@ def enrichment(data: Data, *, group: str | None = None, key: str | None = None, 
     >>> import unbulk as ub
     >>> bulk, cells = ub.datasets.simulated_tumours()
     >>> ub.tl.tumeric(bulk, "dna_purity")
-    >>> ub.tl.enrichment(bulk, bulk.var.groupby("marker_of", observed=True).groups)
+    >>> markers = {name: bulk.var_names[bulk.var["marker_of"] == name] for name in ("Cancer", "Fibroblast", "T cell")}
+    >>> ub.tl.enrichment(bulk, markers)
     >>> ub.get.enrichment(bulk).set_index("gene_set")["nes"].idxmax()
     'Cancer'
     """

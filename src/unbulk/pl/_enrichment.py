@@ -60,7 +60,8 @@ def enrichment(
     >>> import unbulk as ub
     >>> bulk, cells = ub.datasets.simulated_tumours()
     >>> ub.tl.tumeric(bulk, "dna_purity", groupby="subtype")
-    >>> ub.tl.enrichment(bulk, bulk.uns["gene_sets"] | bulk.var.groupby("marker_of", observed=True).groups)
+    >>> markers = {name: bulk.var_names[bulk.var["marker_of"] == name] for name in ("Cancer", "Fibroblast", "T cell")}
+    >>> ub.tl.enrichment(bulk, bulk.uns["gene_sets"] | markers)
     >>> ax = ub.pl.enrichment(bulk)
     """
     params = read_result(modality(data, mod), key, "enrichment", made_by="`tl.enrichment`")[1]["params"]
