@@ -223,3 +223,9 @@ def test_gistics_table_as_it_is(form, tmp_path):
     table.to_csv(path := tmp_path / "all_thresholded.by_genes.txt", sep="\t", index=False)
     cna = {"table": table, "indexed": table.set_index("Gene Symbol"), "file": str(path)}[form]
     assert read_calls(bulk, cna).tolist() == [[-2, -1], [0, 2]]
+
+
+def test_a_variant_that_is_listed_for_each_transcript_counts_once():
+    rows = {"sample": "T1", "chromosome": "1", "position": [10, 10, 20], "gene": ["A", "A-AS1", "B"]}
+    snvs = ub.pp.read_snvs(pd.DataFrame({**rows, "alt_count": 20, "depth": 50}))
+    assert snvs["position"].tolist() == [10, 20]

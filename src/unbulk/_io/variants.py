@@ -71,7 +71,8 @@ def _tidy(columns: Columns, sample: str | None) -> pd.DataFrame:
             f"frequencies (`vaf`), which purity is read from. Its columns are {preview(columns.header, 25)}."
         )
     table["passed"] = _passed(columns, table)
-    return table.reset_index(drop=True)
+    # Annotators write a variant once for each transcript or gene that it touches.
+    return table.drop_duplicates(table.columns.drop("gene"), ignore_index=True)
 
 
 def _passed(columns: Columns, table: pd.DataFrame) -> pd.Series:
