@@ -34,7 +34,7 @@ MARKERS = {
 # the two whose profiles are learned from the cohort.
 ANY_CANCER, ORGAN_CELLS = "Cancer", "Other normal"
 LEAST_SHARE, LEAST_IN_SAMPLE = 0.03, 0.003  # by the markers: in some sample, and then in each that gets the type
-_WHOLE_TRANSCRIPTOME = 5000  # genes; on a panel, CPM mean something else
+WHOLE_TRANSCRIPTOME = 5000  # genes; on a panel, CPM mean something else
 _BACKGROUND_FOLD = 4.0
 _EXPLAINED = 0.1  # a reference's state with this much of a type's markers may stand for it
 
@@ -43,7 +43,7 @@ class MarkerShares:
     """Gives rough shares of the normal types. Most markers must be high, so that stray genes count for nothing."""
 
     def __init__(self, symbols: pd.Index) -> None:
-        names = symbols.astype(str).str.upper() if len(symbols) >= _WHOLE_TRANSCRIPTOME else symbols[:0]  # also mouse
+        names = symbols.astype(str).str.upper() if len(symbols) >= WHOLE_TRANSCRIPTOME else symbols[:0]  # also mouse
         markers = pd.Index(" ".join(genes for genes, _ in MARKERS.values()).split())
         known = np.flatnonzero(names.isin(markers))
         self._columns, self._are = known, names[known].to_numpy(str)[:, None] == markers.to_numpy(str)

@@ -17,7 +17,7 @@ from unbulk._core.subsets import spread_subset
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.presence import TissueScores
 from unbulk._prism.adaptive.samples import Samples
-from unbulk._prism.normal_types import ANY_CANCER, MarkerShares
+from unbulk._prism.normal_types import ANY_CANCER, WHOLE_TRANSCRIPTOME, MarkerShares
 from unbulk._prism.problem import CONVERGED, LOW_COUNTS, NO_COUNTS
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ FAILURES = (NO_COUNTS, LOGGED, UNLIKE, UNEXPLAINED)  # these samples get no shar
 _STATUSES = np.array([CONVERGED, NO_COUNTS, LOW_COUNTS, LOGGED, UNLIKE, GENOMIC_DNA], object)
 _OLFACTORY = r"OR\d+[A-Z]\d+P?|OLFR\d+"
 _N_CHECKED = 1000  # genes
-_LEAST_CHECKED, _LEAST_OLFACTORY, _WHOLE_TRANSCRIPTOME = 100, 20, 5000  # genes that the checks need
+_LEAST_CHECKED, _LEAST_OLFACTORY = 100, 20  # genes that the checks need
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Survey:
 
 def survey(problem: Problem, usable: np.ndarray) -> Survey:
     """Measure and check the samples."""
-    is_library = problem.quantity != "linear" and len(problem.symbols) >= _WHOLE_TRANSCRIPTOME
+    is_library = problem.quantity != "linear" and len(problem.symbols) >= WHOLE_TRANSCRIPTOME
     types, baseline = problem.reference.by_type(problem.reference.counts), load_baseline()
     checked = np.flatnonzero(usable)[np.argsort(problem.reference.var.index[usable], kind="stable")]
     checked = checked[spread_subset(len(checked), _N_CHECKED)]

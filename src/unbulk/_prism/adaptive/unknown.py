@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from unbulk._prism.adaptive.constants import LEARNING_SAMPLES
+from unbulk._prism.adaptive.constants import LEARNING_SAMPLES, TRACE
 from unbulk._prism.adaptive.learn import Learner
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ _MOST_CANDIDATES, _MOST_CLUSTERS, _LEAST_FOLD = 1000, 6, 2.0
 _TOGETHER, _RELATED = 0.75, 0.6  # correlations between genes
 _WIDESPREAD, _FOLLOWS_CANCER = 0.3, 0.2
 _MOST_ROUNDS, _GROWTH, _RESIDUAL_VARIANCE = 6, 1.1, 0.2
-_TRACE = 1e-8
 _FLOOR = 5e-6
 _ONE_MORE = ((0, 0), (0, 1))  # column
 
@@ -89,7 +88,7 @@ def with_empty_unknown(problem: Problem, fit: Fit) -> tuple[Problem, Fit]:
 
 def _split_with_trace(split: Callable[..., np.ndarray], *arrays: Any) -> np.ndarray:
     parts = split(*arrays)
-    return np.concatenate([parts, _TRACE * parts.sum(axis=1, keepdims=True)], axis=1)
+    return np.concatenate([parts, TRACE * parts.sum(axis=1, keepdims=True)], axis=1)
 
 
 def _fit(problem: Problem, usable: np.ndarray, samples: Samples, n_known: int) -> _Fitted:
