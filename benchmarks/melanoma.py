@@ -76,7 +76,7 @@ def subtype_claims(bulk):
     ub.tl.subtypes(bulk, {name: genes for name, genes in markers.items() if name != "immune"}, key_added="two")
     for key, name in [("subtypes", "The three subtypes"), ("two", "Keratin and MITF-low alone")]:
         ub.tl.survival(bulk, "OS_time", "OS", features=key, min_reliability=0, key_added=f"by_{key}")
-        tests = ub.get.survival(bulk, key=f"by_{key}").query("feature == 'subtype'").set_index("part")
+        tests = ub.get.survival(bulk, key=f"by_{key}").query("feature == 'subtype'").set_index("cell_type")
         before, after = tests.loc[["bulk", CANCER], "logrank_pvalue"]
         claim = f"{name} separate survival better from cancer cells than from bulk"
         yield claim, "p = 0.007 against 0.02", f"p = {after:.2g} against {before:.2g}", after < before
@@ -86,10 +86,10 @@ def transcriptome_claims(bulk):
     """Yield whether the same genes are more strongly tied to survival in a part than in the bulk."""
     ub.tl.survival(bulk, "OS_time", "OS")
     table = ub.get.survival(bulk, key="survival").query("status == 'converged'")
-    in_bulk = table[table["part"] == "bulk"].set_index("feature")
-    parts = table[(table["part"] != "bulk") & table["feature"].isin(in_bulk.index)]
+    in_bulk = table[table["cell_type"] == "bulk"].set_index("feature")
+    parts = table[(table["cell_type"] != "bulk") & table["feature"].isin(in_bulk.index)]
     print(f"{in_bulk['n'].max()} patients, {in_bulk['n_events'].max()} deaths.")
-    for name, rows in [("cancer", parts[parts["part"] == CANCER]), ("other", parts[parts["part"] != CANCER])]:
+    for name, rows in [("cancer", parts[parts["cell_type"] == CANCER]), ("other", parts[parts["cell_type"] != CANCER])]:
         for test, column in [("log-rank", "logrank_pvalue"), ("adjusted Cox", "pvalue")]:
             pvalues = rows[column].to_numpy(), in_bulk.loc[rows["feature"], column].to_numpy()
             after, before = ((stats.false_discovery_control(values) < 0.05).sum() for values in pvalues)
@@ -123,7 +123,7 @@ def speed(bulk):
         with measure(f"tl.survival, {name}"):
             ub.tl.survival(bulk, "OS_time", "OS", key_added="timed", **options)
         print(f"  {ub.get.survival(bulk, key='timed')['pvalue'].count()} Cox models")
-    patients = ub.get.survival_data(bulk, "MITF", key="timed").query("part == 'bulk'")
+    patients = ub.get.survival_data(bulk, "MITF", key="timed").query("cell_type == 'bulk'")
     design = patients.filter(regex="^value|^fraction_").drop(columns=f"fraction_{CANCER}")
     with measure("statsmodels' PHReg, 10 of those models"):
         for _ in range(10):

@@ -79,7 +79,7 @@ def on_all_sections(spots: ad.AnnData, reference: ad.AnnData) -> None:
     ub.tl.programs(spots)
     ub.tl.niches(spots)
     print(ub.get.programs(spots).var[["stability", "top_genes"]].round(2).to_string())
-    print(ub.get.niches(spots, summary=True)[["share", "stability", "n_slides"]].round(2))
+    print(ub.get.niches(spots, summary=True)[["fraction", "stability", "n_slides"]].round(2))
     labelled = spots.obs.query("pathology != 'undetermined'").dropna(subset="niches")
     print(pd.crosstab(labelled["pathology"], labelled["niches"], normalize="index").round(2).to_string())
     information = adjusted_mutual_info_score(labelled["pathology"], labelled["niches"])

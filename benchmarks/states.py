@@ -57,7 +57,7 @@ def score(case: cases.Case, truth: pd.DataFrame) -> dict[str, float]:
     """Return both errors and mean correlations, and our intervals' coverage."""
     ub.tl.prism(case.bulk, reference_of(case.cells, case.malignant), profiles=False)
     ours, theirs = ub.get.fractions(case.bulk, level="state")[truth.columns], fixed_point(case)[truth.columns]
-    lower, upper = (bound[truth.columns] for bound in ub.get.fraction_intervals(case.bulk, states=True))
+    lower, upper = (bound[truth.columns] for bound in ub.get.fraction_intervals(case.bulk, level="state"))
     figures = {}
     for name, shares in {"ours": ours, "EM": theirs}.items():
         figures |= {

@@ -51,8 +51,11 @@ def one_cohort(source, seed):
         ub.tl.tumeric(bulk, model="paper", n_bootstraps=0)
         paper = ub.get.mean_profiles(bulk)
         ub.tl.tumeric(bulk, n_bootstraps=1000 if purity is share else 200, **options)
-        table, row = ub.get.estimates(bulk), {"purity": name, "ratio": bulk.uns["tumeric"]["params"]["rna_ratio"]}
-        for part, own in table.groupby("part"):
+        table, row = (
+            ub.get.mean_profiles(bulk, intervals=True),
+            {"purity": name, "ratio": bulk.uns["tumeric"]["params"]["rna_ratio"]},
+        )
+        for part, own in table.groupby("cell_type"):
             mean = truth[part].mean(axis=0, dtype=float)
             row |= {f"{part} paper": error(paper[part], mean), f"{part} default": error(own["mean"], mean)}
             row[f"{part} coverage"] = covered(own, mean)
@@ -80,7 +83,7 @@ def coverage(n_seeds):
             bulk, share, truth = mixed(source, seed)
             bulk = ad.AnnData((bulk.X / bulk.X.sum(axis=1, keepdims=True) * 1e6)[:, ::20], {"purity": share})
             ub.tl.tumeric(bulk, unit="cpm")
-            parts = ub.get.estimates(bulk).groupby("part")
+            parts = ub.get.mean_profiles(bulk, intervals=True).groupby("cell_type")
             rows.append({part: covered(own, truth[part][:, ::20].mean(axis=0, dtype=float)) for part, own in parts})
         table = pd.DataFrame(rows)
         summary = table.describe().T.assign(under_90=(table < 0.9).sum(), over_99=(table > 0.99).sum())

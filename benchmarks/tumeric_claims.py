@@ -29,7 +29,7 @@ def read_cohort(name):
 
 def means(bulk, group=None):
     """Return the mean profiles by symbol."""
-    return ub.get.estimates(bulk, group=group).pivot_table("mean", "symbol", "part")
+    return ub.get.mean_profiles(bulk, group=group, intervals=True).pivot_table("mean", "symbol", "cell_type")
 
 
 def fold(high, low, least=1.0):
@@ -78,7 +78,7 @@ def breast(bulk, model):
         ("ERBB2", "HER2", "basal", 1),
         ("ERBB2", "HER2", "basal", 60),
     ):
-        row = ub.get.contrasts(bulk, high, low).query("symbol == @gene and part == 'cancer'").iloc[0]
+        row = ub.get.contrasts(bulk, high, low).query("symbol == @gene and cell_type == 'cancer'").iloc[0]
         holds, text = fold(row["mean"], row["mean_reference"], least)
         claim = f"{gene} in cancer cells: {high} over {f'{least} times ' * (least > 1)}{low}"
         yield claim, holds, text + f", p = {row['pvalue']:.1g}, padj = {row['padj']:.1g}" * (least == 1)
@@ -94,7 +94,9 @@ def cptac(model):
         is_tumour = obs["sample_type"].astype(str).str.lower().isin(["tumor", "tumour"])
         obs["purity"] = obs["Purity_Cancer"].where(obs["Case_excluded"] != "Yes")
         ub.tl.tumeric(data, model=model, mod=mod, unit=unit, normal=~is_tumour)
-        ratios[mod] = ub.get.specific_genes(data, mod=mod, n_top=None).set_index("gene")["log2fc"]
+        means = ub.get.mean_profiles(data, mod=mod)[["cancer", "stroma"]]
+        ratio = (means if unit == "log_ratio" else np.log2(means + 1)) @ np.array([1, -1])
+        ratios[mod] = ratio[ratio != 0]
     both = pd.DataFrame(ratios).dropna()
     r = both.corr("spearman").iloc[0, 1]
     yield (

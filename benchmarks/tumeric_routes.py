@@ -62,7 +62,8 @@ def routes(name, left_out):
         ub.tl.tumeric(bulk, key, n_bootstraps=200)
         means = ub.get.mean_profiles(bulk)
         ratios[route] = (np.log2(means + 1) @ np.array([1, -1]))[expressed]
-        top = ub.get.specific_genes(bulk, n_top=6).query("part == 'cancer'")["symbol"]
+        ub.tl.specificity(bulk)
+        top = ub.get.specificity(bulk, part="cancer", n_top=6)["symbol"]
         yield {
             "cohort": name,
             "route": route,

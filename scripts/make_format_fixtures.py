@@ -41,7 +41,7 @@ CALLS = [
     (PRISM, "signatures", [ODD_TYPE], {"key": "signatures"}),
     (PRISM, "signatures", ["Cancer"], {"key": "subtypes"}),
     (PRISM, "survival_data", ["hypoxia"], {}),
-    *((TUMERIC, name, [], {}) for name in ("purity", "fractions", "estimates", "specific_genes", "crosstalk")),
+    *((TUMERIC, name, [], {}) for name in ("purity", "fractions", "crosstalk")),
     (TUMERIC, "profiles", ["cancer"], {"normalize": False}),
     (TUMERIC, "mean_profiles", [], {"group": "basal"}),
     (TUMERIC, "contrasts", ["basal"], {}),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anndata as ad
 import mudata as md
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,7 +19,7 @@ ODD_TYPE = "T/NK (CD8+)"
 ROW = ["ligand", "receptor", "source", "target"]
 # These getters make their tests when they are called. Their rows' names, and the columns that come from the file:
 TESTED_WHEN_READ = {
-    "contrasts": (["gene", "part"], ["mean", "mean_reference", "log2fc"]),
+    "contrasts": (["gene", "cell_type"], ["mean", "mean_reference", "log2fc"]),
     "crosstalk_contrasts": (ROW, ["rc", "rc_reference"]),
     "region_contrasts": (ROW, ["rc", "rc_reference", "log2fc", "lower", "upper"]),
 }
@@ -60,10 +61,25 @@ def assert_holds_estimates(table, excerpt, names, columns):
         assert both[f"{name}_y"].tolist() == pytest.approx(both[f"{name}_x"].tolist(), 1e-4, 1e-6, nan_ok=True), name
 
 
+def upgraded(call, data):
+    """Make a call of release 0.1.0 by the changelog's upgrade steps, and name its columns as they are today."""
+    getter, options = call["getter"], call["options"]
+    for excerpt in call["tables"]:
+        if "part" in excerpt["columns"]:
+            excerpt["columns"]["cell_type"] = excerpt["columns"].pop("part")
+    if getter == "estimates":
+        return ub.get.mean_profiles(data, intervals=True)
+    if getter == "specific_genes":
+        table = ub.get.specificity(ub.tl.specificity(data, copy=True), n_top=100)
+        table["log2fc"] *= np.where(table["cell_type"] == "cancer", 1, -1)
+        return table.join(ub.get.mean_profiles(data), on="gene")
+    arguments = [pd.DataFrame(value) if isinstance(value, dict) else value for value in call["arguments"]]
+    return getattr(ub.get, getter)(data, *arguments, **options)
+
+
 @pytest.mark.parametrize("call", EXPECTED["calls"], ids=lambda call: f"{call['file']}-{call['getter']}")
 def test_getters_return_what_they_did_before_saving(call, saved):
-    arguments = [pd.DataFrame(value) if isinstance(value, dict) else value for value in call["arguments"]]
-    result = getattr(ub.get, call["getter"])(saved[call["file"]], *arguments, **call["options"])
+    result = upgraded(call, saved[call["file"]])
     for table, excerpt in zip(tables(result), call["tables"], strict=True):
         if call["getter"] in TESTED_WHEN_READ:
             assert_holds_estimates(table, excerpt, *TESTED_WHEN_READ[call["getter"]])

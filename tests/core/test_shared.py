@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unbulk._core.arguments import as_names, require_level, require_n_top, require_share
+from unbulk._core.arguments import as_names, require_n_top, require_probability, require_share
 from unbulk._core.indicator import first_members, indicator
 from unbulk._core.inputs import obs_column
 from unbulk._core.obs import obs_table, sample_codes
@@ -24,7 +24,7 @@ def test_one_name_several_or_none():
 @pytest.mark.parametrize("value", [-1, 95, np.nan])
 def test_proportions_are_checked(value):
     with pytest.raises(ValueError, match="`fdr` must lie"):
-        require_level(value, "fdr")
+        require_probability(value, "fdr")
     with pytest.raises(ValueError, match="`min_share` must be"):
         require_share(value, "min_share")
 

@@ -69,6 +69,6 @@ def test_a_pairs_arrows_are_as_wide_as_its_scores(tumours):
 
 def test_forest_shows_the_leading_differences(tumours):
     table = ub.get.crosstalk_contrasts(tumours, "basal").head(5).sort_values("difference")
-    lines, points = ub.pl.contrast(tumours, "basal", of="crosstalk", n_top=5).collections
+    lines, points = ub.pl.crosstalk_contrast(tumours, "basal", n_top=5).collections
     np.testing.assert_allclose(points.get_offsets()[:, 0], table["difference"])
     np.testing.assert_allclose(np.array(lines.get_segments())[..., 0], table[["lower", "upper"]])

@@ -23,7 +23,7 @@ BAD_DESIGNS = {
         {"covariates": ["age"]},
         "numbers stored as text, because of 'unknown'",
     ),
-    "level in percent": ({}, {"level": 95}, "between 0 and 1"),
+    "level in percent": ({}, {"confidence": 95}, "between 0 and 1"),
 }
 
 

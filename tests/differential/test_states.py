@@ -31,7 +31,7 @@ def fitted():
 
 def test_a_shift_within_a_type_shows_in_its_states_only(fitted):
     assert ub.get.composition(ub.tl.composition(fitted, "treated", copy=True))["padj"].min() > 0.01
-    bulk = ub.tl.composition(fitted, "treated", states=True, copy=True)
+    bulk = ub.tl.composition(fitted, "treated", level="state", copy=True)
     table = ub.get.composition(bulk).set_index("cell_type")
     assert table.loc[table["padj"] < 1e-4, "log2fc"].apply(np.sign).to_dict() == {"CD8": -1, "Treg": 1}
     assert table.loc["Treg", "reliability"] > table.loc["its twin", "reliability"]
@@ -39,17 +39,17 @@ def test_a_shift_within_a_type_shows_in_its_states_only(fitted):
 
 
 def test_states_are_features_of_survival(fitted):
-    bulk = ub.tl.survival(fitted, "time", "event", features="states", copy=True)
+    bulk = ub.tl.survival(fitted, "time", "event", level="state", copy=True)
     first = ub.get.survival(bulk).iloc[0]
     assert first["feature"] == "Treg" and first["lower"] > 1 and 0.5 < first["reliability"] < 1
     values = ub.get.survival_data(bulk, "Treg")["value"]
     np.testing.assert_allclose(values, ub.get.fractions(bulk, level="state")["Treg"], rtol=1e-6)
-    ub.tl.survival(bulk, "time", "event", features="states", parts="T/NK")
+    ub.tl.survival(bulk, "time", "event", features="fractions", level="state", parts="T/NK")
     assert set(ub.get.survival(bulk)["feature"]) == {"CD8", "Treg"}
 
 
-def test_a_level_of_state_says_what_to_pass(fitted):
-    with pytest.raises(ValueError, match="states=True"):
-        ub.tl.composition(fitted, "treated", level="state")
-    with pytest.raises(ValueError, match='features="states"'):
-        ub.tl.survival(fitted, "time", "event", level="state")
+def test_level_is_never_an_intervals_coverage(fitted):
+    with pytest.raises(ValueError, match="coverage is `confidence`"):
+        ub.tl.composition(fitted, "treated", level=0.9)
+    with pytest.raises(ValueError, match="Leave out `features`"):
+        ub.tl.survival(fitted, "time", "event", features="genes", level="state")

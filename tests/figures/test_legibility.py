@@ -68,10 +68,10 @@ def test_survival_without_a_feature_is_a_forest(cohort):
     ub.tl.survival(cohort, "time", "event", features=["G0", "G25", "G50", "G200"])
     table = ub.get.survival(cohort)
     ax, top = ub.pl.survival(cohort, n_top=4), table.head(4).sort_values("hazard_ratio", ascending=False)
-    assert names(ax.get_yticklabels()) == list(top["feature"] + " in " + top["part"])
+    assert names(ax.get_yticklabels()) == list(top["feature"] + " in " + top["cell_type"])
     np.testing.assert_allclose(np.array(ax.collections[0].get_segments())[..., 0], top[["lower", "upper"]])
     np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], top["hazard_ratio"])
-    ax, bulk = ub.pl.survival(cohort, part="bulk"), table.query("part == 'bulk'").set_index("feature")
+    ax, bulk = ub.pl.survival(cohort, part="bulk"), table.query("cell_type == 'bulk'").set_index("feature")
     is_open = (ax.collections[1].get_facecolors() == 1).all(axis=1)
     assert list(is_open) == list(bulk.loc[names(ax.get_yticklabels()), "padj"] >= 0.05)
 

@@ -26,7 +26,7 @@ def test_scores_and_calls_equal_clovars(shared_data):
 def test_a_parts_score_follows_its_activity_and_the_bulks_its_share(cohort, sets):
     ub.tl.signatures(cohort, sets)
     assert ub.get.signatures(cohort, "Cancer")["up/active"].corr(cohort.obs["activity"]) > 0.95
-    summary = ub.get.signatures(cohort, summary=True).set_index(["gene_set", "part"]).loc["lymphoid"]
+    summary = ub.get.signatures(cohort, summary=True).set_index(["gene_set", "cell_type"]).loc["lymphoid"]
     assert summary.loc["bulk", "composition_explained"] > 0.9 > 0.1 > summary.loc[LYMPHOCYTES, "composition_explained"]
     assert summary.loc[LYMPHOCYTES, "reliability"] > 0.9 > 0.1 > summary.loc["Cancer", "reliability"]
 

@@ -18,7 +18,7 @@ def test_planted_niches_are_found_on_every_slide(spots):
     assert set(summary.index) == {"Cancer", "Fibroblast", "T/NK (CD8+)", "B cell"}
     assert summary["stability"].min() > 0.9
     assert summary["n_slides"].min() >= 3
-    assert np.allclose(summary["share"], spots.obs["niches"].value_counts(normalize=True)[summary.index], atol=0.01)
+    assert np.allclose(summary["fraction"], spots.obs["niches"].value_counts(normalize=True)[summary.index], atol=0.01)
     assert ub.pl.niches(spots).texts[0].get_text() == f"{100 * summary['B cell'].iloc[0]:.0f}"
 
 

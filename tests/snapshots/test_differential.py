@@ -19,4 +19,5 @@ def test_composition(given, assert_unchanged):
 def test_specificity_and_variance(decomposed, assert_unchanged):
     bulk = ub.tl.specificity(decomposed, copy=True)
     ub.tl.variance_explained(bulk)
-    assert_unchanged(specificity=ub.get.specificity(bulk), variance=ub.get.variance_explained(bulk), rtol=1e-3)
+    specificity = ub.get.specificity(bulk).drop(columns=["log2fc", "margin"])
+    assert_unchanged(specificity=specificity, variance=ub.get.variance_explained(bulk), rtol=1e-3)

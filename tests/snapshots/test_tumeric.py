@@ -6,7 +6,7 @@ import unbulk as ub
 @pytest.mark.parametrize("options", [{}, {"model": "paper"}], ids=["default", "paper"])
 def test_tumeric(simulated, options, assert_unchanged):
     bulk = ub.tl.tumeric(simulated[0], "dna_purity", groupby="subtype", n_bootstraps=50, copy=True, **options)
-    estimates, cancer = ub.get.estimates(bulk), ub.get.profiles(bulk, "cancer")
+    estimates, cancer = ub.get.mean_profiles(bulk, intervals=True), ub.get.profiles(bulk, "cancer")
     assert_unchanged(estimates=estimates, cancer=cancer, fractions=ub.get.fractions(bulk), rtol=1e-4)
 
 

@@ -16,7 +16,7 @@ LYMPHOCYTES = "T/NK (CD8+)"
 
 def run(data, **options):
     ub.tl.survival(data, "time", "event", **options)
-    return ub.get.survival(data).set_index(["part", "feature"])
+    return ub.get.survival(data).set_index(["cell_type", "feature"])
 
 
 def likelihood_ratio(time, event, shared, added):
@@ -30,7 +30,7 @@ def likelihood_ratio(time, event, shared, added):
 )
 def test_equals_statsmodels_and_scipy_on_the_exported_table(cohort, part, gene, n):
     row = run(cohort, covariates="age").loc[part, gene]
-    patients = ub.get.survival_data(cohort, gene).query("part == @part")
+    patients = ub.get.survival_data(cohort, gene).query("cell_type == @part")
     assert len(patients) == row["n"] == n
     shared = patients[["age", "fraction_Cancer", f"fraction_{LYMPHOCYTES}"]].to_numpy()
     fit, pvalue = likelihood_ratio(patients["time"], patients["event"], shared, stats.zscore(patients["value"], ddof=1))
@@ -46,7 +46,7 @@ def test_equals_statsmodels_and_scipy_on_the_exported_table(cohort, part, gene, 
 
 def test_values_are_the_parts_log_cpm(cohort):
     run(cohort, features="G3")
-    values = ub.get.survival_data(cohort, "G3").query("part == 'Cancer'")["value"]
+    values = ub.get.survival_data(cohort, "G3").query("cell_type == 'Cancer'")["value"]
     np.testing.assert_allclose(values, np.log2(1 + ub.get.profiles(cohort, "Cancer")[:, "G3"].X.ravel()), rtol=1e-5)
 
 
@@ -230,7 +230,7 @@ def test_a_stray_negative_time_costs_only_its_patient(cohort):
 
 @pytest.mark.parametrize("level", [0.5, 0.95])
 def test_an_interval_excludes_one_exactly_when_its_pvalue_is_small(cohort, level):
-    table = run(cohort[:30].copy(), level=level).dropna(subset="pvalue")
+    table = run(cohort[:30].copy(), confidence=level).dropna(subset="pvalue")
     assert (((table["lower"] > 1) | (table["upper"] < 1)) == (table["pvalue"] < 1 - level)).all()
     assert table["hazard_ratio"].between(table["lower"], table["upper"]).all()
 
@@ -283,7 +283,7 @@ def test_the_plot_shows_kaplan_meier_and_numbers_at_risk(cohort, round_trip):
     panels = ub.pl.survival(saved, "G50").child_axes
     assert [panel.get_title().split("\n")[0] for panel in panels] == ["G50 in bulk", f"G50 in {LYMPHOCYTES}"]
     assert f"{table.loc[(LYMPHOCYTES, 'G50'), 'logrank_pvalue']:.2g}" in panels[1].get_title()
-    high = ub.get.survival_data(saved, "G50").query("part == @LYMPHOCYTES and group == 'high'")
+    high = ub.get.survival_data(saved, "G50").query("cell_type == @LYMPHOCYTES and group == 'high'")
     times, curve = panels[1].lines[1].get_data()
     steps = [1 - high["event"][high["time"] == time].sum() / (high["time"] >= time).sum() for time in times]
     np.testing.assert_allclose(curve, np.cumprod(steps))

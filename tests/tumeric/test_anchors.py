@@ -79,7 +79,7 @@ def test_a_shuffled_purity_is_not_rescued_by_the_markers(cohort, fit):
     bulk.obs["purity"] = np.random.default_rng(1).permutation(bulk.obs["purity"])
     with pytest.warns(UserWarning, match="do not fall as purity rises"):
         fitted = fit(bulk)
-    assert not (ub.get.specific_genes(fitted, n_top=None)["padj"] < 0.05).any()
+    assert not (ub.get.specificity(ub.tl.specificity(fitted, copy=True))["padj"] < 0.05).any()
 
 
 def test_a_marker_is_regressed_on_shares_that_were_made_without_it(cohort, fit):

@@ -185,7 +185,7 @@ def test_bad_purity_is_named_and_changes_nothing(counts, fit, change, message):
         ({"rna_ratio": 0}, "positive"),
         ({"model": "paper", "rna_ratio": 2}, "as it is"),
         ({"n_bootstraps": 3}, "n_bootstraps"),
-        ({"level": 95}, "between 0 and 1"),
+        ({"confidence": 95}, "between 0 and 1"),
         ({"groupby": "purity"}, "too few samples"),
     ],
 )

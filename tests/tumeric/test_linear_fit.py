@@ -28,7 +28,10 @@ def test_exact_mixtures_come_back_exactly(mix, fit):
 def test_is_unbiased_halves_the_papers_error_and_covers_the_truth(mixture, fit):
     fitted = fit(mixture.bulk, n_bootstraps=400)
     assert cancer_error(fitted, mixture) < 0.5 * cancer_error(fit(mixture.bulk, model="paper"), mixture)
-    table, truth = ub.get.estimates(fitted), np.c_[mixture.cancer.mean(axis=0), mixture.stroma.mean(axis=0)].ravel()
+    table, truth = (
+        ub.get.mean_profiles(fitted, intervals=True),
+        np.c_[mixture.cancer.mean(axis=0), mixture.stroma.mean(axis=0)].ravel(),
+    )
     assert np.median(table["mean"] / truth) == pytest.approx(1, abs=0.015)
     assert 0.92 < ((table["lower"] <= truth) & (truth <= table["upper"])).mean() < 0.99
 
@@ -47,7 +50,10 @@ def test_known_error_in_purity_is_corrected(mixture, fit):
     bulk.obs["purity"] = (bulk.obs["purity"] + np.random.default_rng(1).normal(0, bulk.obs["sd"])).clip(0, 1)
     corrected = fit(bulk, purity_sd="sd")
     assert cancer_error(corrected, mixture) < 0.7 * cancer_error(fit(bulk), mixture)
-    table, truth = ub.get.estimates(corrected).query("part == 'cancer'"), mixture.cancer.mean(axis=0)
+    table, truth = (
+        ub.get.mean_profiles(corrected, intervals=True).query("cell_type == 'cancer'"),
+        mixture.cancer.mean(axis=0),
+    )
     assert ((table["lower"] <= truth) & (truth <= table["upper"])).mean() > 0.9
 
 
@@ -91,18 +97,18 @@ def test_contrasts_find_a_change_in_its_own_part_despite_a_shift_in_purity(mix, 
     bulk.X[:, changed] += 2 * (treated * share)[:, None] * mixture.cancer[:, changed]
     table = ub.get.contrasts(fit(bulk, groupby="group"), "treated")
     hits = table[table["padj"] < 0.05]
-    assert set(zip(hits["gene"], hits["part"], strict=True)) == {(f"g{gene}", "cancer") for gene in changed}
+    assert set(zip(hits["gene"], hits["cell_type"], strict=True)) == {(f"g{gene}", "cancer") for gene in changed}
     np.testing.assert_allclose(hits["log2fc"], np.log2(3), atol=0.25)
 
 
 def test_specific_genes_are_the_true_ones_and_shuffled_purity_gives_none(mixture, fit):
-    table = ub.get.specific_genes(fit(mixture.bulk), n_top=10)
+    table = ub.get.specificity(ub.tl.specificity(fit(mixture.bulk), copy=True), n_top=10)
     truth = np.log2(mixture.cancer.mean(axis=0) / mixture.stroma.mean(axis=0))[table["gene"].str[1:].astype(int)]
-    assert table["part"].tolist() == ["cancer"] * 10 + ["stroma"] * 10
+    assert table["cell_type"].tolist() == ["cancer"] * 10 + ["stroma"] * 10
     assert min(truth[:10].min(), -truth[10:].max()) > 2
     bulk = mixture.bulk.copy()
     bulk.obs["purity"] = np.random.default_rng(3).permutation(bulk.obs["purity"])
-    assert not (ub.get.specific_genes(fit(bulk), n_top=None)["padj"] < 0.05).any()
+    assert not (ub.get.specificity(ub.tl.specificity(fit(bulk), copy=True))["padj"] < 0.05).any()
 
 
 def test_a_patients_repeated_samples_do_not_narrow_the_intervals(mix, fit):
@@ -133,5 +139,7 @@ def test_intervals_are_not_too_wide_where_only_the_cancer_cells_vary(mix, fit):
     mixture = mix(n=300, n_genes=2000, cv=0.5)
     bulk, share, truth = mixture.bulk, mixture.bulk.obs[["purity"]].to_numpy(), mixture.cancer.mean(axis=0)
     bulk.X = share * mixture.cancer + (1 - share) * truth
-    table = ub.get.estimates(fit(bulk, n_bootstraps=400, rna_ratio=1)).query("part == 'cancer'")
+    table = ub.get.mean_profiles(fit(bulk, n_bootstraps=400, rna_ratio=1), intervals=True).query(
+        "cell_type == 'cancer'"
+    )
     assert 0.94 < ((table["lower"] <= truth) & (truth <= table["upper"])).mean() < 0.977

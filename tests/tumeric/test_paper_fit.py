@@ -31,7 +31,10 @@ def test_equals_scipy_gene_by_gene(bulk, fit, group):
     own = bulk if group is None else bulk[bulk.obs["group"] == group]
     expected = nnls(own.obs["purity"], np.log2(own.X + 1))
     np.testing.assert_allclose(ub.get.mean_profiles(fitted, group=group), 2**expected - 1, rtol=1e-9, atol=1e-9)
-    assert ub.get.estimates(fitted, group=group)["at_zero"].tolist() == (expected == 0).ravel().tolist()
+    assert (
+        ub.get.mean_profiles(fitted, group=group, intervals=True)["at_zero"].tolist()
+        == (expected == 0).ravel().tolist()
+    )
     assert (expected[:3] == 0).sum() == 4
 
 
@@ -94,9 +97,9 @@ def test_two_step_fit_follows_the_paper(amplified, fit):
     np.testing.assert_allclose(ub.get.mean_profiles(fitted).loc["g0"], 2 ** np.array([cancer, stroma]) - 1)
     pd.testing.assert_frame_equal(ub.get.mean_profiles(fitted)[1:], ub.get.mean_profiles(plain)[1:])
     assert fitted.var_names[fitted.var["tumeric_two_step"]].tolist() == ["g0"]
-    table = ub.get.specific_genes(fitted, n_top=None).set_index("gene")
+    table = ub.get.specificity(ub.tl.specificity(fitted, copy=True)).set_index("gene")
     assert table.loc["g0", "copy_number_r"] == pytest.approx(calls["g0"].corr(pd.Series(logs[:, 0], calls.index)))
-    row = ub.get.estimates(fitted).iloc[0]
+    row = ub.get.mean_profiles(fitted, intervals=True).iloc[0]
     assert row["lower"] < row["mean"] < row["upper"]
 
 

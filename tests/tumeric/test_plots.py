@@ -34,7 +34,7 @@ def test_purity_fit_by_group_and_labels_as_typed(fitted):
 
 def test_bars_are_the_means_with_their_intervals(fitted):
     ax = ub.pl.mean_profiles(fitted, ["g5", "g2"], group="a")
-    table = ub.get.estimates(fitted, group="a").set_index("gene").loc[["g5", "g2"]]
+    table = ub.get.mean_profiles(fitted, group="a", intervals=True).set_index("gene").loc[["g5", "g2"]]
     np.testing.assert_allclose([bar.get_height() for bar in ax.patches], table["mean"])
     np.testing.assert_allclose(np.array(ax.collections[0].get_segments())[..., 1], table[["lower", "upper"]])
     heights = [bar.get_height() for bar in ub.pl.mean_profiles(fitted, "g5", by_group=True, parts=["cancer"]).patches]
@@ -46,18 +46,14 @@ def test_scatter_labels_the_most_specific_genes(fitted):
     drawn, means = ax.collections[0].get_offsets(), ub.get.mean_profiles(fitted)[["stroma", "cancer"]]
     np.testing.assert_allclose(np.maximum(drawn, 0.1), means.clip(lower=0.1))
     assert {text.get_text().replace("\\", "") for text in ax.texts} == set(
-        ub.get.specific_genes(fitted, n_top=3)["gene"]
+        ub.get.specificity(ub.tl.specificity(fitted, copy=True), n_top=3)["gene"]
     )
     assert [text.get_text() for text in ub.pl.specific_genes(fitted, genes="g7").texts] == ["g7"]
     points = ub.pl.specific_genes(fitted, kind="copy_number", n_top=5).collections[0]
-    np.testing.assert_allclose(points.get_offsets()[:, 1], ub.get.specific_genes(fitted, n_top=5)["copy_number_r"][:5])
-
-
-def test_volcano_shows_the_contrast(fitted):
-    table = ub.get.contrasts(fitted, "a").query("part == 'stroma'")
-    points = ub.pl.contrast(fitted, "a", part="stroma").collections[0]
-    expected = np.c_[table["difference"], -np.log10(table["pvalue_any"])]
-    np.testing.assert_allclose(np.sort(points.get_offsets(), axis=0), np.sort(expected, axis=0))
+    np.testing.assert_allclose(
+        points.get_offsets()[:, 1],
+        ub.get.specificity(ub.tl.specificity(fitted, copy=True), n_top=5)["copy_number_r"][:5],
+    )
 
 
 def test_rna_is_drawn_against_protein(mix, fit):

@@ -13,8 +13,15 @@ def as_names(names: str | Iterable[object] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, () if names is None else names)))
 
 
-def require_level(value: float, argument: str = "level") -> None:
-    """Refuse a coverage or an error rate that is not strictly between 0 and 1."""
+def is_state_level(level: object) -> bool:
+    """Tell whether `level` asks for the reference's states, and not for its types."""
+    if level not in ("type", "state"):
+        raise ValueError(f"`level` must be 'type' or 'state', not {level!r}. An interval's coverage is `confidence`.")
+    return level == "state"
+
+
+def require_probability(value: float, argument: str = "confidence") -> None:
+    """Refuse a confidence or an error rate that is not strictly between 0 and 1."""
     if not 0 < value < 1:
         raise ValueError(f"`{argument}` must lie between 0 and 1, not {value!r}.")
 

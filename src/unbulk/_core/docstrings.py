@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 _PARAMETERS = {
     "ax": "The axes to draw on.",
+    "confidence": "The confidence level of the intervals.",
     "copy": "Return a changed copy, and leave the input as it is.",
     "key_added": "The key to store the result under.",
     "mod": "The modality of a MuData, or the table of a SpatialData.",

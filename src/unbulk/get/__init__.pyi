@@ -10,7 +10,7 @@ from ._differential import rank_genes_groups as rank_genes_groups
 from ._enrichment import enrichment as enrichment
 from ._fractions import fractions as fractions
 from ._intervals import fraction_intervals as fraction_intervals
-from ._profiles import mean_profiles as mean_profiles
+from ._mean_profiles import mean_profiles as mean_profiles
 from ._profiles import profiles as profiles
 from ._programs import niches as niches
 from ._programs import programs as programs
@@ -25,7 +25,5 @@ from ._spatial_crosstalk import spatial_support as spatial_support
 from ._specificity import specificity as specificity
 from ._survival import survival as survival
 from ._survival import survival_data as survival_data
-from ._tumeric import estimates as estimates
-from ._tumeric import specific_genes as specific_genes
 from ._validation import validation as validation
 from ._variance_explained import variance_explained as variance_explained

@@ -15,7 +15,8 @@ from unbulk._core.results import result_keys
 from unbulk._crosstalk.adapter.contrasts import contrast_scores
 from unbulk._differential.adapter.contrasts import compared_groups, contrast_genes
 from unbulk.get._crosstalk import read_crosstalk
-from unbulk.get._tumeric import long_table, read_tumeric
+from unbulk.get._mean_profiles import long_table
+from unbulk.get._tumeric import read_tumeric
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -46,20 +47,20 @@ def contrasts(
 
     Returns
     -------
-    A row for each `gene` and `part`, most significant first. `mean`, `mean_reference` and `log2fc` (of the means
-    plus 1) are from the fit. `difference` is the test's estimate of the log2 fold change, with `lower` and `upper`
-    bounds. `pvalue`, `padj`, `probability` and the `_any` columns are those of :func:`unbulk.get.differential`.
+    A row for each `gene` and `cell_type`, most significant first. `mean`, `mean_reference` and `log2fc` (of the
+    means plus 1) are from the fit. `difference` is the test's estimate of the log2 fold change, with `lower` and
+    `upper`. `pvalue`, `padj`, `probability` and the `_any` columns are those of :func:`unbulk.get.differential`.
 
     Examples
     --------
     >>> import unbulk as ub
     >>> bulk, _ = ub.datasets.simulated_tumours()
     >>> ub.tl.tumeric(bulk, "dna_purity", groupby="subtype", patient_key="patient")
-    >>> table = ub.get.contrasts(bulk, "basal", "luminal").set_index(["gene", "part"])
+    >>> table = ub.get.contrasts(bulk, "basal", "luminal").set_index(["gene", "cell_type"])
     >>> bool(table.loc[("SFRP1", "cancer"), "log2fc"] > 1)
     True
     """
-    fit = read_grouped(data, key, mod)
+    fit = _read_grouped(data, key, mod)
     means = {label: fit.gene_table("mean", label)[fit.parts].to_numpy() for label in fit.groups}
     fitted = [label for label in fit.groups if np.isfinite(means[label]).any()]
     groups = compared_groups(group, reference, fit.groups, fitted=fitted)
@@ -127,7 +128,7 @@ def crosstalk_contrasts(
     return table if by == "direction" else table.drop_duplicates(["ligand", "receptor"], ignore_index=True)
 
 
-def read_grouped(data: Data, key: str | None, mod: str | None) -> Decomposition:
+def _read_grouped(data: Data, key: str | None, mod: str | None) -> Decomposition:
     """Find the fit under `key`, or the only one; of several, TUMERIC's."""
     several = key is None and len(result_keys(modality(data, mod), "decomposition")) > 1
     return read_tumeric(data, key, mod) if several else read_decomposition(data, key, mod=mod)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import require_probability
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_choice, require_known
 from unbulk._core.results import read_result
@@ -81,7 +81,7 @@ def differential(
     >>> ub.get.differential(bulk, part="Cancer").set_index("gene").loc["SFRP1", "verdict"]
     'changed'
     """
-    require_level(fdr, "fdr")
+    require_probability(fdr, "fdr")
     adata = modality(data, mod)
     require_choice(kind, ("genes", "gene_sets"), "kind")
     entry = read_result(adata, key, "differential", made_by="`tl.differential`")[1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from unbulk._core.arguments import is_state_level
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice
@@ -37,7 +38,7 @@ def fractions(
         The decomposition's key; needed only if there are several.
     level
         ``"state"`` gives a column for each state of the reference; a type's states sum to the type. Similar states
-        trade shares, so read :func:`unbulk.get.fraction_intervals` with ``states=True`` too.
+        trade shares, so read :func:`unbulk.get.fraction_intervals` too.
     of
         ``"rna"`` gives shares of the reads. ``"cells"`` divides them by each part's RNA per cell, and compares with
         DNA purity or flow cytometry. It is an error where the sizes are unknown.
@@ -60,12 +61,11 @@ def fractions(
     True
     """
     require_choice(of, ("rna", "cells"), "of")
-    require_choice(level, ("type", "state"), "level")
     decomposition = read_decomposition(data, key, mod=mod)
     if of == "rna" and rna_per_cell is not None:
         raise ValueError('`rna_per_cell` converts shares of RNA to shares of cells. Pass `of="cells"` with it.')
     shares = decomposition.fractions if of == "rna" else cell_fractions(decomposition, rna_per_cell)
-    if level == "type":
+    if not is_state_level(level):
         return with_absent(shares, decomposition.all_parts)
     states = decomposition.state_table()
     if of == "cells":  # a type's states have cells of one size

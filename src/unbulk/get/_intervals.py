@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from scipy import special
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import is_state_level, require_probability
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.parts import with_absent
@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 @shared_parameters
 def fraction_intervals(
-    data: Data, *, key: str | None = None, level: float = 0.9, states: bool = False, mod: str | None = None
+    data: Data,
+    *,
+    key: str | None = None,
+    level: Literal["type", "state"] = "type",
+    confidence: float = 0.9,
+    mod: str | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return lower and upper bounds for each sample's shares of RNA.
 
@@ -33,10 +38,10 @@ def fraction_intervals(
     key
         The decomposition's key; needed only if there are several.
     level
+        ``"state"`` gives the bounds of the states' shares. Where a state's lower bound is 0 and its type's is not, the
+        fit cannot tell it from the type's other states.
+    confidence
         The share of true values that the intervals should hold. The errors were calibrated at 0.9.
-    states
-        Give the bounds of the states' shares. Where a state's lower bound is 0 and its type's is not, the fit cannot
-        tell it from the type's other states.
     {mod}
 
     Returns
@@ -52,11 +57,11 @@ def fraction_intervals(
     >>> bool((upper > lower).all(axis=None))
     True
     """
-    require_level(level)
+    require_probability(confidence)
     decomposition = read_decomposition(data, key, mod=mod)
     if not decomposition.has("obsm", "fraction_sd"):
         raise KeyError(f"The fit under {decomposition.key!r} has no errors of its shares. Run the default `tl.prism`.")
-    if states:
+    if is_state_level(level):
         shares, sd, labels = (
             decomposition.state_table(),
             decomposition.state_table("sd"),
@@ -64,5 +69,5 @@ def fraction_intervals(
         )
     else:
         shares, sd, labels = decomposition.fractions, decomposition.sample_table("fraction_sd"), decomposition.all_parts
-    reach = special.ndtri((1 + level) / 2) * sd
+    reach = special.ndtri((1 + confidence) / 2) * sd
     return with_absent((shares - reach).clip(lower=0), labels), with_absent((shares + reach).clip(upper=1), labels)

@@ -1,4 +1,4 @@
-"""Each part's expression, by sample and on average."""
+"""Each part's expression in each sample."""
 
 from __future__ import annotations
 
@@ -128,39 +128,3 @@ def _stacked(
         [f"{name}:{parts[code]}" for name, code in zip(table.index, codes, strict=True)], dtype="str"
     )
     return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks), table, rows
-
-
-@shared_parameters
-def mean_profiles(
-    data: Data, *, key: str | None = None, group: str | None = None, mod: str | None = None
-) -> pd.DataFrame:
-    """Return each part's mean expression in the cohort, or in one group.
-
-    Parameters
-    ----------
-    data
-        After :func:`unbulk.tl.prism`, :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.from_fractions`.
-    key
-        The decomposition's key; needed only if there are several.
-    group
-        One of the groups that the fit was given with `groupby`.
-    {mod}
-
-    Returns
-    -------
-    Genes x parts (and `normal`, if the fit had normal samples), on a linear scale: CPM for counts. A gene that is zero
-    in every sample is 0, and any other that is not covered is NaN. The means are those of the samples that were
-    fitted, and do not follow later subsetting.
-
-    Examples
-    --------
-    >>> import unbulk as ub
-    >>> bulk, cells = ub.datasets.simulated_tumours()
-    >>> ub.tl.prism(bulk, ub.pp.reference(cells, "cell_type", patient_key="patient", malignant="Cancer"))
-    >>> ub.get.mean_profiles(bulk).loc["COL1A1"].idxmax()
-    'Fibroblast'
-    """
-    decomposition = read_decomposition(data, key, mod=mod)
-    if group is not None and not decomposition.groups:
-        raise KeyError(f"This fit has no group {group!r}. Run `tl.{decomposition.method}` again with `groupby=`.")
-    return decomposition.gene_table("mean", group)

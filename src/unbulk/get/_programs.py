@@ -35,7 +35,7 @@ def programs(data: Data, *, key: str | None = None, mod: str | None = None) -> A
     DataFrame of the genes' weights, which sum to 1. Each programme is called as its column in the object's `obs`, so
     that name goes into :func:`unbulk.tl.differential`, :func:`unbulk.tl.survival` and scanpy. `var` has:
 
-    `name`, `part`, `top_genes`
+    `name`, `cell_type`, `top_genes`
         What the programme is called, whose it is, and its ten leading genes.
     `gene_set`, `gene_set_pvalue`
         The set that named it, if any, and the hypergeometric test of its 50 leading genes.
@@ -61,7 +61,7 @@ def programs(data: Data, *, key: str | None = None, mod: str | None = None) -> A
     adata = modality(data, mod)
     _, found, scores = read_programs(adata, key)
     var = found.table.drop(columns="offset").astype(dict.fromkeys(["name", "gene_set", "top_genes"], "str"))
-    var.insert(1, "part", found.part)
+    var.insert(1, "cell_type", found.part)
     return AnnData(
         scores.to_numpy(float, copy=True),
         obs=obs_table(data, mod).drop(columns=scores.columns),
@@ -93,7 +93,7 @@ def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: st
 
     `column`
         The column of `obs` that holds the niche's shares.
-    `share`
+    `fraction`
         Their mean in this object.
     `stability`
         The Jaccard index of its members with those that half of the slides or patients give. Over 0.75 is a sound
@@ -118,6 +118,6 @@ def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: st
     names = pd.Index(found.table["name"].astype("str"), name="niche")
     if not summary:
         return shares.set_axis(names, axis=1)
-    own = pd.DataFrame({"column": shares.columns, "share": shares.mean().to_numpy()}, names)
+    own = pd.DataFrame({"column": shares.columns, "fraction": shares.mean().to_numpy()}, names)
     profiles = pd.DataFrame(found.profiles, names, list(found.features["name"]))
     return pd.concat([own, found.table.drop(columns="name").set_axis(names), profiles], axis=1)

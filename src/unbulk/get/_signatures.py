@@ -29,7 +29,7 @@ def signatures(
     part
         A part, or ``"bulk"``. By default the scores are the bulk's, and the summary covers every part.
     summary
-        Return a row for each part and set instead.
+        Return a row for each `cell_type` and `gene_set` instead.
     key
         The result's key, if there are several. By default signatures come before subtypes.
     {mod}
@@ -61,7 +61,8 @@ def signatures(
     scores = read_scores(adata, key, "subtypes" if of_subtypes else "signatures")
     if not summary:
         return scores.of(BULK if part is None else part)
+    table = scores.summary.rename(columns={"part": "cell_type"})
     if part is None:
-        return scores.summary
+        return table
     require_known(str(part), scores.tables, "part")
-    return scores.summary[scores.summary["part"] == str(part)].reset_index(drop=True)
+    return table[table["cell_type"] == str(part)].reset_index(drop=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import require_probability
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
 from unbulk._spatial.adapter.crosstalk import (
@@ -90,7 +90,7 @@ def region_contrasts(
     groupby: str = "regions",
     patient_key: str = "patient",
     pairs: PairSource = None,
-    level: float = 0.95,
+    confidence: float = 0.95,
     by_patient: bool = False,
     key: str | None = None,
     mod: str | None = None,
@@ -114,8 +114,7 @@ def region_contrasts(
         The `obs` column of patients.
     pairs
         Return only these pairs.
-    level
-        The level of the intervals.
+    {confidence}
     by_patient
         Return each patient's values, and no tests.
     key
@@ -140,7 +139,7 @@ def region_contrasts(
     >>> bool(table["log2fc"].to_dict()["HGF", "MET", "Fibroblast", "Cancer"] > 1)
     True
     """
-    require_level(level)
+    require_probability(confidence)
     result = read_spatial_crosstalk(data, key, mod)
     return compare_regions(
         data,
@@ -149,7 +148,7 @@ def region_contrasts(
         groupby=groupby,
         patient_key=patient_key,
         pairs=pairs,
-        level=level,
+        level=confidence,
         by_patient=by_patient,
         mod=mod,
     )

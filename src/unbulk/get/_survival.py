@@ -36,8 +36,8 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
 
     Returns
     -------
-    A row for each `feature` and `part`. A subtype, or a column of labels, has one row for any difference between its
-    labels and one for each label against the rest.
+    A row for each `feature` and `cell_type`, which is ``"bulk"`` for the whole sample. A subtype, or a column of
+    labels, has one row for any difference between its labels and one for each label against the rest.
 
     `hazard_ratio`, `lower`, `upper`
         From the Cox model: per standard deviation, or of 1 against 0. The interval excludes 1 exactly when `pvalue` is
@@ -72,7 +72,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
     if part is not None:
         require_known(str(part), table["part"].unique().tolist(), "part")
         table = table[table["part"] == str(part)]
-    return table.sort_values("pvalue", kind="stable", ignore_index=True)
+    return table.rename(columns={"part": "cell_type"}).sort_values("pvalue", kind="stable", ignore_index=True)
 
 
 @shared_parameters
@@ -91,8 +91,8 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
 
     Returns
     -------
-    A row for each `sample` and `part` that has a value, with `feature`, `time`, `event` (1 or 0), `value`, `group`
-    (the half, or the label), the covariates, and each part's share as ``fraction_{part}``.
+    A row for each `sample` and `cell_type` that has a value, with `feature`, `time`, `event` (1 or 0), `value`,
+    `group` (the half, or the label), the covariates, and each part's share as ``fraction_{part}``.
 
     Examples
     --------
@@ -100,7 +100,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
     >>> bulk, cells = ub.datasets.simulated_tumours()
     >>> ub.tl.tumeric(bulk, "dna_purity")
     >>> ub.tl.survival(bulk, "os_time", "os_event", features="CA9")
-    >>> ub.get.survival_data(bulk, "CA9").query("part == 'cancer'")["group"].value_counts().tolist()
+    >>> ub.get.survival_data(bulk, "CA9").query("cell_type == 'cancer'")["group"].value_counts().tolist()
     [40, 40]
     """
     adata = modality(data, mod)
@@ -127,7 +127,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
         if (values := _values(predictors, feature, used)) is not None:
             own = {
                 "feature": feature,
-                "part": predictors.part,
+                "cell_type": predictors.part,
                 "time": samples["time"],
                 "event": samples["event"],
                 **values,

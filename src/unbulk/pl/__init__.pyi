@@ -1,9 +1,9 @@
 from ._cluster import cluster as cluster
 from ._composition import composition as composition
-from ._contrast import contrast as contrast
 from ._copy_number import copy_number as copy_number
 from ._crosstalk import crosstalk as crosstalk
 from ._crosstalk import pair as pair
+from ._crosstalk_contrast import crosstalk_contrast as crosstalk_contrast
 from ._crosstalk_overview import crosstalk_distribution as crosstalk_distribution
 from ._crosstalk_overview import crosstalk_network as crosstalk_network
 from ._differential import differential as differential

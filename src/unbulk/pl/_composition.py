@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from unbulk import get
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import require_probability
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality
 from unbulk._core.results import read_result
@@ -47,7 +47,7 @@ def composition(
     >>> ub.tl.composition(bulk, "phase", reference="before", patient_key="patient")
     >>> ax = ub.pl.composition(bulk)
     """
-    require_level(fdr, "fdr")
+    require_probability(fdr, "fdr")
     table = get.composition(data, key=key, mod=mod)
     params = read_result(modality(data, mod), key, "composition", made_by="`tl.composition`")[1]["params"]
     quantity = f"the ratio to {literal(params.get('relative_to') or 'the rest')}"

@@ -93,7 +93,7 @@ def differential(
     fills = np.select([changed & (table["log2fc"] > 0), changed, unclear], [_UP, _DOWN, _UNCLEAR], _REST)
     ax = axes(ax, width=7, height=4.2)
     legend(ax, {"up": _UP, "down": _DOWN, "changed, but the\ntype cannot be told": _UNCLEAR, "other": _REST})
-    return volcano(table, fills, fdr, n_top, str(part), literal(f"{part}, {comparison}"), ax)
+    return _volcano(table, fills, fdr, n_top, str(part), literal(f"{part}, {comparison}"), ax)
 
 
 def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
@@ -119,7 +119,7 @@ def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
     return ax
 
 
-def volcano(
+def _volcano(
     table: pd.DataFrame, colors: np.ndarray, fdr: float, n_top: int, part: str, title: str, ax: Axes | None
 ) -> Axes:
     """Draw one part's `log2fc` against the evidence that the gene changed, and name the leading calls of each side.

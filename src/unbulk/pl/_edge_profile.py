@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import require_probability
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_holders
 from unbulk._core.results import read_result, slot_name
@@ -35,7 +35,7 @@ def edge_profile(
     score: Literal["rc", "magnitude"] = "magnitude",
     color: str | None = None,
     groupby: str | None = None,
-    level: float = 0.95,
+    confidence: float = 0.95,
     n_bins: int = 15,
     key: str | None = None,
     regions_key: str | None = None,
@@ -55,8 +55,7 @@ def edge_profile(
         The one value to draw, as in :func:`spatial`.
     groupby
         The `obs` column whose groups get a line each. By default `patient`, or without that column the slides.
-    level
-        The level of the band.
+    {confidence}
     n_bins
         The number of bins of distance.
     key
@@ -74,7 +73,7 @@ def edge_profile(
     >>> ub.tl.regions(spots, microns_per_unit=1)
     >>> ax = ub.pl.edge_profile(spots, pair=("HGF", "MET"))
     """
-    require_level(level)
+    require_probability(confidence)
     regions_key, regions = read_result(modality(data, mod), regions_key, "regions", made_by="`tl.regions`")
     distance = obs_column(data, slot_name(regions_key, "distance"), mod=mod)
     if distance.isna().all():
@@ -99,7 +98,7 @@ def edge_profile(
         ax.plot(centres, line, color=named.get(str(name), NEUTRAL_COLOR), linewidth=1, alpha=0.8)
     # Where few patients reach, their mean would follow which patients these are, and not the distance.
     mean = means.mean(axis=1).where(counts > means.shape[1] / 2)
-    margin = means.sem(axis=1) * critical_value(level, counts.where(counts >= _LEAST_FOR_BAND).to_numpy() - 1)
+    margin = means.sem(axis=1) * critical_value(confidence, counts.where(counts >= _LEAST_FOR_BAND).to_numpy() - 1)
     ax.fill_between(centres, mean - margin, mean + margin, color="black", alpha=0.15, linewidth=0)
     ax.plot(centres, mean, color="black", linewidth=2.5)
     ax.axvline(0, color=MALIGNANT_COLOR, linestyle=":", linewidth=1)

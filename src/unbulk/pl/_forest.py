@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import require_probability
 from unbulk._stats.design import NUMBER
 from unbulk._stats.signals import BULK
 from unbulk.pl._style import MALIGNANT_COLOR, axes, label_colors, legend, literal
@@ -45,7 +45,7 @@ def forest(
 
 def hazard_forest(table: pd.DataFrame, params: Mapping[str, Any], n_top: int, fdr: float, ax: Axes | None) -> Axes:
     """Draw the first hazard ratios of `get.survival`, from the most harmful down, with their numbers on the right."""
-    require_level(fdr, "fdr")
+    require_probability(fdr, "fdr")
     if n_top < 1:
         raise ValueError(f"`n_top` must be at least 1, not {n_top}.")
     tested = table[np.isfinite(table["hazard_ratio"]) & (table["hazard_ratio"] > 0)]
@@ -53,7 +53,7 @@ def hazard_forest(table: pd.DataFrame, params: Mapping[str, Any], n_top: int, fd
         raise ValueError("No feature has a hazard ratio. See the `status` column of `get.survival`.")
     rows = tested.head(n_top).sort_values("hazard_ratio", ascending=False, kind="stable")
     names = rows["symbol" if "symbol" in rows else "feature"].astype(str)
-    names = names + " in " + rows["part"] if (table["part"] != BULK).any() else names
+    names = names + " in " + rows["cell_type"] if (table["cell_type"] != BULK).any() else names
     ax = axes(ax, width=5.5 + 0.075 * names.str.len().max(), height=1.5 + 0.22 * len(rows))
     y, ratios = np.arange(len(rows)), rows["hazard_ratio"]
     colors = np.where(ratios > 1, MALIGNANT_COLOR, _PROTECTIVE)

@@ -12,7 +12,7 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
 from unbulk._stats.signals import MIN_RELIABILITY
-from unbulk.get._tumeric import estimates
+from unbulk.get._mean_profiles import estimates
 from unbulk.pl._genes import find_genes, unit_label
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import DIVERGING, axes, legend, literal, part_colors
@@ -91,7 +91,7 @@ def mean_profiles(
     groups = fit.groups if by_group else [group]
     if len(positions) * len(groups) * len(parts) > _MOST_BARS:
         raise ValueError(f"That makes more than {_MOST_BARS} bars or cells. Name fewer `genes` or `parts`.")
-    tables = [estimates(data, key=fit.key, group=name, mod=mod) for name in groups]
+    tables = [estimates(fit, name) for name in groups]
     offsets = np.array([columns.index(part) for part in parts])
     bars = pd.concat(table.iloc[row * len(columns) + offsets] for row in positions.values() for table in tables)
     labels = [f"{gene}, {name}" if by_group else gene for gene in positions for name in groups]
@@ -151,7 +151,7 @@ def _bars(
     width = 0.8 if is_single else 0.8 / len(parts)
     x = (np.arange(len(labels))[:, None] + width * (np.arange(len(parts)) - (len(parts) - 1) / 2)).ravel()
     x = np.arange(len(parts)) if is_single else x
-    patches = ax.bar(x, bars["mean"], width, color=[colors[part] for part in bars["part"]])
+    patches = ax.bar(x, bars["mean"], width, color=[colors[part] for part in bars["cell_type"]])
     ax.vlines(x, bars["lower"], bars["upper"], color="black", linewidth=0.9)
     notes = []
     if (unreliable := np.flatnonzero(_is_unreliable(bars))).size:

@@ -81,7 +81,7 @@ def programs(
     labels = [literal(groups.categories[code]) for code in codes]
     is_long = sum(map(len, labels)) > 40
     ax.set_xticks(starts + (sizes - 1) / 2, labels, rotation=30 * is_long, ha="right" if is_long else "center")
-    ax.set_xlabel(literal(f"{found.var['part'].iloc[0]} in {len(rows):,} {'spots' if found.obsm else 'samples'}"))
+    ax.set_xlabel(literal(f"{found.var['cell_type'].iloc[0]} in {len(rows):,} {'spots' if found.obsm else 'samples'}"))
     return ax
 
 

@@ -86,7 +86,7 @@ def signatures(
     for name in sets:
         require_known(name, bulk.columns, "gene set")
     if parts is None:
-        by_part = summary[summary["part"] != BULK].groupby("part", sort=False)["reliability"]
+        by_part = summary[summary["cell_type"] != BULK].groupby("cell_type", sort=False)["reliability"]
         parts = list(by_part.mean().nlargest(_MOST_PARTS).index)
     shown = as_names([BULK, *as_names(parts)])
     groups = None if groupby is None else obs_groups(data, groupby, mod=mod)
@@ -94,7 +94,7 @@ def signatures(
 
     ax = axes(ax, 3.2 + 1.5 * len(shown) + 0.07 * max(map(len, sets)), 1.8 + 0.2 * len(sets))
     colormap = colormaps[DIVERGING].with_extremes(bad=NEUTRAL_COLOR)
-    reliability = summary.set_index(["part", "gene_set"])["reliability"]
+    reliability = summary.set_index(["cell_type", "gene_set"])["reliability"]
     for left, part in enumerate(shown):
         scores = get.signatures(data, part, key=key, mod=mod)[sets].iloc[order]
         image = ax.imshow(

@@ -81,8 +81,8 @@ def survival(
     if feature is None:
         return hazard_forest(get.survival(data, part=part, key=key, mod=mod), params, n_top, fdr, ax)
     patients = get.survival_data(data, feature, key=key, mod=mod)
-    results = results[results["feature"] == patients["feature"].iloc[0]].set_index("part", drop=False)
-    shown = _panels(results[results["part"].isin(patients["part"])], part)
+    results = results[results["feature"] == patients["feature"].iloc[0]].set_index("cell_type", drop=False)
+    shown = _panels(results[results["cell_type"].isin(patients["cell_type"])], part)
     groups = [str(group) for group in patients["group"].astype("category").cat.categories]
     colors = group_colors(data, feature, mod, labels=groups)
     colors |= {"high": MALIGNANT_COLOR} if groups == ["low", "high"] else {}
@@ -93,7 +93,7 @@ def survival(
         ax.set_axis_off()
         panels = [axes(ax.inset_axes((left, 0, 0.41, 1))) for left in (0, 0.59)]
     for panel, name in zip(panels, shown, strict=True):
-        own = patients[patients["part"] == name]
+        own = patients[patients["cell_type"] == name]
         by_group = {str(group): rows for group, rows in own.groupby("group", observed=True)}
         for group, rows in by_group.items():
             _curve(panel, rows, colors[group], group, float(params["level"]), band=len(by_group) <= 2)
@@ -108,9 +108,9 @@ def survival(
 
 def _panels(results: pd.DataFrame, part: str | None) -> list[str]:
     if part is None:
-        tested = results[(results["part"] != BULK) & results["logrank_pvalue"].notna()]
+        tested = results[(results["cell_type"] != BULK) & results["logrank_pvalue"].notna()]
         part = str(tested["reliability"].idxmax()) if len(tested) else BULK
-    require_known(str(part), results["part"].tolist(), "part")
+    require_known(str(part), results["cell_type"].tolist(), "part")
     return list(dict.fromkeys([BULK, str(part)]))
 
 
@@ -132,7 +132,7 @@ def _title(result: pd.Series, n_shown: int, params: Mapping[str, Any]) -> list[s
     heading = {"fractions": "Share of {name}", "states": "Share of {name}", "obs": "{name}", "crosstalk": "{name}"}.get(
         params["kind"], "{name} in {part}"
     )
-    lines = [literal(heading.format(name=result.get("symbol", result["feature"]), part=result["part"]))]
+    lines = [literal(heading.format(name=result.get("symbol", result["feature"]), part=result["cell_type"]))]
     if np.isnan(result["logrank_pvalue"]):
         lines.append(f"not tested: {result['status']}")
     elif n_shown != result["n"]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
+from unbulk._core.arguments import require_n_top
 from unbulk._core.blocks import take_columns
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
@@ -14,8 +15,9 @@ from unbulk._core.inputs import obs_groups, require_choice
 from unbulk._crosstalk.pairs import describe_pairs, resolve_pairs
 from unbulk._io.genes import gene_symbols, locate_genes
 from unbulk._tumeric.adapter import stored_kilobases
-from unbulk.get._tumeric import log_scale, read_tumeric
-from unbulk.get._tumeric import specific_genes as specific_table
+from unbulk.get._mean_profiles import log_scale
+from unbulk.get._specificity import leading, type_contrasts
+from unbulk.get._tumeric import read_tumeric
 from unbulk.pl._genes import find_genes, unit_label
 from unbulk.pl._labels import label_points
 from unbulk.pl._marks import dot_size
@@ -180,10 +182,11 @@ def specific_genes(
     >>> ax = ub.pl.specific_genes(bulk)
     """
     require_choice(kind, _N_TOP, "kind")
+    require_n_top(n_top)
     fit, n_top = read_tumeric(data, key, mod), n_top or _N_TOP[kind]
     if kind in ("ligands", "receptors"):
         return _draw_signals(fit, kind.removesuffix("s"), genes, n_top, group, ax)
-    top = specific_table(data, n_top=n_top, key=fit.key, group=group, mod=mod)
+    top = leading(table := type_contrasts(fit, group), n_top)
     if kind == "protein":
         return _draw_protein(fit, read_tumeric(data, fit.key, protein), genes or list(top["gene"]), group, ax)
     colors, means = part_colors(fit), fit.gene_table("mean", group)
@@ -192,7 +195,7 @@ def specific_genes(
             raise ValueError("This fit had no copy number. Run `tl.tumeric` again with `cna=`.")
         ax = axes(ax, width=3.5)
         for position, part in enumerate(fit.parts):
-            r = top.loc[top["part"] == part, "copy_number_r"].dropna()
+            r = top.loc[top["cell_type"] == part, "copy_number_r"].dropna()
             ax.scatter(position + np.linspace(-0.25, 0.25, len(r)), r, 10, colors[part], alpha=0.7, linewidths=0)
             ax.hlines(r.mean(), position - 0.35, position + 0.35, color="black")
         ax.axhline(0, color=NEUTRAL_COLOR, linewidth=0.8)
@@ -201,8 +204,7 @@ def specific_genes(
         return ax
     if genes is not None:
         positions = find_genes(fit, genes)
-        top = means.iloc[list(positions.values())].assign(symbol=list(positions)).dropna(subset=fit.parts)
-    rows = means.index.get_indexer(top["gene"] if genes is None else top.index)
+        top = table.iloc[list(positions.values())].assign(symbol=list(positions)).dropna(subset="log2fc")
     ax = axes(ax, width=5, height=4.8)
     low, high = means[fit.parts].min(axis=None), means[fit.parts].max(axis=None)
     if fit.params["signed"]:
@@ -212,8 +214,8 @@ def specific_genes(
         means = _spread_low(ax, means[fit.parts], limits[1])
     ax.scatter(means["stroma"], means["cancer"], 3, NEUTRAL_COLOR, alpha=0.3, linewidths=0, rasterized=True)
     ax.plot(limits, limits, color="black", linewidth=0.6)
-    x, y = means["stroma"].to_numpy()[rows], means["cancer"].to_numpy()[rows]
-    ax.scatter(x, y, 16, [colors["cancer" if is_up else "stroma"] for is_up in top["cancer"] > top["stroma"]], zorder=3)
+    x, y = means["stroma"].to_numpy()[top.index], means["cancer"].to_numpy()[top.index]
+    ax.scatter(x, y, 16, [colors[part] for part in top["cell_type"]], zorder=3)
     ax.set(xlim=limits, ylim=limits, xlabel=f"Stroma ({unit_label(fit)})", ylabel=f"Cancer ({unit_label(fit)})")
     ax.set_title(literal("" if group is None else group))
     label_points(ax, top["symbol"], x, y)

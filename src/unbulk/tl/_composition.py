@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import is_state_level, require_probability
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_known, working_copy
@@ -28,9 +28,9 @@ def composition(
     key: str | None = None,
     covariates: str | Sequence[str] = (),
     patient_key: str | Literal[False] | None = None,
-    states: bool = False,
+    level: Literal["type", "state"] = "type",
     relative_to: str | None = None,
-    level: float = 0.95,
+    confidence: float = 0.95,
     key_added: str = "composition",
     mod: str | None = None,
     copy: bool = False,
@@ -59,12 +59,11 @@ def composition(
     patient_key
         The `obs` column that marks paired or repeated samples. By default a column such as `patient`, or TCGA barcodes.
         False takes all samples to be independent.
-    states
-        Test the shares of the reference's states, in place of the types'. Each gets its `reliability`, from 0 to 1.
+    level
+        ``"state"`` tests the shares of the reference's states. Each gets its `reliability`, from 0 to 1.
     relative_to
         The part, or the state, in the denominator of the ratio. By default all the others together.
-    level
-        The coverage of the intervals.
+    {confidence}
     {key_added}
     {mod}
     {copy}
@@ -83,9 +82,8 @@ def composition(
     >>> bool(cancer["log2fc"] < 0 and cancer["padj"] < 0.05)
     True
     """
-    if isinstance(level, str):
-        raise ValueError("`level` is the coverage of the intervals. For the states' shares, pass `states=True`.")
-    require_level(level)
+    states = is_state_level(level)
+    require_probability(confidence)
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
     require_writable(decomposition.adata, key_added, "composition")
@@ -97,9 +95,14 @@ def composition(
     design = read_design(
         data, groupby, named, reference=reference, covariates=covariates, patient_key=patient_key, mod=mod
     )
-    params = design.params | {"key": decomposition.key, "states": states, "relative_to": relative_to, "level": level}
+    params = design.params | {
+        "key": decomposition.key,
+        "states": states,
+        "relative_to": relative_to,
+        "level": confidence,
+    }
     denominator = None if relative_to is None else named.loc[design.used, relative_to]
-    table = compare_shares(tested[design.used], design, denominator, level)
+    table = compare_shares(tested[design.used], design, denominator, confidence)
     if states:
         table["reliability"] = table["cell_type"].map(state_reliability(decomposition))
     write_result(decomposition.adata, key_added, "composition", {"table": table, "params": params})

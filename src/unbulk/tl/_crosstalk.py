@@ -32,7 +32,7 @@ def crosstalk(
     min_expression: float = 1.0,
     min_detected: float = 0.25,
     n_bootstraps: int = 1000,
-    level: float = 0.95,
+    confidence: float = 0.95,
     layer: str | None = None,
     unit: str | None = None,
     mod: str | None = None,
@@ -70,8 +70,7 @@ def crosstalk(
         `min_detected` of the group's samples, and `expressed_across` if each gene passes in half of the groups or more.
     n_bootstraps
         The number of bootstrap draws; 0 gives no intervals and no tests.
-    level
-        The level of the intervals.
+    {confidence}
     layer, unit
         With `part_key`: the layer to use instead of X, and its unit, as in :func:`unbulk.tl.tumeric`.
     {mod}
@@ -104,7 +103,7 @@ def crosstalk(
     """
     if isinstance(data, pd.DataFrame):
         raise TypeError("A DataFrame cannot hold results: `get.crosstalk(profiles)` scores a table of genes x parts.")
-    require_bootstrap_settings(n_bootstraps, level)
+    require_bootstrap_settings(n_bootstraps, confidence)
     if not (min_expression >= 0 and 0 <= min_detected < 1):
         raise ValueError("`min_expression` must be 0 or more, and `min_detected` a share of samples from 0 to below 1.")
     data = working_copy(data, copy=copy)
@@ -121,6 +120,6 @@ def crosstalk(
         inputs = read_fit(request, key, pairs)
     else:
         inputs = read_rows(request, part_key, pairs, layer=layer, unit=unit)
-    table = group_table(inputs.pairs, inputs.profiles, min_detected, level, request.rng, n_jobs)
-    write_scores(adata, key_added, inputs, table, {"level": level, "min_detected": min_detected})
+    table = group_table(inputs.pairs, inputs.profiles, min_detected, confidence, request.rng, n_jobs)
+    write_scores(adata, key_added, inputs, table, {"level": confidence, "min_detected": min_detected})
     return data if copy else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from unbulk._core.arguments import require_level
+from unbulk._core.arguments import require_probability
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import working_copy
@@ -31,7 +31,7 @@ def differential(
     patient_key: str | Literal[False] | None = None,
     gene_sets: GeneSets | None = None,
     n_factors: int = 15,
-    level: float = 0.95,
+    confidence: float = 0.95,
     layer: str | None = None,
     key_added: str = "differential",
     mod: str | None = None,
@@ -67,8 +67,7 @@ def differential(
     n_factors
         The most hidden factors to adjust for, such as subtypes or unrecorded batches. None is adjusted for if that
         would hide a difference between the groups.
-    level
-        The coverage of the intervals.
+    {confidence}
     layer
         The layer that holds the bulk. By default, the one that was decomposed.
     {key_added}
@@ -90,7 +89,7 @@ def differential(
     >>> ub.get.differential(bulk).query("padj < 0.05")["cell_type"].mode().item()
     'Cancer'
     """
-    require_level(level)
+    require_probability(confidence)
     if n_factors < 0:
         raise ValueError(f"`n_factors` must be 0 or more, not {n_factors}.")
     data = working_copy(data, copy=copy)
@@ -100,7 +99,12 @@ def differential(
     design = read_design(
         data, groupby, source.shares, reference=reference, covariates=covariates, patient_key=patient_key, mod=mod
     )
-    entry = compare_genes(source, design, gene_sets, n_factors=n_factors, level=level, n_jobs=n_jobs)
-    entry["params"] = design.params | {"key": decomposition.key, "n_factors": n_factors, "level": level, "layer": layer}
+    entry = compare_genes(source, design, gene_sets, n_factors=n_factors, level=confidence, n_jobs=n_jobs)
+    entry["params"] = design.params | {
+        "key": decomposition.key,
+        "n_factors": n_factors,
+        "level": confidence,
+        "layer": layer,
+    }
     write_result(decomposition.adata, key_added, "differential", entry)
     return data if copy else None

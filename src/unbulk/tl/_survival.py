@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from unbulk._core.arguments import as_names, require_level, require_share
+from unbulk._core.arguments import as_names, is_state_level, require_probability, require_share
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_unique_samples, working_copy
 from unbulk._core.results import read_result, require_writable, write_result
 from unbulk._stats.signals import MIN_FRACTION, MIN_RELIABILITY, find_signals
-from unbulk._survival.adapter.features import STORED, select_features
+from unbulk._survival.adapter.features import STORED, Selection, select_features
 from unbulk._survival.adapter.patients import read_follow_up
 from unbulk._survival.adapter.scan import scan_features
 
@@ -25,7 +25,8 @@ def survival(
     time_key: str | Sequence[str],
     event_key: str,
     *,
-    features: str | Sequence[str] = "genes",
+    features: str | Sequence[str] | None = None,
+    level: Literal["type", "state"] = "type",
     key: str | None = None,
     parts: str | Sequence[str] | None = None,
     covariates: str | Sequence[str] = (),
@@ -35,7 +36,7 @@ def survival(
     event_values: object = None,
     min_fraction: float = MIN_FRACTION,
     min_reliability: float = MIN_RELIABILITY,
-    level: float = 0.95,
+    confidence: float = 0.95,
     layer: str | None = None,
     unit: str | None = None,
     mod: str | None = None,
@@ -59,10 +60,11 @@ def survival(
     event_key
         The `obs` column that says how follow-up ended: 1 and 0, booleans, or words such as "Dead" and "Alive".
     features
-        ``"genes"`` for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares, or
-        ``"states"`` for those of the reference's states; the key of :func:`unbulk.tl.signatures`,
-        :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`, :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`;
-        some genes; or some `obs` columns.
+        ``"genes"``, the default, for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares; the
+        key of :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`,
+        :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`; some genes; or some `obs` columns.
+    level
+        ``"state"`` tests the shares of the reference's states, and needs no `features`.
     key
         The decomposition's key, if there are several.
     parts
@@ -85,8 +87,7 @@ def survival(
     min_reliability
         A feature is not tested in a part where its reliability is lower: its values there would be the reference's, or
         another part's. Where the fit gives no reliability, the part's share of the gene's reads stands in.
-    level
-        The coverage of the intervals.
+    {confidence}
     layer
         The layer that holds the bulk. By default the one that was decomposed.
     unit
@@ -101,7 +102,7 @@ def survival(
     The copy, if asked for. Writes:
 
     ``uns[key_added]["table"]``
-        The table of :func:`unbulk.get.survival`.
+        The table of :func:`unbulk.get.survival`, with its `cell_type` as `part`.
     ``obsm["{key_added}_samples"]``
         Each sample's `time` and `event` as they were read, and its `status`: "converged", or why it was left out.
 
@@ -115,16 +116,19 @@ def survival(
     >>> ub.get.survival(bulk, part="cancer")["feature"].iloc[0]
     'hypoxia'
     """
-    if isinstance(level, str):
-        raise ValueError('`level` is the coverage of the intervals. For the states\' shares, pass `features="states"`.')
-    require_level(level)
+    states = is_state_level(level)
+    if states and as_names(features) not in ([], ["fractions"]):
+        raise ValueError('`level="state"` tests shares, as states have no profiles. Leave out `features`.')
+    require_probability(confidence)
     require_share(min_fraction, "min_fraction")
     require_share(min_reliability, "min_reliability")
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
     require_writable(adata, key_added, "survival")
     require_unique_samples(adata)
-    selection = select_features(data, features, mod=mod)
+    selection = (
+        Selection("states", []) if states else select_features(data, "genes" if features is None else features, mod=mod)
+    )
     key = selection.key if key is None else key
     if key is None and selection.kind in STORED:
         key = read_result(adata, selection.names[0], selection.kind, made_by="its tool")[1]["params"].get("key")
@@ -151,7 +155,7 @@ def survival(
         adjust_composition=adjust_composition,
         min_fraction=min_fraction,
         min_reliability=min_reliability,
-        level=level,
+        level=confidence,
         mod=mod,
         n_jobs=n_jobs,
     )
@@ -165,7 +169,7 @@ def survival(
         "adjust_composition": adjust_composition,
         "min_fraction": min_fraction,
         "min_reliability": min_reliability,
-        "level": level,
+        "level": confidence,
         "layer": layer,
         "unit": unit,
     }

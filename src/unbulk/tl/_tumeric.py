@@ -36,7 +36,7 @@ def tumeric(
     rna_ratio: float | None = None,
     patient_key: str | None = None,
     n_bootstraps: int = 1000,
-    level: float = 0.95,
+    confidence: float = 0.95,
     layer: str | None = None,
     mod: str | None = None,
     key_added: str = "tumeric",
@@ -86,8 +86,7 @@ def tumeric(
         The `obs` column of patients, whose samples are then resampled together.
     n_bootstraps
         The number of bootstrap draws; 0 gives no intervals and no tests.
-    level
-        The level of the intervals.
+    {confidence}
     layer
         The layer to use instead of X.
     {mod}
@@ -103,11 +102,11 @@ def tumeric(
 
     ``varm["tumeric_mean"]``, ``["tumeric_sd"]``, ``["tumeric_lower"]``, ``["tumeric_upper"]``
         Cohort means on the linear scale, with their bootstrap SD and interval. Read them with
-        :func:`unbulk.get.mean_profiles` and :func:`unbulk.get.estimates`.
+        :func:`unbulk.get.mean_profiles`.
     ``varm["tumeric_at_zero"]``
         Where the line ends at or below zero, so that the bound, and not the data, sets the estimate.
     ``varm["tumeric_free"]``, ``["tumeric_free_sd"]``
-        The ends without that bound, on the scale of the fit, for :func:`unbulk.get.specific_genes`.
+        The ends without that bound, on the scale of the fit, for :func:`unbulk.get.specificity`.
     ``var["tumeric_two_step"]``, ``varm["tumeric_two_step"]``, ``["tumeric_copy_number_r"]``
         With `cna`: the genes that the copy-number step changed, and each gene's correlation with its calls.
     ``obsm["tumeric_fractions"]``, ``layers["tumeric_cancer"]``, ``layers["tumeric_stroma"]``
@@ -127,7 +126,7 @@ def tumeric(
     ['cancer', 'stroma']
     """
     require_choice(model, ("linear", "paper"), "model")
-    require_bootstrap_settings(n_bootstraps, level)
+    require_bootstrap_settings(n_bootstraps, confidence)
     if model == "paper" and (purity_sd is not None or rna_ratio is not None):
         raise ValueError("`model='paper'` takes purity as it is. Leave out `purity_sd` and `rna_ratio`, or `model`.")
     if rna_ratio is not None and not 0 < rna_ratio < np.inf:
@@ -136,7 +135,7 @@ def tumeric(
     adata = modality(bulk, mod)
     require_writable(adata, key_added)
     settings = {"model": model, "purity_key": purity_key, "purity_sd": purity_sd, "groupby": groupby}
-    settings |= {"patient_key": patient_key, "layer": layer, "n_bootstraps": n_bootstraps, "level": level}
+    settings |= {"patient_key": patient_key, "layer": layer, "n_bootstraps": n_bootstraps, "level": confidence}
     settings["seed"] = int(np.random.default_rng(rng).integers(2**62))
     problem = read_problem(bulk, settings, unit=unit, normal=normal, cna=cna, mod=mod, n_jobs=n_jobs)
     write_fit(adata, key_added, problem, decompose(problem, rna_ratio, n_jobs))

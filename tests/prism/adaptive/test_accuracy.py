@@ -59,7 +59,7 @@ def test_intervals_hold_the_truth_and_are_not_wide(fitted, error):
     (lower, upper), truth = ub.get.fraction_intervals(fitted), fitted.obsm["true_fractions"]
     assert ((lower <= truth) & (truth <= upper)).mean(axis=None) > 0.8  # simulated tumours are easier than real ones
     assert (upper - lower).mean(axis=None) < 8 * error(fitted)
-    assert (ub.get.fraction_intervals(fitted, level=0.5)[1] < upper).all(axis=None)
+    assert (ub.get.fraction_intervals(fitted, confidence=0.5)[1] < upper).all(axis=None)
 
 
 def test_intervals_are_calibrated_on_held_out_real_profiles(shared_data, monkeypatch):

@@ -32,7 +32,7 @@ def test_states_sum_to_their_types(mixed, with_states, of):
 
 def test_states_follow_the_truth_within_their_intervals(mixed):
     fitted, truth = mixed
-    lower, upper = (bound[truth.columns] for bound in ub.get.fraction_intervals(fitted, states=True))
+    lower, upper = (bound[truth.columns] for bound in ub.get.fraction_intervals(fitted, level="state"))
     assert ub.get.fractions(fitted, level="state").corrwith(truth).min() > 0.85
     assert ((lower <= truth) & (truth <= upper)).mean(axis=None) > 0.85
 

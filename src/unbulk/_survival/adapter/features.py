@@ -47,7 +47,7 @@ class Selection:
 def select_features(data: Data, features: str | Sequence[str], *, mod: str | None) -> Selection:
     """Tell what `features` names."""
     adata, names = modality(data, mod), [str(name) for name in as_names(features)]
-    if names in (["genes"], ["fractions"], ["states"]):
+    if names in (["genes"], ["fractions"]):
         return Selection("transcriptome" if names == ["genes"] else names[0], [])
     stored = {key: kind for kind in STORED for key in result_keys(adata, kind)}
     if len(names) == 1 and names[0] in stored:
@@ -61,7 +61,7 @@ def select_features(data: Data, features: str | Sequence[str], *, mod: str | Non
     positions = locate_genes(adata.var, names)
     if not names or (positions < 0).any():
         raise KeyError(
-            f"Unknown features: {preview(np.array(names)[positions < 0])}. Pass 'genes', 'fractions', 'states', the "
+            f"Unknown features: {preview(np.array(names)[positions < 0])}. Pass 'genes', 'fractions', the "
             f"key of `tl.signatures`, `tl.subtypes` or `tl.crosstalk` (this object has {preview(stored)}), that of "
             "programmes or niches, some genes, or some `obs` columns."
         )

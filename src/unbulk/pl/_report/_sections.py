@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from unbulk import get, pl
+from unbulk._core.decomposition import read_decomposition
 from unbulk._core.inputs import modality, obs_column, obs_groups, obs_holders
 from unbulk._core.results import read_result
+from unbulk.get._specificity import leading, type_contrasts
 from unbulk.pl._report._page import MOST_SAMPLES, Section
 
 if TYPE_CHECKING:
@@ -73,7 +75,7 @@ def _decomposition(section: Section) -> None:
     if section.entry["method"] == "tumeric":
         caption = "Each gene's cohort mean in cancer and in stroma. Genes far from the diagonal belong to one of them."
         section.draw(caption, pl.specific_genes)
-        section.tabulate("The most specific genes", section.call(get.specific_genes))
+        section.tabulate("The most specific genes", leading(type_contrasts(section.call(read_decomposition)), 100))
 
 
 def _comparison(section: Section) -> str:
@@ -148,8 +150,8 @@ def _survival(section: Section) -> None:
             "features looks good by chance, so go by the false discovery rate, padj.",
             pl.survival,
         )
-    columns = ["feature", "symbol", "part", "hazard_ratio", "lower", "upper", "pvalue", "padj", "n", "n_events"]
-    table = tested.filter([*columns, "ph_pvalue"]) if len(tested) else table.filter(["feature", "part", "status"])
+    columns = ["feature", "symbol", "cell_type", "hazard_ratio", "lower", "upper", "pvalue", "padj", "n", "n_events"]
+    table = tested.filter([*columns, "ph_pvalue"]) if len(tested) else table.filter(["feature", "cell_type", "status"])
     section.tabulate("Cox models, most significant first", table)
 
 
