@@ -56,6 +56,9 @@ ATLASES = {
 }
 NOT_STROMA = ["Normal Epithelial", "Epithelial", "Erythroblast"]
 CONNECTIVE = "(?i)fibroblast|CAF|PVL|endothelial"
+# Tissues that cancers invade and seldom mimic, as each of two atlases names them. The ridge already sees fat.
+HOSTS = ["smooth_muscle", "Esophagus - Muscularis"], ["cerebral_cortex", "Brain - Cortex"]
+N_HOST_MARKERS = 40
 MARKER_LOG2_FOLD, LEAST_LOG2_FOLD = 3.5, 2.0  # stroma over cancer: the atlases' median, and in every atlas
 
 
@@ -101,7 +104,8 @@ def blank_model() -> RnaModel:
     folds, zeros = gene_folds(genes), np.zeros(len(genes))
     per_base = medians.to_numpy().T / np.array([lengths ** ("counts" in name) for name in CANCERS.values()])
     expected = normal_scores(normal_scores(per_base, folds).mean(axis=0)[None], folds)[0]
-    return RnaModel(np.zeros((2, 1)), np.zeros(()), genes, folds, expected, np.log(lengths / 3000), *[zeros] * 5)
+    per_gene = genes, folds, expected, np.log(lengths / 3000), *[zeros] * 5, np.zeros((len(genes), 0))
+    return RnaModel(np.zeros((2, 1)), np.zeros(()), *per_gene)
 
 
 def samples(
@@ -113,6 +117,14 @@ def samples(
     own, scores = model.subset(known), np.tile(model.expected.astype(np.float32), (len(values), 1))
     scores[:, known] = unit_free_scores(values.to_numpy()[:, known], own.folds, own.expected, own.lengths)
     return Samples(organ, is_normal, values, scores, None if purity is None else purity.to_numpy(float))
+
+
+@cache
+def atlas_tissues() -> Samples:
+    """Return the mean normal tissues of two atlases."""
+    tables = [expression(f"profiles/{name}")[0] for name in ("gtex_tissue_means", "hpa_tissues")]
+    tissues = pd.concat(tables, join="inner")
+    return samples(blank_model(), "atlas", True, tissues[~tissues.index.str.startswith("Cells")])
 
 
 def read_samples(model: RnaModel) -> tuple[list[Samples], Samples]:
@@ -130,10 +142,7 @@ def read_samples(model: RnaModel) -> tuple[list[Samples], Samples]:
     values, obs = expression("bulk/tcga_normals_counts")
     sets += [samples(model, organ, True, values[obs["cancer_type"] == code]) for code, organ in NORMAL_ORGANS.items()]
     sets += [samples(model, "blood", True, expression(f"bulk/{name}")[0]) for name in BLOOD]
-    tissues = pd.concat(
-        [expression(f"profiles/{name}")[0] for name in ("gtex_tissue_means", "hpa_tissues")], join="inner"
-    )
-    return sets, samples(model, "atlas", True, tissues[~tissues.index.str.startswith("Cells")])
+    return sets, atlas_tissues()
 
 
 @cache
@@ -157,6 +166,18 @@ def stromal_markers(left_out: str = "") -> np.ndarray:
     is_marker = (np.median(folds, axis=0) > MARKER_LOG2_FOLD) & (folds.min(axis=0) > LEAST_LOG2_FOLD)
     kinds = (np.median(leanings, axis=0) > 0).astype(int)
     return is_marker / np.bincount(kinds[is_marker])[kinds]
+
+
+def host_markers(cancers: list[Samples]) -> np.ndarray:
+    """Return `RnaModel.hosts`: each host's genes that lie furthest over every cancer's usual score, and over glia's."""
+    tissues = atlas_tissues()
+    scores = pd.DataFrame(tissues.scores, tissues.values.index)
+    usual = np.max([*(np.median(cancer.scores, axis=0) for cancer in cancers), scores.loc["spinal_cord"]], axis=0)
+    hosts = np.array([scores.loc[names] for names in HOSTS])
+    # Levels under a score of 0.5, about 40 TPM, count alike, so that the markers are well expressed.
+    leads = pd.DataFrame((hosts.min(axis=1) - np.logaddexp(2 * usual, 1) / 2).T)
+    places = leads.where(leads.rank(axis=1, ascending=False) == 1).rank(ascending=False)
+    return np.where(places <= N_HOST_MARKERS, hosts.mean(axis=1).T, np.nan)
 
 
 def epithelial_markers() -> np.ndarray:

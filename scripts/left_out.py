@@ -50,17 +50,14 @@ def rna_models() -> dict[str, rna.RnaModel]:
     )
     rests = {organ: [other for other in cancers if other.organ != organ] for organ in (*rna.CANCERS, "normals")}
     models = {organ: rna.fit_purity(blank, rest, blood, organ) for organ, rest in rests.items()}
-    scores = {
-        c.organ: rna.mean_purity(rests[c.organ]) + (c.scores - models[c.organ].centre) @ models[c.organ].weights
-        for c in cancers
-    }
+    scores = {c.organ: rna.mean_purity(rests[c.organ]) + models[c.organ].purity_scores(c.scores)[:, 0] for c in cancers}
     for organ, rest in rests.items():
         organs = NORMAL_ORGANS.values() if organ == "normals" else [organ]
         patterns = [rna.TISSUES.get(name, name) for name in organs]
         others = [s for s in sets if rna.TISSUES.get(s.organ, s.organ) not in patterns]
         unseen = tissues.scores[~tissues.values.index.str.contains("|".join(patterns), case=False)]
         model = rna.fit_normal(rna.fit_scale(models[organ], rest, [scores[c.organ] for c in rest]), others, unseen)
-        models[organ] = model.subset(np.argsort(-np.abs(model.influence) - np.abs(model.normal_influence)))
+        models[organ] = rna.by_influence(model)
     return models
 
 

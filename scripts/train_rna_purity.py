@@ -19,6 +19,7 @@ from _rna_purity_data import (
     blank_model,
     epithelial_markers,
     expression,
+    host_markers,
     per_million,
     read_samples,
     samples,
@@ -30,28 +31,29 @@ from unbulk._purity.methods import TYPICAL_SD
 from unbulk._purity.rna import NORMAL_LIKE, UNFAMILIAR, RnaModel
 
 TARGET = Path(__file__).resolve().parents[1] / "src" / "unbulk" / "_data"
-PENALTY, NORMAL_PENALTY = 0.002, 0.005  # ridge penalties, of the samples' summed squared norms
+PENALTY, NORMAL_PENALTY = 0.0015, 0.005  # ridge penalties, of the samples' summed squared norms
 # Weights beside a cancer's of 1: the cancers' mean purities, which owe much to how each cohort was collected; blood,
 # as a purity of 0; and tumours that are diluted with normal tissue, which is stroma too.
 BETWEEN_CANCERS, OF_BLOOD, OF_DILUTION = 0.1, 0.1, 0.15
 N_DILUTED, SHRINKAGE = 30, 0.75
 # A gene counts less if its correlation with purity differs between cancers, or its level does, beyond their purities.
 UNEVEN_CORRELATION, UNEVEN_LEVEL = 30, 2
-MARKER_SHARE = 0.2
-BEND = 0.08  # how far from 1 the scale begins to flatten
+MARKER_SHARE = 0.25
+LOW_BEND, HIGH_BEND = 0.2, 0.08  # how far from 0 and from 1 the scale begins to flatten
 ATLAS_SHARE = 0.3  # of the normal samples' weight
 MOST_SAMPLES = 100  # of a set, for the score of normal tissue
 
 
 def dilute(model: RnaModel, cancer: Samples, tissues: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Mix some tumours with normal tissues; return the changes in their scores and in their purities."""
+    """Mix some tumours with normal tissues; return the changes in their genes' scores and in their linear score."""
     rng = np.random.default_rng(0)
     rows, shares = rng.choice(len(cancer.purity), N_DILUTED, replace=False), rng.uniform(0.1, 0.6, (N_DILUTED, 1))
     tumours = per_million(cancer.values.iloc[rows] / np.exp(model.lengths * ("counts" in CANCERS[cancer.organ])))
     added = per_million(tissues.sample(N_DILUTED, random_state=rng)).to_numpy()
     mixed = tumours.to_numpy() + shares * np.nan_to_num(added - tumours.to_numpy())
     scores = samples(model, cancer.organ, False, pd.DataFrame(mixed, columns=model.genes)).scores
-    return scores - cancer.scores[rows], -shares[:, 0] * cancer.purity[rows]
+    of_hosts = (model.host_losses(scores) - model.host_losses(cancer.scores[rows]))[:, 0]
+    return scores - cancer.scores[rows], np.minimum(of_hosts - SHRINKAGE * shares[:, 0] * cancer.purity[rows], 0)
 
 
 def ridge(rows: np.ndarray, targets: np.ndarray, emphasis: np.ndarray, penalty: float) -> np.ndarray:
@@ -76,6 +78,8 @@ def gene_emphasis(cancers: list[Samples]) -> np.ndarray:
 
 def fit_purity(model: RnaModel, cancers: list[Samples], blood: np.ndarray, left_out: str = "") -> RnaModel:
     """Blend a ridge regression within cancers with a plain score of stromal markers, which travels better."""
+    model = replace(model, hosts=host_markers(cancers))
+    cancers = [replace(c, purity=c.purity + model.host_losses(c.scores)[:, 0]) for c in cancers]
     centres, means = np.array([c.scores.mean(axis=0) for c in cancers]), np.array([c.purity.mean() for c in cancers])
     sizes, centre = np.array([len(c.purity) for c in cancers]), centres.mean(axis=0)
     # A cancer's weight grows with the square root of its size.
@@ -91,7 +95,7 @@ def fit_purity(model: RnaModel, cancers: list[Samples], blood: np.ndarray, left_
         (OF_BLOOD / np.sqrt(len(blood)), blood - centre, np.full(len(blood), -SHRINKAGE * means.mean())),
     ]
     for changes, losses in (dilute(model, cancer, tissues) for cancer in cancers):
-        blocks.append((OF_DILUTION / np.sqrt(N_DILUTED), changes, SHRINKAGE * losses))
+        blocks.append((OF_DILUTION / np.sqrt(N_DILUTED), changes, losses))
     design, targets = (np.concatenate([np.float32(block[0]) * block[side] for block in blocks]) for side in (1, 2))
     weights, markers = ridge(design, targets, gene_emphasis(cancers), PENALTY), stromal_markers(left_out)
     score = rows @ markers
@@ -101,16 +105,17 @@ def fit_purity(model: RnaModel, cancers: list[Samples], blood: np.ndarray, left_
 
 
 def fit_scale(model: RnaModel, cancers: list[Samples], scores: list[np.ndarray]) -> RnaModel:
-    """Stretch left-out scores to ABSOLUTE's mean and SD within cancers, by a line that flattens towards 1."""
+    """Stretch left-out scores to ABSOLUTE's mean and SD within cancers, by a line that flattens at both ends."""
 
     def curve(score: np.ndarray, level: float, slope: float) -> np.ndarray:
-        return np.maximum(1 - BEND * np.logaddexp(0, (1 - level - slope * score) / BEND), 0)
+        line = LOW_BEND * np.logaddexp(0, (level + slope * score) / LOW_BEND)
+        return np.maximum(1 - HIGH_BEND * np.logaddexp(0, (1 - line) / HIGH_BEND), 0)
 
     def gaps(line: np.ndarray) -> np.ndarray:
         pairs = [(curve(score, *line), cancer.purity) for score, cancer in zip(scores, cancers, strict=True)]
         return np.sqrt([len(own) for own in scores]) @ [(x.mean() - y.mean(), x.std() - y.std()) for x, y in pairs]
 
-    grid = np.linspace(0, 1.3, 131)
+    grid = np.linspace(-0.5, 1.3, 181)
     purities = curve(grid, *optimize.root(gaps, [-0.3, 1.5]).x)
     return replace(model, knots=np.array([grid - mean_purity(cancers), purities]))
 
@@ -141,6 +146,12 @@ def fit_normal(model: RnaModel, sets: list[Samples], tissues: np.ndarray) -> Rna
         normal_weights=fitted,
         normal_influence=fitted * gap / (fitted @ gap),
     )
+
+
+def by_influence(model: RnaModel) -> RnaModel:
+    """Order the genes, so that the first few thousand can stand for all."""
+    influence = np.abs(model.influence) + np.abs(model.normal_influence)
+    return model.subset(np.lexsort([-influence, np.isnan(model.hosts).all(axis=1)]))
 
 
 def _is_familiar(model: RnaModel, own: Samples) -> np.ndarray:
@@ -192,7 +203,7 @@ def main() -> None:
     blood = np.vstack([s.scores for s in sets if s.organ == "blood"])
     models = [fit_purity(blank, rest, blood, c.organ) for c, rest in zip(cancers, rests, strict=True)]
     scores = {
-        cancer.organ: mean_purity(rest) + (cancer.scores - model.centre) @ model.weights
+        cancer.organ: mean_purity(rest) + model.purity_scores(cancer.scores)[:, 0]
         for cancer, rest, model in zip(cancers, rests, models, strict=True)
     }
     purities, table = [], {}
@@ -207,8 +218,7 @@ def main() -> None:
 
     model = fit_scale(fit_purity(blank, cancers, blood), cancers, list(scores.values()))
     print("Taken for normal tissue:", score_normal(model, sets, tissues).round(2).to_string(), sep="\n")
-    model = fit_normal(model, sets, tissues.scores)
-    model = model.subset(np.argsort(-np.abs(model.influence) - np.abs(model.normal_influence)))
+    model = by_influence(fit_normal(model, sets, tissues.scores))
     names = [field.name for field in fields(model) if field.name not in ("genes", "folds")]
     arrays = {name: getattr(model, name).astype(np.float32) for name in names}
     np.savez_compressed(TARGET / "rna_purity.npz", genes=model.genes.astype("S"), **arrays)

@@ -123,3 +123,14 @@ def test_estimate_matches_the_original(shared_data, case):
         ub.tl.purity(bulk, estimate_genes=lists | {"common": read("common_genes.tsv")["symbol"]}, methods="estimate")
     np.testing.assert_allclose(bulk.obsm["purity_fit"]["estimate"], expected["estimate"], rtol=0, atol=1e-8)
     np.testing.assert_allclose(bulk.obs["purity"], expected["purity"], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("tissue", ["Uterus", "Prostate", "Brain - Hippocampus"])
+def test_host_tissue_lowers_the_purity_by_its_share(shared_data, tissue):
+    tumours = ad.read_h5ad(shared_data / "bulk" / "tcga_chol_counts.h5ad")
+    tumours = tumours[tumours.obs["purity_absolute"] > 0.6].to_df()
+    host = ad.read_h5ad(shared_data / "profiles" / "gtex_tissue_means.h5ad").to_df().loc[tissue]
+    genes = tumours.columns.intersection(host.index)
+    tumours, host = tumours[genes].div(tumours[genes].sum(axis=1), axis=0), host[genes] / host[genes].sum()
+    kept = rna_purity(ad.AnnData(0.7e6 * tumours + 0.3e6 * host)) / rna_purity(ad.AnnData(1e6 * tumours))
+    assert kept.median() == pytest.approx(0.7, abs=0.12)

@@ -1,4 +1,4 @@
-"""Purity from within-sample gene ranks, by a linear model that scripts/train_rna_purity.py fits.
+"""Purity from within-sample gene ranks, by a model that scripts/train_rna_purity.py fits.
 
 Genes are ranked within their own fold, so that a prediction without one fold owes nothing to that fold's genes.
 """
@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import rankdata
+
+from unbulk._stats.ranks import row_ranks
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -22,6 +23,12 @@ N_FOLDS = 5
 MIN_GENES = 1000
 NORMAL_LIKE = 0.55  # on a score that is fitted to 0 in tumours and 1 in normal tissue and blood
 UNFAMILIAR, UNRECOGNISED = 0.35, 0.2  # correlations with the training tumours' mean ranks
+# A host tissue's share follows its markers' mean score: a step of 1 is this much in the logarithm of expression.
+_LOG_PER_SCORE = 1.6
+# Any tumour shows the first share of each host. Past the second, in all, it is likelier a cancer of that tissue.
+_HOST_BACKGROUND, _MOST_HOST = 0.03, 0.45
+_HOST_WEIGHT = 0.7  # what the purity score loses for a whole share
+_FEWEST_HOST_MARKERS = 8
 
 
 def gene_folds(symbols: Iterable[str]) -> np.ndarray:
@@ -41,7 +48,7 @@ def normal_scores(values: np.ndarray, folds: np.ndarray, expected: np.ndarray | 
         steps = np.arange(1, len(columns) + 1)
         levels = ndtri(0.01 + 0.98 * (steps - 0.5) / len(steps)) if expected is None else np.sort(expected[columns])
         half_levels = np.interp(np.arange(2 * len(steps) + 1) / 2, steps, levels)  # ties have half ranks
-        scores[:, columns] = half_levels[(2 * rankdata(values[:, columns], axis=1)).astype(np.intp)]
+        scores[:, columns] = half_levels[(2 * row_ranks(values[:, columns])).astype(np.intp)]
     return scores
 
 
@@ -60,7 +67,7 @@ def unit_free_scores(values: np.ndarray, folds: np.ndarray, expected: np.ndarray
 
 @dataclass(frozen=True)
 class RnaModel:
-    """Two linear scores, of purity and of normal tissue. Genes come most influential first."""
+    """Two scores, of purity and of normal tissue. Genes come most influential first."""
 
     knots: np.ndarray  # purity scores, and below them the purities that they stand for
     normal_intercept: np.ndarray
@@ -73,6 +80,7 @@ class RnaModel:
     influence: np.ndarray  # the gene's part of the scores' variance
     normal_weights: np.ndarray
     normal_influence: np.ndarray
+    hosts: np.ndarray  # genes x tissues that cancers invade: a marker's score in its tissue, else NaN
 
     def subset(self, kept: np.ndarray) -> RnaModel:
         """Return the model of some of the genes."""
@@ -92,12 +100,34 @@ class RnaModel:
                 purity[rows], normal[rows], familiarity[rows] = self.subset(known)._predict(values[rows][:, known])
         return purity, normal, familiarity
 
+    def purity_scores(self, scores: np.ndarray) -> np.ndarray:
+        """Turn unit-free scores into those of purity: with all genes, then without each fold."""
+        # The genes that are there speak for the missing ones, in proportion to their influence.
+        weights = self._used * self.weights[:, None] / np.maximum(self.influence @ self._used, 0.02)
+        return (scores - self.centre) @ weights - self.host_losses(scores)
+
+    def host_losses(self, scores: np.ndarray) -> np.ndarray:
+        """Return what host tissue takes from `purity_scores`.
+
+        Its genes are all but silent in most tumours, so their ranks rise as much for a trace of it as for a third of
+        the sample, and no weight on a rank can stand for its share.
+        """
+        total = np.zeros((len(scores), 1 + N_FOLDS))
+        for levels in self.hosts.T:
+            markers = np.flatnonzero(~np.isnan(levels))
+            used = self._used[markers]
+            if used.sum(axis=0).min() >= _FEWEST_HOST_MARKERS:
+                gaps = (scores[:, markers] - levels[markers]) @ (used / used.sum(axis=0))
+                total += np.maximum(np.exp(_LOG_PER_SCORE * gaps) - _HOST_BACKGROUND, 0)
+        return _HOST_WEIGHT * np.minimum(total, _MOST_HOST)
+
+    @property
+    def _used(self) -> np.ndarray:
+        return self.folds[:, None] != np.arange(-1, N_FOLDS)
+
     def _predict(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scores = unit_free_scores(values, self.folds, self.expected, self.lengths).astype(float)
-        used = self.folds[:, None] != np.arange(-1, N_FOLDS)
-        # The genes that are there speak for the missing ones, in proportion to their influence.
-        weights = used * self.weights[:, None] / np.maximum(self.influence @ used, 0.02)
-        purity = np.interp((scores - self.centre) @ weights, *self.knots)
+        purity = np.interp(self.purity_scores(scores), *self.knots)
         normal = (scores - self.centre) @ self.normal_weights / max(self.normal_influence.sum(), 0.02)
         usual = (self.centre - self.centre.mean()) / self.centre.std()
         familiarity = scores @ usual / len(usual) / np.maximum(scores.std(axis=1), 0.1)
