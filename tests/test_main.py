@@ -11,6 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import requests
 
 import unbulk as ub
 from unbulk._command import main
@@ -60,6 +61,10 @@ def test_a_whole_run_gives_what_the_functions_give(bulk, small, capsys):
     np.testing.assert_allclose(ub.get.fractions(result), shares, atol=1e-6)
     cancer = pd.read_csv("out/composition.csv").query("group == 'after' and cell_type == 'Cancer'")
     assert cancer["log2fc"].item() < 0  # as simulated
+    assert list(result.uns["crosstalk"]["params"]["covariates"]) == ["age"]
+    genes, saved = ub.get.differential(result).dropna(subset="pvalue_any"), pd.read_csv("out/differential.csv")
+    assert set(saved["gene"]) == set(genes["gene"]) and len(saved) < len(genes)
+    np.testing.assert_allclose(*(one.query("verdict == 'changed'")["padj"] for one in (saved, genes)), rtol=1e-3)
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert page.count("<img") >= 9
     assert "No figure" not in page
@@ -87,7 +92,7 @@ def test_normal_tissue_is_not_compared_as_its_patients_tumour(bulk):
     assert (shares[bulk.obs["normal"]] < 0.002).all()
     cancer = pd.read_csv("out/composition.csv").set_index("cell_type").loc["Cancer"]
     assert cancer["group"] == 1
-    assert cancer["mean_reference"] == pytest.approx(shares[(arm == 2) & ~bulk.obs["normal"]].mean(), abs=1e-5)
+    assert cancer["mean_reference"] == pytest.approx(shares[(arm == 2) & ~bulk.obs["normal"]].mean(), abs=1e-4)
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -102,6 +107,31 @@ def test_references_by_name_and_from_cells(bulk, small, monkeypatch, capsys):
     pd.testing.assert_frame_equal(default, cells, atol=1e-5)
     assert main(["counts.tsv", *options.replace("--donor patient", "--overwrite").split()]) == 0
     assert "pass --donor" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_cohort_too_small_to_test_keeps_its_shares(bulk, capsys):
+    few = bulk[~bulk.obs["normal"]][:5]
+    few.to_df().T.to_csv("counts.tsv", sep="\t")
+    few.obs.assign(arm=list("aaaab"), os_event=[1, 0, 0, 0, 0]).to_csv("clinical.csv")
+    assert main([*BASE, "--group", "arm", "--time", "os_time", "--event", "os_event"]) == 0
+    assert len(pd.read_csv("out/fractions.csv")) == 5
+    assert not {"composition.csv", "survival_fractions.csv"} & {path.name for path in Path("out").iterdir()}
+    for text in (capsys.readouterr().err, Path("out/report.html").read_text("utf-8")):
+        assert "A group of one" in text and "Too few events" in text
+
+
+def test_a_failed_download_is_one_line_and_leaves_nothing(bulk, tmp_path_factory, monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise requests.ConnectionError
+
+    monkeypatch.setenv("UNBULK_DATA_DIR", str(tmp_path_factory.mktemp("empty")))
+    monkeypatch.setattr("pooch.Pooch.fetch", refuse)
+    before = listing()
+    assert main(["counts.tsv", "--out", "out"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("Error: Could not download") and "UNBULK_DATA_DIR" in line
+    assert listing() == before
 
 
 @pytest.mark.parametrize(

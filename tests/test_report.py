@@ -98,3 +98,13 @@ def test_missing_types_are_named(upstream, tmp_path, monkeypatch):
         ub.tl.prism(brain, ub.datasets.ovarian_reference(), profiles=False)
     (missing,) = (text for text in Page(brain, tmp_path).texts if text.startswith("Missing cell types"))
     assert "Oligodendrocyte" in missing
+
+
+def test_spatial_crosstalk_is_drawn_on_the_tissue(tmp_path):
+    spots, cells = ub.datasets.simulated_sections(n_sections=1, side=12, n_genes=600, n_cells=600)
+    ub.tl.prism(spots, ub.pp.reference(cells, "cell_type", patient_key="patient", malignant="Cancer"))
+    ub.tl.spatial_crosstalk(spots)
+    best = ub.get.spatial_crosstalk(spots).iloc[0]
+    page = Page(spots, tmp_path)
+    assert f"Where {best['ligand']} meets {best['receptor']}" in page.text
+    assert "No figure" not in page.text

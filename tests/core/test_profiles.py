@@ -52,6 +52,14 @@ def test_stacked_rows_are_each_parts_own(make_cohort, wrap):
     assert ub.get.profiles(cohort, min_fraction=0).n_obs == 3 * cohort.n_obs > stacked.n_obs
 
 
+def test_one_part_keeps_every_sample_unless_asked(cohort):
+    whole = ub.get.profiles(cohort, "Cancer")
+    least = whole.obs["fraction"].median()
+    kept = ub.get.profiles(cohort, "Cancer", min_fraction=least)
+    assert whole.n_obs == cohort.n_obs > kept.n_obs
+    pd.testing.assert_frame_equal(kept.to_df(), whole[whole.obs["fraction"] >= least].to_df())
+
+
 def test_stacked_parts_save_and_keep_the_users_columns(make_cohort, round_trip):
     cohort = make_cohort(reliability=np.tile([0.1, 0.2, 0.3], (300, 1)))
     cohort.obs["sample"] = "mine"

@@ -45,11 +45,12 @@ def test_shared_pairs_lead_in_the_median_group(tumours):
 def test_unreliable_scores_are_marked_or_left_out(typed):
     ax = ub.pl.crosstalk(typed)
     columns = [label.get_text() for label in ax.get_xticklabels()]
-    assert columns[0] == "Cancer → Cancer"
-    assert all("Cancer" in column for column in columns)
+    assert (columns[0], columns.count("Cancer"), columns.count("Fibroblast")) == ("Cancer", 1, 2)
+    assert [label.get_text() for label in ax.child_axes[-1].get_xticklabels()] == ["From Cancer", "To Cancer"]
     ax = ub.pl.crosstalk(typed, pairs=pd.DataFrame({"ligand": ["HGF"], "receptor": ["MET"]}))
     (crossed,) = ax.collections[1].get_offsets()
-    assert ax.get_xticklabels()[int(crossed[0])].get_text() == "Fibroblast → Cancer"
+    assert ax.get_xticklabels()[int(crossed[0])].get_text() == "Fibroblast"
+    assert crossed[0] > ax.lines[0].get_xdata()[0]  # among the senders to the cancer
     assert not any("Fibroblast" in column for _, column in dots(ub.pl.crosstalk(typed, min_reliability=0.5)))
     bars = ub.pl.mean_profiles(typed, "FAP", parts=["Cancer", "Fibroblast"]).patches
     assert [bool(bar.get_hatch()) for bar in bars] == [False, True]

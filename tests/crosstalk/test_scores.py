@@ -207,6 +207,19 @@ def test_intervals_cover_and_contrasts_are_calibrated_under_a_permuted_null():
     assert min(padj) > 0.05
 
 
+def test_contrasts_are_adjusted_for_covariates_as_the_test_of_genes_is():
+    bulk = independent_pairs(0, fold_change=8)[0]
+    bulk.obs["site"] = (bulk.obs["group"] == "a") ^ (np.arange(150) % 5 == 0)
+    bulk.obs["site"] = bulk.obs["site"].astype(float).mask(np.arange(150) == 7)
+    plain = ub.get.crosstalk_contrasts(bulk, "a").iloc[0]
+    ub.tl.crosstalk(bulk, pairs=bulk.uns["crosstalk"]["pairs"], covariates="site", n_bootstraps=0)
+    with pytest.warns(UserWarning, match="Left out 1 samples with no 'site'"):
+        adjusted = ub.get.crosstalk_contrasts(bulk, "a").iloc[0]
+        ub.tl.differential(bulk, "group", reference="b", covariates="site")
+    gene = ub.get.differential(bulk, part="cancer").set_index("gene").loc["g0"]
+    assert adjusted["ligand_log2fc"] == pytest.approx(gene["log2fc"]) != plain["ligand_log2fc"]
+
+
 def test_contrasts_find_a_planted_change_as_the_test_of_genes_does():
     bulk = independent_pairs(0, fold_change=8)[0]
     hits = ub.get.crosstalk_contrasts(bulk, "a").query("padj < 0.05")

@@ -46,7 +46,7 @@ def test_odd_and_missing_groups_are_drawn(fitted, kind):
     data.obs["arm"] = ["_a", r"$\oops$", None] * 4
     ax = ub.pl.fractions(data, groupby="arm", kind=kind)
     ax.figure.canvas.draw()
-    assert len(ax.patches) == 9
+    assert len(ax.patches) == {"bars": 9, "boxes": 6}[kind]
 
 
 def test_ternary_points_give_back_the_shares(fitted):

@@ -59,7 +59,7 @@ def _column(*names: str, help: str, multiple: bool = False) -> Any:
 @_column("--time", multiple=True, help="Follow-up times, to test survival. Twice for times of death and last contact.")
 @_column("--event", help="How follow-up ended: 1 and 0, or words such as Dead and Alive.")
 @click.option("--event-value", metavar="VALUE", multiple=True, help="What means an event, if unclear. Repeatable.")
-@_column("--covariate", multiple=True, help="Adjust the tests of composition, genes and survival for it. Repeatable.")
+@_column("--covariate", multiple=True, help="Adjust all tests for it. Repeatable.")
 @_column("--patient", help="Marks samples of one patient. By default a column such as patient, or TCGA barcodes.")
 @click.option("--unit", metavar="UNIT", help="counts, cpm, tpm, fpkm, linear, or such as 'log2(tpm+1)', if in doubt.")
 @click.option("--genes-in", type=click.Choice(["rows", "columns"]), help="Where the genes are, if in doubt.")

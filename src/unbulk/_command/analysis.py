@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,21 +12,33 @@ import anndata as ad
 import pandas as pd
 
 import unbulk as ub
-from unbulk._command.folder import write_csv
+from unbulk._command.folder import rounded, write_csv
 from unbulk._command.messages import one_line, run_steps
 from unbulk._core.inputs import require_known
 from unbulk._core.log import logger, warn
 from unbulk._core.results import safe_names
 from unbulk._core.text import as_labels
+from unbulk._io.genes import gene_symbols
 from unbulk._io.normals import normal_mask
 from unbulk._stats.samples import normal_samples
+from unbulk._survival.outcomes import join_times, read_events
+from unbulk.get._differential import CHANGED
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 _NORMAL = "unbulk_normal"
 _LEAST_SCORE = 0.01  # of a pair's signal; among many types, most directions have less
+_LEAST_SHARE = 0.05  # of a gene's reads; hardly any change can be seen in a type that makes less
 _CELL_OPTIONS = {"layer": "cell-layer", "patient_key": "donor", "cell_type_key": "cell-type"}
+
+
+def _attempt(name: str, test: Callable[[], None]) -> None:
+    """Let a test refuse a cohort, as for its size, without the loss of the other results."""
+    try:
+        test()
+    except ValueError as error:
+        warn(f"{name} could not be finished. {error}")
 
 
 @dataclass
@@ -62,27 +75,21 @@ class Analysis:
 
     def run(self) -> None:
         """Do all that the options ask for, and write to the folder."""
-        steps = {"Reading the samples": self._read, "Loading the reference": self._load, "Decomposing": self._fit}
+        steps: dict[str, Callable[[], None]] = {
+            "Reading the samples": self._read,
+            "Loading the reference": self._load,
+            "Decomposing": self._fit,
+        }
+        tests: dict[str, Callable[[], None]] = {}
         if self.group:
-            steps["Comparing composition"] = self._composition
-            steps["Testing each cell type's genes"] = self._optional("Cell-type tests", self._differential)
-            steps["Scoring crosstalk"] = self._optional("Crosstalk or its tests", self._crosstalk)
+            tests["Comparing composition"] = self._composition
+            tests["Testing each cell type's genes"] = self._differential
+            tests["Scoring crosstalk"] = self._crosstalk
         if self.time:
-            steps["Testing shares against survival"] = lambda: self._survival("fractions")
-            steps["Testing genes against survival"] = self._optional("Genes' survival", lambda: self._survival("genes"))
+            tests["Testing shares against survival"] = partial(self._survival, "fractions")
+            tests["Testing genes against survival"] = partial(self._survival, "genes")
+        steps |= {name: partial(_attempt, name, test) for name, test in tests.items()}
         run_steps(steps | {"Writing the result and the report": self._write}, self.warned, quiet=self.quiet)
-
-    @staticmethod
-    def _optional(what: str, step: Callable[[], None]) -> Callable[[], None]:
-        """Let a test refuse a cohort, as for its size, without the loss of the other results."""
-
-        def attempt() -> None:
-            try:
-                step()
-            except ValueError as error:
-                warn(f"{what} left out: {error}")
-
-        return attempt
 
     def _read(self) -> None:
         self.bulk = ub.pp.read_bulk(
@@ -99,6 +106,9 @@ class Analysis:
         if self.normal:
             self.bulk.obs[_NORMAL] = pd.concat(map(self._normals, self.normal), axis=1).any(axis=1)
         self.groupby = self._groups(self.group) if self.group else ""
+        if self.time:  # an outcome that cannot be read is an error, and is best met before the fit
+            event = read_events(self._column(self.event), self._event_values())
+            join_times(self.bulk.obs, [*map(self._stored, self.time)], event)
 
     def _column(self, name: str) -> pd.Series:
         if self.bulk.obs.columns.empty:
@@ -178,10 +188,12 @@ class Analysis:
         normal = _NORMAL if self.normal else None
         ub.tl.prism(bulk, self.atlas, normal=normal, profiles=self.profiles, n_jobs=self.threads)
         self._save("fractions", ub.get.fractions(bulk, key="prism"), "sample")
-        if len(states := bulk.uns["prism"].get("states", ())) and len(states) > len(bulk.uns["prism"]["parts"]):
+        if len(bulk.uns["prism"].get("states", ())) > len(bulk.uns["prism"]["parts"]):
             self._save("state_fractions", ub.get.fractions(bulk, key="prism", level="state"), "sample")
         self._save("samples", bulk.obs, "sample")
-        self._save("mean_profiles", ub.get.mean_profiles(bulk, key="prism"), "gene")
+        means = ub.get.mean_profiles(bulk, key="prism")
+        means.insert(0, "symbol", gene_symbols(bulk.var))
+        self._save("mean_profiles", means, "gene")
         if "prism_excess" in bulk.var:
             self._save("unexplained_genes", ub.get.unexplained_genes(bulk, key="prism", n_top=100), "gene")
 
@@ -196,34 +208,35 @@ class Analysis:
 
     def _differential(self) -> None:
         ub.tl.differential(self.bulk, self.groupby, n_jobs=self.threads, **self._design)
-        self._save("differential", ub.get.differential(self.bulk).dropna(subset="pvalue_any"))
+        table = ub.get.differential(self.bulk).dropna(subset="pvalue_any")
+        matters = (table["share"] >= _LEAST_SHARE) | (table["verdict"] == CHANGED)
+        self._save("differential", table[matters | (table["cell_type"] == table["likeliest_type"].astype(str))])
 
     def _crosstalk(self) -> None:
         column = self.bulk.obs[self.groupby]
         groups = list(column.cat.categories) if column.dtype == "category" else []
-        options = {"groupby": self.groupby if groups else None, "patient_key": self._design["patient_key"]}
-        ub.tl.crosstalk(self.bulk, key="prism", n_jobs=self.threads, **options)
+        ub.tl.crosstalk(self.bulk, groupby=self.groupby if groups else None, n_jobs=self.threads, **self._design)
         self._save("crosstalk", ub.get.crosstalk(self.bulk, expressed=True).query(f"rc >= {_LEAST_SCORE}"))
         if tests := {group: ub.get.crosstalk_contrasts(self.bulk, group, groups[0]) for group in groups[1:]}:
             self._save("crosstalk_contrasts", pd.concat(tests).droplevel(1), "group")
 
     def _survival(self, features: str) -> None:
-        time, event, key = [*map(self._stored, self.time)], self._column(self.event), f"survival_{features}"
+        key = f"survival_{features}"
         ub.tl.survival(
             self.bulk,
-            time[0] if len(time) == 1 else time,
-            str(event.name),
+            [*map(self._stored, self.time)],
+            self._stored(self.event),
             features=features,
             normal=_NORMAL if self.normal else None,
-            event_values=self._event_values(event),
+            event_values=self._event_values(),
             key_added=key,
             n_jobs=self.threads,
             **self._design,
         )
         self._save(key, ub.get.survival(self.bulk, key=key).dropna(subset="pvalue"))
 
-    def _event_values(self, event: pd.Series) -> list[Any] | None:
-        labels = as_labels(event)
+    def _event_values(self) -> list[Any] | None:
+        labels = as_labels(event := self._column(self.event))
         for value in self.event_value:
             require_known(value, labels.dropna().unique().tolist(), "--event-value")
         return event[labels.isin(self.event_value)].unique().tolist() or None
@@ -233,7 +246,9 @@ class Analysis:
             while index in table:
                 index += "_id"
             table = table.rename_axis(index).reset_index()
-        write_csv(table, self.folder / f"{name}.csv")
+        # The shares still sum to 1, and the user's own numbers stay as they were.
+        is_exact = name in ("fractions", "state_fractions", "samples")
+        write_csv(table if is_exact else rounded(table), self.folder / f"{name}.csv")
 
     def _write(self) -> None:
         # Names only: a report goes to others, and paths tell of the user's machine.

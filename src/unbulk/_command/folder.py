@@ -59,6 +59,12 @@ def _require_free(out: Path, overwrite: bool, inputs: Sequence[Path], ignore: st
         raise FileExistsError(f"{out} already exists and is not empty. Name another folder, or pass --overwrite.")
 
 
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep four significant digits, which halves a file of estimates."""
+    floats = table.select_dtypes("floating")
+    return table.assign(**{name: [float(f"{x:.4g}") for x in values.tolist()] for name, values in floats.items()})
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Save a table's columns, so that a spreadsheet takes no label for a formula."""
     import pyarrow as pa

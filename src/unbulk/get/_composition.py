@@ -22,8 +22,7 @@ def composition(data: Data, *, key: str | None = None, mod: str | None = None) -
     ----------
     data
         Samples on which the test was run.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

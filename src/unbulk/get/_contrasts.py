@@ -101,8 +101,7 @@ def crosstalk_contrasts(
         ``"pair"`` gives one row for each pair: that of its most significant direction.
     min_difference
         The least difference between scores that counts. A smaller one gets p-values of 1.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

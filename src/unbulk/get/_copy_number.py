@@ -33,8 +33,7 @@ def copy_number(
     table
         "arms" has the 39 autosomal arms (`1p`, `1q`, ...), and "errors" their standard errors. "windows" has runs of
         about 60 genes, which are noisier; each is named by its arm and its first and last gene's place on GRCh38.
-    key
-        The result, if there are several.
+    {key}
     {mod}
 
     Returns

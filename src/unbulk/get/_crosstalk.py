@@ -45,8 +45,7 @@ def crosstalk(
     data
         After :func:`unbulk.tl.crosstalk`. Or any DataFrame of genes x parts on a linear scale, such as the means of
         sorted cells, which is scored now; a column called ``normal`` gives the normal term.
-    key
-        The result's key, if there are several.
+    {key}
     by
         ``"group"`` gives each group's scores (the group is ``"all"`` if there are none). ``"median"`` gives their
         median across groups. ``"sample"`` scores each sample's own profiles, and gives an AnnData.
@@ -96,10 +95,9 @@ def crosstalk(
         table = table[table["expressed_across" if by == "median" else "expressed"]]
     if by == "sample":
         return score_samples(data, result, table[ROW[:2]].drop_duplicates(), mod)
-    reliability = table.filter(like="_reliability").fillna(0).min(axis=1).fillna(1.0)
     weaker = table[["ligand_means", "receptor_means"]].min(axis=1)
     level = 1.0 if (floor := result["params"]["min_expression"]) == 0 else weaker / (weaker + _WEAK * floor)
-    table = table.assign(support=table["rc_lower"].fillna(table["rc"]) * reliability * level)
+    table = table.assign(support=table["rc_lower"].fillna(table["rc"]) * pair_reliability(table) * level)
     return describe_pairs(
         _median(table) if by == "median" else table.reset_index(drop=True), result["params"]["resource"]
     )
@@ -108,6 +106,11 @@ def crosstalk(
 def read_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
     """Return the stored result."""
     return read_result(modality(data, mod), key, KIND, made_by="`tl.crosstalk`")[1]
+
+
+def pair_reliability(table: pd.DataFrame) -> pd.Series:
+    """Return the lower of each row's two genes' reliabilities, or 1 where the fit gives none."""
+    return table.filter(like="_reliability").fillna(0).min(axis=1).fillna(1.0)
 
 
 def _why_unscored(asked: pd.DataFrame, known: pd.DataFrame) -> str:

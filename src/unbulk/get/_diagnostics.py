@@ -27,8 +27,7 @@ def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -
     ----------
     data
         After :func:`unbulk.tl.prism` with the adaptive model.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     {mod}
 
     Returns
@@ -68,8 +67,7 @@ def unexplained_genes(
         After :func:`unbulk.tl.prism` with the adaptive model.
     n_top
         The number of genes; None for all that were compared.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     {mod}
 
     Returns

@@ -45,8 +45,7 @@ def differential(
     ----------
     data
         Samples on which the test was run.
-    key
-        The test's `key_added`, if there are several.
+    {key}
     part, group
         Keep only this cell type, or only this group's comparison with the reference.
     kind
@@ -112,8 +111,7 @@ def rank_genes_groups(
     part
         The cell type whose genes are ranked, for each group; all of scanpy's ``rank_genes_groups`` plots take that.
         Without it, there is a ranking for each type, which suits :func:`scanpy.pl.rank_genes_groups`.
-    key
-        The test's `key_added`, if there are several.
+    {key}
     {mod}
 
     Returns

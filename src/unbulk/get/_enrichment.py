@@ -24,8 +24,7 @@ def enrichment(data: Data, *, group: str | None = None, key: str | None = None, 
         After :func:`unbulk.tl.enrichment`.
     group
         Keep one group's rows; ``"all"`` is the whole cohort.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

@@ -34,8 +34,7 @@ def fractions(
     ----------
     data
         After :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     level
         ``"state"`` gives a column for each state of the reference; a type's states sum to the type. Similar states
         trade shares, so read :func:`unbulk.get.fraction_intervals` too.

@@ -35,8 +35,7 @@ def fraction_intervals(
     ----------
     data
         After :func:`unbulk.tl.prism` with the adaptive model.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     level
         ``"state"`` gives the bounds of the states' shares. Where a state's lower bound is 0 and its type's is not, the
         fit cannot tell it from the type's other states.

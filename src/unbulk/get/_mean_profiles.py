@@ -29,8 +29,7 @@ def mean_profiles(
     ----------
     data
         After :func:`unbulk.tl.prism`, :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.from_fractions`.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     group
         One of the groups that the fit was given with `groupby`.
     intervals

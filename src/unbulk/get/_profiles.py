@@ -13,6 +13,7 @@ from scipy import sparse
 from unbulk._core.arguments import as_names, require_share
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
+from unbulk._core.log import logger
 from unbulk._core.obs import obs_table
 from unbulk._core.parts import part_profiles
 from unbulk._core.results import safe_names
@@ -36,7 +37,7 @@ def profiles(
     key: str | None = None,
     normalize: bool = True,
     symbols: bool = True,
-    min_fraction: float = MIN_FRACTION,
+    min_fraction: float | None = None,
     mod: str | None = None,
 ) -> AnnData:
     """Return one part's expression in each sample, or several parts' in one object, ready for scanpy.
@@ -51,8 +52,7 @@ def profiles(
     part
         A cell type, or ``"cancer"`` or ``"stroma"``. A list gives those parts stacked, as LIANA takes them, and None
         all that have a layer.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     normalize
         True gives the profile within the part, in CPM. False gives the part's contribution to the input, which
         already includes its share. Log ratios of protein have no total, and are divided by the share instead.
@@ -60,7 +60,8 @@ def profiles(
         Name the genes by symbol where the bulk has ids, which go to ``var["gene_id"]``. Of several genes with one
         symbol, the most expressed takes it, and the others keep their ids. False keeps the bulk's names.
     min_fraction
-        Stacked parts have no row for a sample with a smaller share of the part, or none.
+        Leave out the samples with less of the part than this, or none of it: their profile is a guess, or all zeros,
+        and would lead a PCA. By default one part keeps every sample, and stacked parts those with 5%.
     {mod}
 
     Returns
@@ -83,7 +84,7 @@ def profiles(
     >>> ub.get.profiles(bulk, ["Cancer", "Fibroblast"]).obs["cell_type"].cat.categories.tolist()
     ['Cancer', 'Fibroblast']
     """
-    require_share(min_fraction, "min_fraction")
+    require_share(min_fraction or 0, "min_fraction")
     fit = read_decomposition(data, key, mod=mod)
     adata, genes, obs = fit.adata, np.flatnonzero(fit.covered), obs_table(data, mod)
     var = adata.var.iloc[genes].copy()
@@ -92,18 +93,28 @@ def profiles(
     reliability = fit.gene_table("reliability").iloc[genes] if fit.has("varm", "reliability") else None
     if part is None or is_list_like(part):
         parts = fit.layered_parts if part is None else as_names(part)
-        values, obs, rows = _stacked(fit, parts, obs, normalize, min_fraction)
+        values, obs, rows = _stacked(fit, parts, obs, normalize, MIN_FRACTION if min_fraction is None else min_fraction)
         names = safe_names(parts)
         varm = {} if reliability is None else {"reliability": pd.DataFrame(reliability[parts].values, var.index, names)}
     else:
         values, rows, varm = part_profiles(fit, str(part), normalize=normalize), np.arange(len(obs)), {}
+        share = fit.fractions.get(str(part), pd.Series(0.0, obs.index))
         if "fraction" not in obs:
-            obs["fraction"] = fit.fractions.get(str(part), 0.0)
+            obs["fraction"] = share
+        if min_fraction is not None:
+            rows = _holding(share, min_fraction)
+            values, obs = values[rows], obs.iloc[rows]
+        elif normalize and (n_without := (share == 0).sum()):
+            logger.info("%d samples have no %s, and are all zeros. `min_fraction=` leaves them out.", n_without, part)
         if reliability is not None:
             var["reliability"] = np.asarray(reliability.get(str(part), 0.0))
     obsm = {name: np.asarray(adata.obsm[name])[rows] for name in ("spatial",) if name in adata.obsm}
     uns = {name: adata.uns[name] for name in ("spatial",) if name in adata.uns}
     return AnnData(values, obs=obs, var=var, obsm=obsm, varm=varm, uns=uns)
+
+
+def _holding(share: pd.Series, min_fraction: float) -> np.ndarray:
+    return np.flatnonzero((share >= min_fraction) & (share > 0))
 
 
 def _stacked(
@@ -115,7 +126,7 @@ def _stacked(
     fractions, blocks, kept = fit.fractions, [], []
     for part in parts:
         values = part_profiles(fit, part, normalize=normalize)
-        kept.append(np.flatnonzero((fractions[part] >= min_fraction) & (fractions[part] > 0)))
+        kept.append(_holding(fractions[part], min_fraction))
         blocks.append(values[kept[-1]])
     rows, codes = np.concatenate(kept), np.repeat(np.arange(len(parts)), list(map(len, kept)))
     own = {

@@ -25,8 +25,7 @@ def programs(data: Data, *, key: str | None = None, mod: str | None = None) -> A
     ----------
     data
         After :func:`unbulk.tl.programs` or :func:`unbulk.tl.project`.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns
@@ -82,8 +81,7 @@ def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: st
         After :func:`unbulk.tl.niches` or :func:`unbulk.tl.project`.
     summary
         Return a row for each niche instead.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

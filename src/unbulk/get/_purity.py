@@ -34,8 +34,7 @@ def purity(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.
     ----------
     data
         The samples.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

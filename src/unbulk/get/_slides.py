@@ -47,8 +47,7 @@ def slide_concordance(
     parts
         Each compartment's part or parts, which are pooled by their shares of the RNA. By default a compartment is the
         part of its name; "Tumor" is the malignant part; and "Stroma" is all that no other compartment has.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     {mod}
 
     Returns

@@ -100,8 +100,7 @@ def ligrec(
         The RC score from which a direction shows its pair's p-value. Other directions' are NaN.
     test
         Which test of :func:`unbulk.tl.spatial_crosstalk` ranks the pairs, and gives the p-values.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

@@ -41,8 +41,7 @@ def spatial_crosstalk(
         Spots after :func:`unbulk.tl.spatial_crosstalk`.
     test
         The test by which the pairs are sorted. The table holds both.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns
@@ -117,8 +116,7 @@ def region_contrasts(
     {confidence}
     by_patient
         Return each patient's values, and no tests.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

@@ -41,8 +41,7 @@ def specificity(
     ----------
     data
         Samples on which it was run.
-    key
-        The result's key, if there are several.
+    {key}
     part
         Keep the genes that are highest in this cell type.
     n_top

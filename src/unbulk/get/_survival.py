@@ -30,8 +30,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
         After :func:`unbulk.tl.survival`.
     part
         Keep one part's rows, or those of ``"bulk"``.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns
@@ -85,8 +84,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
         After :func:`unbulk.tl.survival`.
     feature
         A feature of :func:`unbulk.get.survival`. A gene may be named by any of its ids.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
 
     Returns

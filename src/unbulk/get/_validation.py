@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
+from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice
 from unbulk._core.results import read_result
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@shared_parameters
 def validation(
     reference: AnnData, *, kind: Literal["types", "pairs", "mixtures"] = "types", key: str | None = None
 ) -> pd.DataFrame:
@@ -25,8 +27,7 @@ def validation(
         After :func:`unbulk.tl.validate_reference`.
     kind
         Which table to return.
-    key
-        The result's key; needed only if there are several.
+    {key}
 
     Returns
     -------

@@ -25,8 +25,7 @@ def variance_explained(
     ----------
     data
         Samples on which it was run.
-    key
-        The result's key, if there are several.
+    {key}
     part
         Keep only this cell type.
     {mod}

@@ -26,14 +26,9 @@ def cluster(data: Data, *, key: str | None = None, mod: str | None = None, ax: A
     ----------
     data
         The clustered cells.
-    key
-        The clustering's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

@@ -28,16 +28,11 @@ def composition(
     ----------
     data
         After :func:`unbulk.tl.composition`.
-    key
-        The result's key, if there are several.
+    {key}
     fdr
         Points below this FDR are filled.
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

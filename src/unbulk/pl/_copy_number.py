@@ -44,8 +44,7 @@ def copy_number(
         Draw whole arms, and not windows of about 60 genes.
     limit
         The log2 ratio that gets the deepest colour.
-    key
-        The result, if there are several.
+    {key}
     {mod}
     {ax}
 

@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from unbulk._core.arguments import as_names
+from unbulk._core.arguments import as_names, require_n_top
 from unbulk._core.decomposition import NORMAL, read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_choice, require_known
 from unbulk._core.results import result_keys
 from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._crosstalk import crosstalk as score_table
-from unbulk.get._crosstalk import read_crosstalk
+from unbulk.get._crosstalk import pair_reliability, read_crosstalk
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import NEUTRAL_COLOR, SEQUENTIAL, axes, label_colors, literal, part_colors
 
@@ -28,9 +28,10 @@ if TYPE_CHECKING:
     from unbulk._core.inputs import Data
     from unbulk._crosstalk.pairs import PairSource
 
-_MOST_DIRECTIONS = 16
+_MOST_DIRECTIONS, _MOST_SPELLED = 16, 6
 _SIZEABLE = 0.25  # of the colour scale; that a type hardly expresses a gene needs no warning
 _LABELLED_ARROWS = 5
+_TRACE = 0.005  # of the cohort's RNA
 UNRELIABLE = "mostly from the reference"
 
 
@@ -54,8 +55,8 @@ def crosstalk(
     """Draw the strongest pairs' scores, by direction or by group.
 
     Colour is the score and size its magnitude. The rows are curated, expressed pairs that lead their directions by
-    `support`, one for each pathway. Among many cell types, the directions are those that involve the cancer cells.
-    A cross marks a sizeable PRISM score that mostly repeats the reference.
+    `support`, one for each pathway. Among many cell types, the directions are those of the cancer cells with types
+    that average 0.5% of the RNA. A cross marks a sizeable PRISM score that mostly repeats the reference.
 
     Parameters
     ----------
@@ -79,14 +80,9 @@ def crosstalk(
         and not each group's own.
     min_reliability
         Leave out PRISM scores whose ligand or receptor is less reliable than this.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -97,6 +93,7 @@ def crosstalk(
     >>> ax = ub.pl.crosstalk(bulk)
     """
     require_choice(by, ("direction", "group"), "by")
+    require_n_top(n_top, "rows")
     if by == "group" and group is not None:
         raise ValueError("`by='group'` shows every group. Leave `group` out.")
     if by == "group":
@@ -105,9 +102,11 @@ def crosstalk(
         table, title = one_group(data, group, pairs, key, mod)
     table = labelled(between(table, source, target))
     table = table[table["reliability"] >= min_reliability]
-    malignant = part_styles(data, key, mod)[1]
+    _, malignant, traces = part_styles(data, key, mod)
     if source is None and target is None and table["direction"].nunique() > _MOST_DIRECTIONS:
-        table = table[_involves(table, malignant)] if _involves(table, malignant).any() else table
+        ends = table[["source", "target"]]
+        wanted = ends.isin([malignant]).any(axis=1) & ~ends.isin(traces).any(axis=1)
+        table = table[wanted] if wanted.any() else table
     ranked = table
     if shared and by == "group":
         medians = table.groupby(["pair", "direction"])["support"].transform("median")
@@ -137,7 +136,18 @@ def crosstalk(
         leaders = leaders[leaders["source"] != NORMAL]
     order = ["direction", "turn"] if by == "group" else ["column", "turn"]
     rows = list(leaders.sort_values("turn", kind="stable").head(n_top).sort_values(order)["pair"])
-    return _draw_dots(table[table["pair"].isin(rows) & table[by].isin(columns)], rows, columns, by, title, ax)
+    table = table[table["pair"].isin(rows) & table[by].isin(columns)]
+    if (
+        by == "group"
+        or len(columns) <= _MOST_SPELLED
+        or not (ends := table[["source", "target"]] == malignant).any(axis=1).all()
+    ):
+        return _draw_dots(table, rows, dict(zip(columns, columns, strict=True)), by, title, ax)
+    # All columns name the cancer, so it heads the two halves, and the columns name its partners.
+    partners = dict(zip(table["direction"], table["target"].where(ends["source"], table["source"]), strict=True))
+    ax = _draw_dots(table, rows, {column: partners.get(column, column) for column in columns}, by, title, ax)
+    _head_halves(ax, table.loc[ends["source"], "direction"].nunique(), len(columns), str(malignant))
+    return ax
 
 
 @shared_parameters
@@ -164,14 +174,9 @@ def pair(
         The pair, as the table of scores names it.
     group
         The group to show. By default, the median across groups.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -209,13 +214,13 @@ def pair(
     return ax
 
 
-def part_styles(data: Data, key: str | None, mod: str | None) -> tuple[dict[str, str], str | None]:
-    """Return the parts' colours, and the part that is the cancer cells, if that is known."""
+def part_styles(data: Data, key: str | None, mod: str | None) -> tuple[dict[str, str], str | None, list[str]]:
+    """Return the parts' colours and, where a fit tells them, the cancer cells and the parts that are mere traces."""
     result = read_crosstalk(data, key, mod)
     if result["params"].get("key") not in result_keys(modality(data, mod), "decomposition"):
-        return label_colors(map(str, result["parts"])) | {NORMAL: NEUTRAL_COLOR}, None
+        return label_colors(map(str, result["parts"])) | {NORMAL: NEUTRAL_COLOR}, None, []
     fit = read_decomposition(data, result["params"]["key"], mod=mod)
-    return {NORMAL: NEUTRAL_COLOR} | part_colors(fit), fit.malignant
+    return part_colors(fit), fit.malignant, list(fit.fractions.columns[fit.fractions.mean() < _TRACE])
 
 
 def candidates(table: pd.DataFrame, pairs: PairSource, pathway: str | Sequence[str] | None) -> pd.DataFrame:
@@ -230,10 +235,6 @@ def candidates(table: pd.DataFrame, pairs: PairSource, pathway: str | Sequence[s
     if table.empty:
         raise ValueError("No score passes the filters. Name `pairs`, or lower `min_reliability` or `min_expression`.")
     return table
-
-
-def _involves(table: pd.DataFrame, part: str | None) -> pd.Series:
-    return (table["source"] == part) | (table["target"] == part)
 
 
 def one_group(
@@ -267,14 +268,27 @@ def between(
 def labelled(table: pd.DataFrame) -> pd.DataFrame:
     """Add the `pair` and `direction` labels, and the lower of the two genes' reliabilities."""
     direction = (table["source"] + " → " + table["target"]).replace(f"{NORMAL} → {NORMAL}", NORMAL)
-    reliability = table.filter(like="_reliability").fillna(0).min(axis=1).fillna(1.0)
-    return table.assign(pair=table["ligand"] + " → " + table["receptor"], direction=direction, reliability=reliability)
+    pair = table["ligand"] + " → " + table["receptor"]
+    return table.assign(pair=pair, direction=direction, reliability=pair_reliability(table))
 
 
-def _draw_dots(table: pd.DataFrame, rows: list[str], columns: list[str], by: str, title: str, ax: Axes | None) -> Axes:
+def _head_halves(ax: Axes, n_sent: int, n_columns: int, malignant: str) -> None:
+    halves = {"From": range(n_sent), "To": range(n_sent, n_columns)}
+    top = ax.secondary_xaxis("top")
+    heads = {float(np.mean(places)): literal(f"{word} {malignant}") for word, places in halves.items() if places}
+    top.set_xticks(list(heads), list(heads.values()))
+    top.tick_params(length=0)
+    top.spines["top"].set_visible(False)
+    if len(heads) == 2:
+        ax.axvline(n_sent - 0.5, color=NEUTRAL_COLOR, linewidth=0.6)
+
+
+def _draw_dots(
+    table: pd.DataFrame, rows: list[str], columns: dict[str, str], by: str, title: str, ax: Axes | None
+) -> Axes:
     width = 3.3 + 0.33 * len(columns) + 0.07 * max(map(len, rows))
-    ax = axes(ax, width=width, height=max(3.6, 1 + 0.24 * len(rows) + 0.055 * max(map(len, columns))))
-    x, y = pd.Index(columns).get_indexer(table[by]), pd.Index(rows).get_indexer(table["pair"])
+    ax = axes(ax, width=width, height=max(3.6, 1 + 0.24 * len(rows) + 0.055 * max(map(len, columns.values()))))
+    x, y = pd.Index(list(columns)).get_indexer(table[by]), pd.Index(rows).get_indexer(table["pair"])
     top = max(float(np.log10(1 + table["magnitude"].max())), 0.5)
 
     def size(magnitude: np.ndarray) -> np.ndarray:
@@ -288,7 +302,7 @@ def _draw_dots(table: pd.DataFrame, rows: list[str], columns: list[str], by: str
     if (doubtful := ((table["reliability"] < MIN_RELIABILITY) & (table["rc"] >= _SIZEABLE * highest)).to_numpy()).any():
         ax.scatter(x[doubtful], y[doubtful], 14, "white", marker="X", edgecolors="black", linewidths=0.4)
         ax.set_xlabel(f"cross: {UNRELIABLE}", fontsize="small")
-    label_columns(ax, columns)
+    label_columns(ax, columns.values())
     ax.set_yticks(range(len(rows)), map(literal, rows), fontsize="small")
     ax.set(xlim=(-0.6, len(columns) - 0.4), ylim=(len(rows) - 0.4, -0.6), title=literal(title))
     bar = ax.inset_axes((1.04, 0.58, 0.5 / (len(columns) + 4), 0.4))

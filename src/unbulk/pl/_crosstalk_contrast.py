@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from unbulk._core.arguments import require_probability
+from unbulk._core.arguments import require_n_top, require_probability
 from unbulk._core.docstrings import shared_parameters
 from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._contrasts import crosstalk_contrasts
@@ -52,14 +52,9 @@ def crosstalk_contrast(
         How many of the most significant scores to show.
     fdr
         The false discovery rate under which a point is coloured.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -69,6 +64,7 @@ def crosstalk_contrast(
     >>> ub.tl.crosstalk(bulk)
     >>> ax = ub.pl.crosstalk_contrast(bulk, "basal", "luminal")
     """
+    require_n_top(n_top, "scores")
     require_probability(fdr, "fdr")
     title = literal(f"{group} against {', '.join(map(str, np.atleast_1d(np.array(reference, dtype=object))))}")
     table = crosstalk_contrasts(data, group, reference, key=key, mod=mod)

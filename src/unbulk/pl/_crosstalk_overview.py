@@ -57,14 +57,9 @@ def crosstalk_network(
         The pathways to sum, such as ``"VEGF"``.
     n_top
         How many arrows to draw at most.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -139,14 +134,9 @@ def crosstalk_distribution(
         The pairs to draw and to name, expressed or not, given as to :func:`unbulk.tl.crosstalk`.
     n_top
         How many pairs to name in each column.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -157,7 +147,7 @@ def crosstalk_distribution(
     >>> ax = ub.pl.crosstalk_distribution(bulk, by="group")
     """
     require_choice(by, ("direction", "group"), "by")
-    colors, malignant = part_styles(data, key, mod)
+    colors, malignant, _ = part_styles(data, key, mod)
     if by == "direction":
         table, title = one_group(data, None, pairs, key, mod)
         table = labelled(between(table, source, target))

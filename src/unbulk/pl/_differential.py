@@ -52,18 +52,13 @@ def differential(
         Draw this gene's change in each type, with intervals.
     group
         The group whose comparison to draw. Needed where there are several, except with `gene`.
-    key
-        The test's `key_added`, if there are several.
+    {key}
     fdr
         The threshold for calling a change.
     n_top
         How many genes to name on each side of a volcano plot.
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from unbulk import get
-from unbulk._core.arguments import as_names
+from unbulk._core.arguments import as_names, require_n_top, require_probability
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_known
 from unbulk._core.results import read_result
@@ -46,8 +46,7 @@ def enrichment(
         How many sets to show by default.
     fdr
         The largest `padj` that gets a dot.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 
@@ -64,6 +63,8 @@ def enrichment(
     >>> ub.tl.enrichment(bulk, bulk.uns["gene_sets"] | markers)
     >>> ax = ub.pl.enrichment(bulk)
     """
+    require_n_top(n_top, "sets")
+    require_probability(fdr, "fdr")
     params = read_result(modality(data, mod), key, "enrichment", made_by="`tl.enrichment`")[1]["params"]
     table = get.enrichment(data, key=key, mod=mod)
     groups = list(table["group"].unique())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
-from unbulk._core.arguments import require_probability
+from unbulk._core.arguments import require_n_top, require_probability
 from unbulk._stats.design import NUMBER
 from unbulk._stats.signals import BULK
 from unbulk.pl._style import MALIGNANT_COLOR, axes, label_colors, legend, literal
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _PROTECTIVE = "#0072B2"
 _WIDEST = 100
+_TICKS = ((1, 1.25, 1.5, 2, 3, 4, 5, 6, 8), (1, 2, 5), (1,))  # within a power of ten, for ever wider axes
 
 
 def forest(
@@ -46,8 +47,7 @@ def forest(
 def hazard_forest(table: pd.DataFrame, params: Mapping[str, Any], n_top: int, fdr: float, ax: Axes | None) -> Axes:
     """Draw the first hazard ratios of `get.survival`, from the most harmful down, with their numbers on the right."""
     require_probability(fdr, "fdr")
-    if n_top < 1:
-        raise ValueError(f"`n_top` must be at least 1, not {n_top}.")
+    require_n_top(n_top, "tests")
     tested = table[np.isfinite(table["hazard_ratio"]) & (table["hazard_ratio"] > 0)]
     if tested.empty:
         raise ValueError("No feature has a hazard ratio. See the `status` column of `get.survival`.")
@@ -64,7 +64,7 @@ def hazard_forest(table: pd.DataFrame, params: Mapping[str, Any], n_top: int, fd
     ax.scatter(ratios, y, 28, np.where(rows["padj"] < fdr, colors, "white"), edgecolors=list(colors), zorder=3)
     ax.axvline(1, color="black", linewidth=0.7)
     ax.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.4, -0.6))
-    ax.xaxis.set_major_locator(LogLocator(2, subs=(1, 1.5) if high / low < 8 else (1,), numticks=7))
+    ax.xaxis.set_major_locator(LogLocator(10, subs=_TICKS[np.searchsorted([4, 300], high / low)]))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}"))
     ax.minorticks_off()
     ax.set_yticks(y, map(literal, names), fontsize="small")

@@ -72,14 +72,9 @@ def fractions(
     sort
         Order the bars by the first part's share, which is the cancer's by default. More than 100 samples are ordered
         by likeness in all parts. A sample without a fit is a gap.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -110,6 +105,7 @@ def fractions(
         _bars(ax, groups, colors, n_first if sort else 0)
         legend(ax, {part: colors[part] for part in reversed(parts)})
     else:
+        groups.pop(_MISSING, None)  # boxes compare groups, where bars show every sample
         ax = axes(ax, float(np.clip(2.5 + len(parts) * (0.2 + 0.2 * len(groups)), 4.5, 16)), 3.8)
         box_colors = None if groupby is None else colors_of(data, groupby, mod, groups)
         _boxes(ax, groups, parts, colors, box_colors)

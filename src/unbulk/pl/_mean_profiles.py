@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import Normalize, SymLogNorm
 
+from unbulk._core.arguments import as_names
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
@@ -52,8 +53,7 @@ def mean_profiles(
         After :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.prism`.
     genes
         One or more genes, by symbol or id.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     group
         One of the fit's groups; the whole cohort by default.
     by_group
@@ -68,10 +68,6 @@ def mean_profiles(
     {mod}
     {ax}
 
-    Returns
-    -------
-    The axes.
-
     Examples
     --------
     >>> import unbulk as ub
@@ -85,7 +81,7 @@ def mean_profiles(
         raise ValueError("`by_group` needs a fit that was given `groupby`, and no `group`.")
     positions, colors = find_genes(fit, genes), part_colors(fit)
     columns = list(fit.gene_table("mean").columns)
-    parts = columns if parts is None else [parts] if isinstance(parts, str) else [str(part) for part in parts]
+    parts = columns if parts is None else as_names(parts)
     for part in parts:
         require_known(part, columns, "part")
     groups = fit.groups if by_group else [group]

@@ -49,14 +49,9 @@ def misfit(
         The `obs` column of groups of samples to set side by side, each with its median.
     n_top
         The number of the worst genes to name, or of the worst samples if there are no groups.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from unbulk._core.inputs import modality, obs_groups
 from unbulk._core.subsets import spread_subset
 from unbulk._programs.adapter.niches import PROGRAMME, STATE, read_niches
 from unbulk.get._programs import programs as get_programs
+from unbulk.pl._marks import label_columns
 from unbulk.pl._style import DIVERGING, axes, literal
 
 if TYPE_CHECKING:
@@ -46,8 +47,7 @@ def programs(
         An `obs` column whose groups are drawn side by side, such as subtypes, slides or ``"niches"``.
     n_genes
         The number of genes to name, up to 10.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 
@@ -96,8 +96,7 @@ def niches(data: Data, *, key: str | None = None, mod: str | None = None, ax: Ax
     ----------
     data
         After :func:`unbulk.tl.niches` or :func:`unbulk.tl.project`.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 
@@ -125,7 +124,7 @@ def niches(data: Data, *, key: str | None = None, mod: str | None = None, ax: Ax
     starts = np.flatnonzero(features["kind"].ne(features["kind"].shift()))[1:]
     ax.vlines(starts - 0.5, -0.5, len(table) - 0.5, color="black", linewidth=0.8)
     names = features["name"].mask(is_score, features["name"].str.partition(": ")[2])
-    ax.set_xticks(range(len(features)), [literal(name) for name in names], rotation=45, ha="right")
+    label_columns(ax, names)
     rows = zip(table["name"], shares.mean(), table["stability"], strict=True)
     labels = [f"{literal(name)}\n{share:.0%}, stability {stability:.2f}" for name, share, stability in rows]
     ax.set_yticks(range(len(table)), labels, fontsize="small")

@@ -42,8 +42,7 @@ def purity(
         The samples, after :func:`unbulk.tl.purity`.
     groupby
         The `obs` column of groups; by default the one that the consensus was made in.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 
@@ -94,8 +93,7 @@ def purity_agreement(
     methods
         Which methods to compare, "consensus" among them. Naming exactly two draws each sample, and gives Lin's
         concordance and the bias: the mean of the second less the first.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 
@@ -143,8 +141,7 @@ def purity_surface(
         The samples, after :func:`unbulk.tl.purity` with DNA.
     sample
         The sample's name.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 
@@ -189,8 +186,7 @@ def allele_frequencies(
         The samples, after :func:`unbulk.tl.purity` with `snvs=`.
     sample
         The sample's name.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 

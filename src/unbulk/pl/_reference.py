@@ -35,10 +35,6 @@ def reference(reference: AnnData, *, kind: Literal["cells", "similarity"] = "cel
         Types near 1 trade off in a fit: see :func:`unbulk.pp.merge_types`.
     {ax}
 
-    Returns
-    -------
-    The axes.
-
     Examples
     --------
     >>> import unbulk as ub

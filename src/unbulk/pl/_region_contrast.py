@@ -47,8 +47,7 @@ def region_contrast(
         The regions and patients, as in :func:`unbulk.get.region_contrasts`.
     score
         The RC score, or the `magnitude`: the root of ligand x receptor, each in CPM of its part.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 

@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from unbulk import get
-from unbulk._core.arguments import as_names
+from unbulk._core.arguments import as_names, require_n_top
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups, require_known
@@ -63,14 +63,9 @@ def signatures(
         An `obs` column to sort and mark the samples by.
     n_top
         How many sets to show by default.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -80,6 +75,7 @@ def signatures(
     >>> ub.tl.signatures(bulk, bulk.uns["gene_sets"])
     >>> ax = ub.pl.signatures(bulk, groupby="subtype")
     """
+    require_n_top(n_top, "sets")
     bulk, summary = get.signatures(data, key=key, mod=mod), get.signatures(data, summary=True, key=key, mod=mod)
     varying = bulk.var().fillna(0)[bulk.notna().any()].nlargest(n_top).index
     sets = list(varying) if gene_sets is None else as_names(gene_sets)
@@ -130,14 +126,9 @@ def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: 
     ----------
     data
         After a decomposition and :func:`unbulk.tl.subtypes`.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

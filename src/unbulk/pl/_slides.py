@@ -8,6 +8,7 @@ from unbulk import get
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_known
 from unbulk._slides.adapter import is_cancer
+from unbulk.pl._labels import label_points
 from unbulk.pl._marks import dot_size
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, label_colors, legend, literal
 
@@ -70,12 +71,6 @@ def slide_concordance(
     ax.scatter(x, y, s=dot_size(len(table)), color=fills, linewidths=0, zorder=3)
     if len(table) <= _MOST_NAMED:
         ax.vlines(x, y - table["measured_se"], y + table["measured_se"], color=fills, linewidth=1)
-        # Neighbours take opposite sides, so that their labels stay apart.
-        offsets = 18 * (x.rank(method="first") % 2) - 9
-        for label, point, offset in zip(table[by], zip(x, y, strict=True), offsets, strict=True):
-            ax.annotate(
-                literal(label), point, (0, offset), textcoords="offset points", ha="center", va="center", size=8
-            )
     if colors:
         legend(ax, colors)
     top = 1.0 if len(summary) > 1 else max(x.max(), y.max())
@@ -84,4 +79,6 @@ def slide_concordance(
     ax.set(xlim=(-0.04 * top, 1.04 * top), ylim=(-0.04 * top, 1.04 * top), aspect="equal")
     ax.set(xlabel="Estimated share of the gene's level", ylabel="Share on the slides")
     ax.set_title(f"{literal(compartment)}: {row['agreement']:.0%} of {len(table)} agree\n{figures}".strip(), size=10)
+    if len(table) <= _MOST_NAMED:
+        label_points(ax, table[by], x, y)
     return ax

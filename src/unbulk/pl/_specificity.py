@@ -38,14 +38,9 @@ def specificity(
     kind
         ``"housekeeping"`` draws all genes, with the housekeeping genes marked. ``"markers"`` draws each marker's mean
         in its type, in the highest other type and in the bulk.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

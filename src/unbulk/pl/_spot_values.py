@@ -43,7 +43,7 @@ def panels(
     mod: str | None,
 ) -> list[Panel]:
     """Return a panel for the pair, or for each part and gene; and one for each column of `color`."""
-    parts, genes, columns = ([] if names is None else as_names(names) for names in (part, gene, color))
+    parts, genes, columns = map(as_names, (part, gene, color))
     found = []
     if pair is not None:
         if parts or genes or (direction is None and score == "rc"):

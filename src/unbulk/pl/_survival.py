@@ -58,8 +58,7 @@ def survival(
         How many of the tests with the smallest Cox p-values the forest shows.
     fdr
         The forest's points below this FDR are filled.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
 

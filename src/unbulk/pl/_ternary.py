@@ -61,14 +61,9 @@ def ternary(
         An `obs` column; each patient's samples are joined by a line.
     of
         Shares of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

@@ -58,18 +58,13 @@ def purity_fit(
         After :func:`unbulk.tl.tumeric`.
     gene
         The gene, by symbol or id.
-    key
-        The fit's key; needed only if there are several TUMERIC fits.
+    {key: fit}
     group
         One of the fit's groups; the whole cohort by default.
     by_group
         Draw a line for every group of the fit.
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -163,16 +158,11 @@ def specific_genes(
         specific ones, with a dot for each group and a bar for their median (Figures 4a and 4b).
     protein
         For ``kind="protein"``, the modality that has a fit under the same key.
-    key
-        The fit's key; needed only if there are several TUMERIC fits.
+    {key: fit}
     group
         One of the fit's groups; the whole cohort by default.
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

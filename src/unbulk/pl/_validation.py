@@ -43,13 +43,8 @@ def validation(
         ``"types"`` draws each type's bias, error and detection limit; a type whose patients could not be held out is
         marked. ``"pairs"`` draws the share that each pair of types trades, with a cross where that calls for action.
         ``"mixtures"`` draws estimated against true shares. See :func:`unbulk.get.validation`.
-    key
-        The result's key; needed only if there are several.
+    {key}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

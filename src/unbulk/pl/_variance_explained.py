@@ -50,14 +50,9 @@ def variance_explained(
         Draw only this type.
     min_share
         Without `genes`: a type's genes are those of whose reads it makes this share.
-    key
-        The result's key, if there are several.
+    {key}
     {mod}
     {ax}
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------

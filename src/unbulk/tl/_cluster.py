@@ -52,12 +52,10 @@ def cluster(
         How many of the most variable genes to use.
     scale_key
         The `obs` column of :func:`unbulk.pp.scale_factors`. By default a cell's scale is its total count.
-    layer
-        The layer of counts, if not `X`.
+    {layer}
     {mod}
     {key_added}
-    rng
-        The seed of the pooling.
+    {rng}
     {copy}
 
     Returns

@@ -45,20 +45,11 @@ def composition(
     ----------
     data
         Samples with a decomposition.
-    groupby
-        What to test: an `obs` column of groups; a numeric column, or a part's share, for the change for each SD of it;
-        or a formula such as ``"~ site + phase * subtype"``, whose last term is tested. Samples that lack a value, or
-        shares, are left out.
-    reference
-        The group that each other group is compared with; by default the first. It makes a numeric column one of
-        groups. For a formula, a dict may give one for each column.
-    key
-        The decomposition, where there are several.
-    covariates
-        `obs` columns to adjust for: numbers or labels.
-    patient_key
-        The `obs` column that marks paired or repeated samples. By default a column such as `patient`, or TCGA barcodes.
-        False takes all samples to be independent.
+    {groupby: design}
+    {reference: design}
+    {key: fit}
+    {covariates}
+    {patient_key: design}
     level
         ``"state"`` tests the shares of the reference's states. Each gets its `reliability`, from 0 to 1.
     relative_to

@@ -44,8 +44,7 @@ def copy_number(
     normal
         A boolean `obs` column or mask of normal samples from the same pipeline. Their median is taken off every
         sample, which helps with a pipeline far from poly(A) RNA-seq.
-    layer
-        The layer of expression; `X` by default.
+    {layer}
     unit
         The input's unit, where it cannot be recognised. Only a logarithm matters: counts and TPM are treated alike.
     {mod}

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from unbulk._core.arguments import as_names
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, working_copy
+from unbulk._core.inputs import modality, obs_column, working_copy
 from unbulk._core.results import require_writable
 from unbulk._crosstalk.adapter import read_fit, read_rows, write_scores
 from unbulk._crosstalk.adapter.profiles import Request
@@ -16,6 +17,8 @@ from unbulk._crosstalk.table import group_table
 from unbulk._stats.bootstrap import require_bootstrap_settings
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from unbulk._core.inputs import Data
     from unbulk._crosstalk.pairs import PairSource
 
@@ -29,6 +32,7 @@ def crosstalk(
     groupby: str | None = None,
     part_key: str | None = None,
     patient_key: str | None = None,
+    covariates: str | Sequence[str] = (),
     min_expression: float = 1.0,
     min_detected: float = 0.25,
     n_bootstraps: int = 1000,
@@ -51,8 +55,7 @@ def crosstalk(
     ----------
     data
         After :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.prism`; or, with `part_key`, profiles of sorted cells.
-    key
-        The decomposition's key; needed only if there are several.
+    {key: fit}
     pairs
         By default ``"combined"``: the human pairs of Ramilowski et al. and of CellPhoneDB, with its complexes; for
         mouse genes, their orthologues.
@@ -65,6 +68,8 @@ def crosstalk(
         Rows of a part called ``"normal"`` give the normal term.
     patient_key
         The `obs` column of patients, whose samples are resampled together; by default that of the fit.
+    covariates
+        `obs` columns that :func:`unbulk.get.crosstalk_contrasts` adjusts its tests for. The scores are not adjusted.
     min_expression, min_detected
         A pair is marked `expressed` if each of its genes is above `min_expression` (in CPM for counts) in more than
         `min_detected` of the group's samples, and `expressed_across` if each gene passes in half of the groups or more.
@@ -75,8 +80,7 @@ def crosstalk(
         With `part_key`: the layer to use instead of X, and its unit, as in :func:`unbulk.tl.tumeric`.
     {mod}
     {key_added}
-    rng
-        The seed or generator of the draws.
+    {rng}
     {n_jobs}
     {copy}
 
@@ -111,15 +115,16 @@ def crosstalk(
     require_writable(adata, key_added, "crosstalk")
     if part_key is None and (layer is not None or unit is not None):
         raise ValueError("`layer` and `unit` go with `part_key`; a decomposition remembers its own.")
-    if part_key is not None and key is not None:
-        raise ValueError(
-            "Pass `key` to score a decomposition, or `part_key` to score rows that are profiles, not both."
-        )
+    if part_key is not None and (key is not None or as_names(covariates)):
+        raise ValueError("`key` and `covariates` go with a decomposition, and `part_key` with profiles: not both.")
+    for name in as_names(covariates):
+        obs_column(data, name, mod=mod)
     request = Request(data, mod, groupby, patient_key, min_expression, n_bootstraps, np.random.default_rng(rng), n_jobs)
     if part_key is None:
         inputs = read_fit(request, key, pairs)
     else:
         inputs = read_rows(request, part_key, pairs, layer=layer, unit=unit)
     table = group_table(inputs.pairs, inputs.profiles, min_detected, confidence, request.rng, n_jobs)
-    write_scores(adata, key_added, inputs, table, {"level": confidence, "min_detected": min_detected})
+    settings = {"level": confidence, "min_detected": min_detected, "covariates": as_names(covariates)}
+    write_scores(adata, key_added, inputs, table, settings)
     return data if copy else None

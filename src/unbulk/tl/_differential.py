@@ -48,28 +48,18 @@ def differential(
     ----------
     data
         Samples with a decomposition.
-    groupby
-        What to test: an `obs` column of groups; a numeric column, or a part's share, for the change for each SD of it;
-        or a formula such as ``"~ site + phase * subtype"``, whose last term is tested. Samples that lack a value, or
-        shares, are left out.
-    reference
-        The group that each other group is compared with; by default the first. It makes a numeric column one of
-        groups. For a formula, a dict may give one for each column.
-    key
-        The decomposition, where there are several.
-    covariates
-        `obs` columns to adjust for: numbers or labels.
-    patient_key
-        The `obs` column that marks paired or repeated samples. By default a column such as `patient`, or TCGA barcodes.
-        False takes all samples to be independent.
+    {groupby: design}
+    {reference: design}
+    {key: fit}
+    {covariates}
+    {patient_key: design}
     gene_sets
         Also test these pathways in each type: a GMT file, a dict of lists, or a table with `source` and `target`.
     n_factors
         The most hidden factors to adjust for, such as subtypes or unrecorded batches. None is adjusted for if that
         would hide a difference between the groups.
     {confidence}
-    layer
-        The layer that holds the bulk. By default, the one that was decomposed.
+    {layer: fit}
     {key_added}
     {mod}
     {n_jobs}

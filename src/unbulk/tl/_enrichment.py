@@ -48,14 +48,12 @@ def enrichment(
     ----------
     data
         After :func:`unbulk.tl.tumeric` or :func:`unbulk.tl.prism`.
-    gene_sets
-        A GMT file, a dict of lists, or a table with the columns `source` and `target`. Genes may have any kind of id.
+    {gene_sets}
     part
         The part in which a set with a positive score is higher. By default the cancer cells.
     reference
         The part to compare it with, or ``"normal"``. By default all other parts, weighted by their shares.
-    key
-        The decomposition's key, if there are several.
+    {key: fit}
     groupby
         An `obs` column of groups. By default those of the fit. A PRISM fit can be regrouped here.
     min_genes
@@ -70,8 +68,7 @@ def enrichment(
         The number of random sets behind each p-value.
     {mod}
     {key_added}
-    rng
-        The seed of the permutations.
+    {rng}
     {copy}
 
     Returns

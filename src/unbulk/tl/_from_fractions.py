@@ -63,10 +63,8 @@ def from_fractions(
         Which parts get a layer: all, none, or a list. Mean profiles are written in any case.
     groupby
         The `obs` column of groups that get mean profiles of their own. It does not change the fit.
-    layer
-        The layer that holds the counts. By default, `X`.
-    unit
-        The input's unit, such as ``"counts"`` or ``"tpm"``, where it cannot be told from the values.
+    {layer}
+    {unit}
     {mod}
     {key_added}
     {n_jobs}

@@ -46,13 +46,11 @@ def niches(
         The number of niches. By default the most stable, up to 10.
     programs
         The keys of the results of :func:`unbulk.tl.programs` to use. True takes all of this decomposition's.
-    key
-        The decomposition, if there are several.
+    {key: fit}
     normal
         A boolean `obs` column or mask of normal samples, which get a niche but are not learned from. By default they
         are found by TCGA barcodes and by columns such as `normal` and `sample_type`.
-    rng
-        A seed or a generator.
+    {rng}
     {key_added}
     {mod}
     {n_jobs}

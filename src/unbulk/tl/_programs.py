@@ -56,15 +56,13 @@ def programs(
     gene_sets
         The sets that name the programmes: a GMT file, a dict of lists, or a table with `source` and `target`. By
         default, short lists of markers of common programmes. A programme that matches none takes its first gene's name.
-    key
-        The decomposition, if there are several.
+    {key: fit}
     normal
         A boolean `obs` column or mask of normal samples, which are scored but not learned from. By default they are
         found by TCGA barcodes and by columns such as `normal` and `sample_type`.
     min_fraction
         A sample with less of the part than this gets NaN.
-    rng
-        A seed or a generator.
+    {rng}
     {key_added}
     {mod}
     {n_jobs}

@@ -81,8 +81,7 @@ def purity(
         The allele frequency of germline heterozygous sites, for `purbayes`.
     criterion
         How `purbayes` picks its number of populations: the original's penalised deviance, or BIC.
-    layer
-        The layer of expression, if not `X`.
+    {layer}
     {mod}
     key_added
         Where to store the result. A column of yours by that name, or one that you have edited, is never overwritten.

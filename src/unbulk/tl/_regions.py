@@ -43,8 +43,7 @@ def regions(
     ----------
     data
         Spots after :func:`unbulk.tl.prism`, with coordinates or squidpy's neighbour graph.
-    key
-        The decomposition, if there are several.
+    {key: fit}
     part
         The part whose share marks the tumour. By default, the malignant one.
     threshold

@@ -49,10 +49,8 @@ def signatures(
     ----------
     data
         A cohort, after :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`. Without either, only the bulk is scored.
-    gene_sets
-        A GMT file, a dict of lists, or a table with the columns `source` and `target`. Genes may have any kind of id.
-    key
-        The decomposition's key, if there are several.
+    {gene_sets}
+    {key: fit}
     parts
         The parts to score beside the bulk. By default all that have profiles.
     subtypes
@@ -63,10 +61,8 @@ def signatures(
         A sample with less of a part than this gets NaN for that part.
     exponent
         The power of its rank that weights each gene of a set. Spots have no use for it.
-    layer
-        The layer that holds the bulk. By default the one that was decomposed.
-    unit
-        The bulk's unit, where the values do not show it.
+    {layer: fit}
+    {unit}
     {mod}
     {key_added}
     {n_jobs}

@@ -45,8 +45,7 @@ def spatial_crosstalk(
     ----------
     data
         Spots after :func:`unbulk.tl.prism`, with a layer for every type, and coordinates or squidpy's graph.
-    key
-        The decomposition, if there are several.
+    {key: fit}
     pairs
         A resource's name, or a DataFrame or file with `ligand` and `receptor` columns. By default, the shipped pairs.
     rings

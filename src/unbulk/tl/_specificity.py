@@ -39,14 +39,12 @@ def specificity(
     ----------
     data
         Samples with a decomposition.
-    key
-        The decomposition, where there are several.
+    {key: fit}
     markers
         Known genes of some types. Each should be higher in its type than in every other, and than in the bulk.
     housekeeping
         Genes that should be less specific than others of their level. By default, 32 common normalisers of qPCR.
-    layer
-        The layer that holds the bulk. By default, the one that was decomposed.
+    {layer: fit}
     {key_added}
     {mod}
     {n_jobs}

@@ -77,10 +77,8 @@ def subtypes(
         The fewest measured genes that a set may have.
     min_fraction
         A sample with less of a part than this gets no call from that part.
-    layer
-        The layer that holds the bulk. By default the one that was decomposed.
-    unit
-        The bulk's unit, where the values do not show it.
+    {layer: fit}
+    {unit}
     {mod}
     {key_added}
     {copy}

@@ -65,8 +65,7 @@ def survival(
         :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`; some genes; or some `obs` columns.
     level
         ``"state"`` tests the shares of the reference's states, and needs no `features`.
-    key
-        The decomposition's key, if there are several.
+    {key: fit}
     parts
         The parts to test beside the bulk. By default all that have profiles or scores. For crosstalk, the senders
         and receivers.
@@ -88,10 +87,8 @@ def survival(
         A feature is not tested in a part where its reliability is lower: its values there would be the reference's, or
         another part's. Where the fit gives no reliability, the part's share of the gene's reads stands in.
     {confidence}
-    layer
-        The layer that holds the bulk. By default the one that was decomposed.
-    unit
-        The bulk's unit, where the values do not show it.
+    {layer: fit}
+    {unit}
     {mod}
     {key_added}
     {n_jobs}

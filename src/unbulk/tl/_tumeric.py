@@ -87,12 +87,10 @@ def tumeric(
     n_bootstraps
         The number of bootstrap draws; 0 gives no intervals and no tests.
     {confidence}
-    layer
-        The layer to use instead of X.
+    {layer}
     {mod}
     {key_added}
-    rng
-        The seed or generator of the draws.
+    {rng}
     {n_jobs}
     {copy}
 

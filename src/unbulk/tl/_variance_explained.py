@@ -39,14 +39,12 @@ def variance_explained(
     ----------
     data
         Samples with a decomposition.
-    key
-        The decomposition, where there are several.
+    {key: fit}
     parts
         The parts to measure. By default, all that have a layer.
     min_fraction
         For each part, only samples in which it has this share are used, before and after alike.
-    layer
-        The layer that holds the bulk. By default, the one that was decomposed.
+    {layer: fit}
     {key_added}
     {mod}
     {n_jobs}

@@ -9,7 +9,7 @@ import numpy as np
 from unbulk._core.inputs import obs_groups, require_known
 from unbulk._differential.adapter.source import read_source
 from unbulk._differential.engine import compare
-from unbulk._stats.design import require_replicates
+from unbulk._stats.design import complete_samples, covariate_terms, design_matrix, require_replicates
 from unbulk._stats.samples import find_patients
 
 if TYPE_CHECKING:
@@ -47,8 +47,12 @@ def contrast_genes(
     """
     source, groupby = read_source(data, fit, mod=mod), params["groupby"]
     labels = obs_groups(data, groupby, mod=mod)
-    rows = np.flatnonzero(labels.isin(groups) & source.shares.notna().all(axis=1))
+    names = params.get("covariates", ())
+    used = (labels.isin(groups) & source.shares.notna().all(axis=1)).to_numpy() & complete_samples(data, names, mod=mod)
+    rows = np.flatnonzero(used)
     in_group = (labels == groups[0]).to_numpy(int)[rows]
     patients = find_patients(data, params.get("patient_key"), mod=mod, taken=[groupby])[1][rows]
     require_replicates([" and ".join(groups[1:]), groups[0]], in_group, patients, groupby)
-    return source.on_all_genes(compare(source.bulk(rows, in_group, patients), level=params.get("level", 0.95)).columns)
+    design = design_matrix({groupby: in_group[:, None]} | covariate_terms(data, names, used, mod=mod), len(rows))
+    bulk = source.bulk(rows, in_group, patients, design[:, 1:])
+    return source.on_all_genes(compare(bulk, level=params.get("level", 0.95)).columns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from unbulk._core.inputs import preview
+from unbulk._stats.samples import normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -81,8 +82,9 @@ def doubts(adata: AnnData, results: Results) -> Iterator[str]:
                 names = adata.obs_names[status == reason]
                 yield f"Flagged by {key} as “{reason}” ({len(names):,} of {adata.n_obs:,}): {preview(names, 8)}."
         if (column := f"{key}_cancer_probability") in adata.obs:
-            is_known = adata.obs.get(fit["params"].get("normal"), default=False)
-            if len(without := adata.obs_names[(adata.obs[column] < _NO_CANCER) & (is_known != 1)]):
+            named = fit["params"].get("normal")
+            is_known = normal_samples(adata, named if named in adata.obs else None, mod=None)
+            if len(without := adata.obs_names[(adata.obs[column] < _NO_CANCER) & ~is_known]):
                 yield (
                     f"No cancer was found in {len(without):,} of the samples ({key}): {preview(without, 8)}. If they "
                     "are tumours, run again and say which samples are normal."

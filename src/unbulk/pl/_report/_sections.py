@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _FDR = 0.05
 _MOST_GROUPS = 6  # that get figures of their own
+_MOST_MAPS = 2
 _STACKED = "Each colour is a part's share of the RNA, which is not its share of the cells: large cells hold more RNA."
 
 
@@ -102,6 +103,8 @@ def _composition(section: Section) -> None:
 def _differential(section: Section) -> None:
     table = section.call(get.differential)
     section.summary = f"{_comparison(section)} {_significant(table, 'a gene in a cell type')}"
+    # A type's own p-value stops where the doubt about the source begins, so it would not rank the strongest genes.
+    called = table[table["padj"] < _FDR].sort_values("pvalue_any")
     for group in table["group"].unique()[:_MOST_GROUPS]:
         section.draw(
             f"{group}: genes that changed within each cell type, beyond what the shares explain. Rare types show "
@@ -109,8 +112,14 @@ def _differential(section: Section) -> None:
             pl.differential,
             group=group,
         )
+        for part in called.loc[called["group"] == group, "cell_type"].mode()[:1]:
+            caption = f"{group}: each gene's change in {part}, the type with the most. Higher is more certain."
+            section.draw(caption, pl.differential, part, group=group)
     columns = ["group", "gene", "symbol", "cell_type", "verdict", "log2fc", "lower", "upper", "pvalue", "padj", "share"]
-    section.tabulate("Genes, most significant first", _best(table).filter(columns))
+    if len(called):
+        section.tabulate("Genes that changed in a type, strongest evidence first", called.filter(columns))
+    else:
+        section.tabulate("The genes that came closest", _best(table).filter(columns))
     changed = table[table["padj_any"] < _FDR].drop_duplicates(["group", "gene"]).sort_values("pvalue_any")
     if len(changed):
         columns = ["group", "gene", "symbol", "likeliest_type", "log2fc_any", "pvalue_any", "padj_any"]
@@ -156,17 +165,14 @@ def _survival(section: Section) -> None:
 
 
 def _simple(
-    plot: str | None, caption: str, table: Callable[[Section], pd.DataFrame], index: str | None = None
+    plot: str, caption: str, table: Callable[[Section], pd.DataFrame], index: str | None = None
 ) -> Callable[[Section], None]:
     """Show a result as one figure and one table."""
 
     def fill(section: Section) -> None:
         most = {"most": MOST_SAMPLES} if index == "sample" else {}
         section.tabulate("Table", table(section), index=index, **most)
-        if plot is None:
-            section.summary = caption
-        else:
-            section.draw(caption, getattr(pl, plot))
+        section.draw(caption, getattr(pl, plot))
 
     return fill
 
@@ -174,6 +180,22 @@ def _simple(
 def _regions(section: Section) -> None:
     section.draw("The edge is where cancer meets stroma.", pl.spatial, color=section.key, key=None)
     section.tabulate("Spots", _own_columns(section)[section.key].value_counts().to_frame("spots"), index="region")
+
+
+def _spatial_crosstalk(section: Section) -> None:
+    table = section.call(get.spatial_crosstalk)
+    pairs = table.dropna(subset="pvalue").drop_duplicates(["ligand", "receptor"])
+    section.summary = (
+        f"{_significant(pairs, 'pairs')} In those, ligand and receptor rise together beyond what the cell types' "
+        "shares explain."
+    )
+    for row in pairs.head(_MOST_MAPS).itertuples():
+        caption = (
+            f"Where {row.ligand} meets {row.receptor}, one of the best supported pairs (padj = {row.padj:.2g}). Its "
+            f"strongest direction is from {row.source} to {row.target}."
+        )
+        section.draw(caption, pl.spatial, pair=(row.ligand, row.receptor))
+    section.tabulate("Each pair's strongest direction, most significant first", pairs if len(pairs) else table)
 
 
 _KINDS: dict[str, tuple[str, Callable[[Section], None]]] = {
@@ -249,12 +271,5 @@ _KINDS: dict[str, tuple[str, Callable[[Section], None]]] = {
         ),
     ),
     "regions": ("Regions", _regions),
-    "spatial crosstalk": (
-        "Crosstalk in neighbourhoods",
-        _simple(
-            None,
-            "A small padj says that ligand and receptor rise together beyond what the cell types' shares explain.",
-            lambda section: section.call(get.spatial_crosstalk),
-        ),
-    ),
+    "spatial crosstalk": ("Crosstalk in neighbourhoods", _spatial_crosstalk),
 }
