@@ -80,3 +80,11 @@ def test_a_subset_of_genes_is_not_scaled_to_a_million(lazy):
     ub.tl.tumeric(lazy, "dna_purity", n_bootstraps=0)
     with pytest.raises(ValueError, match="Get the profiles first"):
         ub.get.profiles(lazy[:, :50], "cancer")
+
+
+def test_a_deleted_chunk_is_not_read_as_zeros(lazy, tmp_path):
+    chunks = [path for path in (tmp_path / "in.zarr/X").rglob("0") if path.is_file() and "indptr" not in path.parts]
+    chunks[0].unlink()
+    for call, *arguments in ((ub.pp.write_zarr, tmp_path / "out.zarr"), (ub.tl.tumeric, "dna_purity")):
+        with pytest.raises(FileNotFoundError, match="lacks its chunk"):
+            call(lazy, *arguments)

@@ -213,3 +213,21 @@ def test_a_subset_is_not_ranked_by_the_whole_cohorts_means(bulk, analysed):
         t[t["group"] == name].set_index("gene_set")["es"] for t, name in ((by_half, "first"), (alone, "all"))
     )
     pd.testing.assert_series_equal(first.sort_index(), cohort.sort_index())
+
+
+def test_edited_shares_and_scores_outdate_what_was_made_from_them(bulk, analysed):
+    bulk.obsm[bulk.uns["my_signatures"]["slots"]["obsm"][0]] *= -1
+    with pytest.raises(ValueError, match="'my_signatures' have been edited"):
+        ub.get.survival(bulk)
+    bulk.obsm["my_prism_fractions"] = bulk.obsm["my_prism_fractions"].iloc[:, ::-1].astype(np.float32)
+    assert ub.get.composition(bulk).equals(ub.get.composition(analysed["prism"]))
+    bulk.obsm["my_prism_fractions"].iloc[3, 0] = 0.5
+    for read in (ub.get.composition, ub.get.programs, ub.get.niches):
+        with pytest.raises(ValueError, match="'my_prism' have been edited, in 1 samples"):
+            read(bulk)
+
+
+def test_a_fit_replaces_what_pooling_kept_of_an_earlier_one(bulk, analysed):
+    pooled = sc.get.aggregate(bulk, "patient", "sum")
+    ub.tl.prism(pooled, analysed["reference"], layer="sum", profiles=False, key_added="my_prism")
+    assert list(ub.get.fractions(pooled).index) == list(pooled.obs_names)

@@ -7,6 +7,7 @@ the expression by `layer`. What is known of each sample and gene is kept in `obs
 from __future__ import annotations
 
 import hashlib
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,9 @@ def record_inputs(
     sources = [name for name in (*sources, *(_owner(adata, name) for name in columns)) if name not in (None, key)]
     inputs = {"results": {name: adata.uns[name].get("id", "") for name in sources}, "columns": columns}
     codes = {f"column{i}": column_codes(joined_column(adata, holders[name], name)) for i, name in enumerate(columns)}
+    for i, name in enumerate(inputs["results"]):
+        label, codes[f"result{i}"] = _value_codes(adata, name)
+        inputs.setdefault("values", {})[name] = {"column": f"result{i}", "label": label}
     tables = {"obsm": pd.DataFrame(codes, adata.obs_names)} if codes else {}
     # A result that reads a decomposition's own input is covered by the decomposition's fingerprint.
     reads_matrix = "layer" in params and (params["layer"] is not None or params.get("key") is None)
@@ -121,6 +125,8 @@ def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
         if name not in seen and is_result(source := adata.uns.get(name)):
             if source.get("id", "") != identity:
                 yield f"it was made from an earlier {name!r}."
+            elif len(edited := _edited_samples(adata, key, name)):
+                yield f"the values of {name!r} have been edited, in {len(edited)} samples such as {edited[0]!r}."
             seen.add(name)
             for reason in _changes(adata, name, seen):
                 yield f"so is {name!r}, which it was made from, since {reason} Start with `{_tool(source)}`."
@@ -135,6 +141,29 @@ def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
     if found is Match.OTHER:
         where = "X" if layer is None else f"the layer {layer!r}"
         yield f"{where} has changed by more than a normalisation, and no layer holds the input."
+
+
+def _value_codes(adata: AnnData, key: str) -> tuple[int, np.ndarray]:
+    """Code each sample's shares or scores under a key. The first number says which columns these are."""
+    entry = adata.uns[key]
+    names = [f"{key}_fractions"] if entry["kind"] == "decomposition" else list(entry["slots"].get("obsm", ()))
+    tables = [adata.obsm[name] for name in names if isinstance(adata.obsm.get(name), pd.DataFrame)]
+    if entry["kind"] == "programs":
+        tables.append(adata.obs.filter(list(entry["slots"].get("obs", ()))))
+    label, codes = 0, np.zeros(adata.n_obs, np.uint32)
+    for name, column in (item for table in tables for item in table.select_dtypes("floating").items()):
+        label ^= (weight := zlib.crc32(str(name).encode()))
+        codes += column_codes(column) * np.uint32(weight | 1)
+    return label, codes
+
+
+def _edited_samples(adata: AnnData, key: str, source: str) -> pd.Index:
+    """Name the samples whose values in a source are no longer those that a result was made from."""
+    kept = adata.uns[key].get("inputs", {}).get("values", {}).get(source)
+    if kept is None or kept["column"] not in (table := adata.obsm.get(f"{key}_{FINGERPRINT}", ())):
+        return adata.obs_names[:0]
+    label, codes = _value_codes(adata, source)
+    return adata.obs_names[(codes != table[kept["column"]].to_numpy()) & (label == kept["label"])]
 
 
 def _changed_columns(adata: AnnData, key: str, *, with_groups: bool) -> Iterator[str]:

@@ -91,7 +91,7 @@ def write_result(adata: AnnData, key: str, kind: str, uns: Mapping[str, Any], **
         getattr(adata, slot).pop(slot_name(key, FINGERPRINT), None)
         if slot in tables:
             getattr(adata, slot)[slot_name(key, FINGERPRINT)] = tables[slot]
-    logger.info("Stored under %r in %s.", key, ", ".join(["uns", *(slot for slot in _SLOTS if new[slot])]))
+    logger.debug("Stored under %r in %s.", key, ", ".join(["uns", *(slot for slot in _SLOTS if new[slot])]))
 
 
 def result_keys(adata: AnnData, kind: str) -> list[str]:
@@ -122,9 +122,11 @@ def _owned(adata: AnnData, key: str, new: Mapping[str, Mapping[str, Any]]) -> di
     """List what an earlier run under this key left in each slot."""
     if key in adata.uns:
         return {slot: [str(name) for name in adata.uns[key]["slots"].get(slot, ())] for slot in _SLOTS}
-    # `anndata.concat` drops uns but keeps the rest: our own tables in obsm show that the namesakes are ours too.
+    # `anndata.concat` and `scanpy.get.aggregate` drop uns but keep the rest. Our own tables in obsm, or a
+    # decomposition's column in var, show that the namesakes are ours too.
     claimed = {name for entry in adata.uns.values() if is_result(entry) for name in entry["slots"].get("obsm", ())}
     orphaned = bool(new["obsm"]) and all(name in adata.obsm and name not in claimed for name in new["obsm"])
+    orphaned |= (covered := slot_name(key, "covered")) in new["var"] and covered in adata.var
     return {slot: list(new[slot]) if orphaned else [] for slot in _SLOTS}
 
 

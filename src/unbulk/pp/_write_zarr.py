@@ -96,10 +96,9 @@ def _write_dense(root: zarr.Group, layers: dict[str, Matrix]) -> None:
     # Each task writes whole chunks of its own, so no lock is needed.
     sources = [layer.rechunk(layer.chunksize) for layer in layers.values()]
     attributes: dict[str, Any] = {"encoding-type": "array", "encoding-version": "0.2.0"}
+    options: dict[str, Any] = {"attributes": attributes, "overwrite": True, "config": {"write_empty_chunks": True}}
     targets = [
-        root.create_array(
-            place, shape=layer.shape, dtype=layer.dtype, chunks=layer.chunksize, attributes=attributes, overwrite=True
-        )
+        root.create_array(place, shape=layer.shape, dtype=layer.dtype, chunks=layer.chunksize, **options)
         for place, layer in zip(layers, sources, strict=True)
     ]
     da.store(sources, targets, lock=False)
