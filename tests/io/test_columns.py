@@ -133,3 +133,36 @@ def test_columns_that_begin_with_gaps(table, write):
     assert_reads_as(write(sparse.to_csv()), table)
     late = table.assign(T1=table["T1"][60:])
     assert_reads_as(write(late.to_csv()), late, missing="keep")
+
+
+@pytest.mark.parametrize("name", ["Max", "Mean1", "FDR1", "Total", "End", "Normalized"])
+@pytest.mark.parametrize("scale", [1, 0.37])
+def test_a_sample_named_like_a_statistic_is_not_lost(name, scale, table):
+    with pytest.raises(ValueError, match=f"ambiguous: '{name}'.*Rename a sample"):
+        ub.pp.read_bulk(table.rename(columns={"T1": name}) * scale, unit="linear")
+
+
+@pytest.mark.parametrize("scale", [1, 0.37])
+def test_true_summaries_go_to_var(scale, counts):
+    table = counts[:300] * scale
+    summaries = table.agg(["sum", "mean", "median", "min", "max", "std", "var"], axis=1)
+    others = {"mean_tumour": table.iloc[:, :2].mean(axis=1), "avg_log2": np.log2(table + 1).mean(axis=1)}
+    assert_reads_as(table.join(summaries).assign(**others, n_detected=(table > 0).sum(axis=1)), table, unit="linear")
+
+
+def test_group_means_and_rescaled_twins_are_refused(counts):
+    table = counts[:400] / 1.13
+    means = {"treated": table[["T0", "T3"]].mean(axis=1), "control": table[["T1", "T2", "T4"]].mean(axis=1)}
+    with pytest.raises(ValueError, match="ambiguous: 'treated', 'control'"):
+        ub.pp.read_bulk(table.assign(**means).round(2))
+    with pytest.raises(ValueError, match="ambiguous: 'T0_norm' could"):
+        ub.pp.read_bulk(table.assign(T0_norm=table["T0"] * 0.8))
+    assert "T0_norm" in ub.pp.read_bulk(table.rename(columns={"T1": "T0_norm"})).obs_names
+
+
+def test_cufflinks_and_gtex(table, write):
+    fpkm = (table / 7).add_suffix("_FPKM")
+    bounds = {"T0_conf_lo": table["T0"] / 8, "T0_conf_hi": table["T0"] / 6, "T0_status": "OK"}
+    assert_reads_as(write(fpkm.assign(class_code="-", coverage="-", **bounds).to_csv(sep="\t")), fpkm)
+    numbered = table.rename_axis("Name").reset_index().rename_axis("id").to_csv(sep="\t")
+    assert_reads_as(write(f"#1.3\n100\t3\t1\t0\n{numbered}", "gene_reads.gct"), table)

@@ -229,3 +229,43 @@ def test_a_variant_that_is_listed_for_each_transcript_counts_once():
     rows = {"sample": "T1", "chromosome": "1", "position": [10, 10, 20], "gene": ["A", "A-AS1", "B"]}
     snvs = ub.pp.read_snvs(pd.DataFrame({**rows, "alt_count": 20, "depth": 50}))
     assert snvs["position"].tolist() == [10, 20]
+
+
+def test_the_normal_is_told_by_its_genotypes(tmp_path):
+    records = ["A T . PASS . GT:AD 0:50,0 0/1:70,30"] * 5
+    snvs = ub.pp.read_snvs(vcf(tmp_path / "a.vcf", *records, samples=" FORMAT P1_skin P1_blood"))
+    assert snvs[["sample", "vaf", "passed"]].drop_duplicates().to_numpy().tolist() == [["P1_blood", 0.3, True]]
+
+
+def test_a_few_germline_calls_in_each_sample():
+    table = pd.DataFrame({"sample": list("AAABBB"), "chrom": 1, "pos": range(6), "vaf": [0.48, 0.52, 1] * 2})
+    with pytest.raises(ValueError, match="'A', 'B' lie at frequencies"):
+        ub.pp.read_snvs(table)
+    assert ub.pp.read_snvs(table.assign(chrom=[1, 1, "X"] * 2))["passed"].all()
+
+
+def test_icgcs_table_with_a_row_that_has_no_place():
+    table = {"icgc_sample_id": "T", "matched_icgc_sample_id": "N", "chromosome": 1, "chromosome_start": [5, None]}
+    snvs = ub.pp.read_snvs(pd.DataFrame(table | {"total_read_count": 60, "mutant_allele_read_count": [15, None]}))
+    assert snvs[["sample", "position", "vaf"]].to_numpy().tolist() == [["T", 5, 0.25]]
+
+
+def test_ascatngs_has_no_header(tmp_path):
+    path = write(tmp_path / "T1.copynumber.caveman.csv", "1,1,100,900,2,1,3,1\n2,X,100,900,1,0,2,0")
+    found = ub.pp.read_segments(path)[["sample", "chromosome", "end", "copy_number", "minor_copy_number"]]
+    assert found.to_numpy().tolist() == [["T1", "1", 900, 3, 1], ["T1", "X", 900, 2, 0]]
+
+
+def test_control_freec(tmp_path):
+    windows = "1 1 1.1 1 2\n1 101 -1 -1 -1\n1 201 0.9 1 2\n1 301 2.1 2 4\n2 1 1.9 2 4"
+    path = write(tmp_path / "T1.bam_ratio.txt", f"Chromosome Start Ratio MedianRatio CopyNumber\n{windows}")
+    found = ub.pp.read_segments(path)[["sample", "start", "end", "log2_ratio", "copy_number"]]
+    assert found.to_numpy().tolist() == [["T1", 1, 300, 0, 2], ["T1", 301, 400, 1, 4], ["T1", 1, 100, 1, 4]]
+    for header in ("", "chr start end copy_number status\n"):
+        with pytest.raises(ValueError, match="only the altered regions"):
+            ub.pp.read_segments(write(tmp_path / "T1.bam_CNVs", f"{header}1 300 400 4 gain\n2 0 100 1 loss"))
+
+
+def test_one_sample_with_two_sets_of_segments(two_samples):
+    with pytest.raises(ValueError, match="segments of 'P1' overlap"):
+        ub.pp.read_segments(two_samples.drop(columns="line").assign(sample="P1", start=range(1, 7)))

@@ -124,3 +124,23 @@ def test_ids_that_look_like_decimals_and_a_header_with_a_hash(write):
 
 def test_accents_as_macos_stores_them(write):
     assert joined(["Zoe\u0308"], write("sample,age\nZo\u00eb,51\n"))["age"].item() == 51
+
+
+@pytest.mark.parametrize("numbers", ["012", "123", "135", "312"])
+def test_row_numbers_alone_are_ambiguous(numbers, write):
+    rows = "".join(f"{number},{arm}\n" for number, arm in zip(numbers, "abc", strict=True))
+    with pytest.raises(ValueError, match="'row numbers', \"samples' names\""):
+        joined("123", write(f",arm\n{rows}"))
+    assert list(joined(numbers, write(f"sample,arm\n{rows}"))["arm"]) == list("abc")
+
+
+def test_a_sheet_with_a_row_for_each_run(write):
+    obs = joined("AB", write("sample,fastq_1,arm\nB,b.fq,y\nA,a1.fq,x\nA,a2.fq,x\n"))
+    assert obs.to_dict("list") == {"fastq_1": ["a1.fq; a2.fq", "b.fq"], "arm": ["x", "y"]}
+
+
+@pytest.mark.parametrize("samples", [["GSM2", "GSM1"], ["B", "A"]])
+def test_geos_series_matrix_as_the_clinical_table(samples, write):
+    facts = '!Sample_title\t"A"\t"B"\n!Sample_characteristics_ch1\t"age: 51"\t"age: 52"\n'
+    text = f'{facts}!series_matrix_table_begin\n"ID_REF"\t"GSM1"\t"GSM2"\n!series_matrix_table_end\n'
+    assert list(joined(samples, write(text, "GSE1_series_matrix.txt"))["age"]) == [52, 51]

@@ -18,6 +18,9 @@ LAYOUTS = {
     "TGFB1\tx\tTGFBR1_TGFBR2\t\tputative\nHLA-E\tx\tKLRC1\t\tliterature supported\nACE\tx\tAGTR2\t\tEXCLUDED\n",
     "OmniPath": "source,target,source_genesymbol,target_genesymbol\nP1,P2,TGFB1,COMPLEX:TGFBR1_TGFBR2\n"
     "P3,P4,HLA-E,KLRC1\n",
+    "CellPhoneDB": "partner_a,partner_b,interactors\nP01137,TGFbeta_receptor1,TGFB1-TGFBR1+TGFBR2\n"
+    "P13747,P26715,HLA-E-KLRC1\n",
+    "ICELLNET": "Ligand 1;Ligand 2;Receptor 1;Receptor 2\nTGFB1;;TGFBR1;TGFBR2\nHLA-E;;KLRC1;\n",
     "LIANA's results": "source,target,ligand,ligand_complex,receptor,receptor_complex\n"
     "B,T,TGFB1,TGFB1,TGFBR1,TGFBR1_TGFBR2\nB,T,HLA-E,HLA-E,KLRC1,KLRC1\nT,T,HLA-E,HLA-E,KLRC1,KLRC1\n",
 }

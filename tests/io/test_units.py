@@ -104,6 +104,9 @@ def fpkm_uq(linear):
         ("panel_log10_tpm.csv", lambda q: np.log10(q["tpm"][:200] + 1), "log10(tpm+1)"),
         ("OmicsExpression_log2TPM.csv", lambda q: np.log2(q["tpm"][:200] + 1), "log2(tpm+1)"),
         ("counts_lengthScaledTPM.csv", lambda q: 3.01 * q["fpkm"], "counts"),
+        ("salmon.merged.gene_counts_scaled.tsv", lambda q: 30.1 * q["tpm"], "fpkm"),
+        ("salmon.merged.gene_counts_length_scaled.tsv", lambda q: 3.01 * q["fpkm"], "counts"),
+        ("sra.gene_sums.SRP1.G026", lambda q: 1000 * q["counts"], "linear"),
         ("normalized_counts.csv", lambda q: (q["fractional"] * 0.83).round(2), "linear"),
         ("GenesTPMLogp1.csv", lambda q: np.log2(q["tpm"][:2500].round(2) + 1), "log2(tpm+1)"),
         ("TPM1_knockdown.csv", lambda q: q["cpm"], "cpm"),
@@ -134,7 +137,11 @@ def test_counts_per_ten_thousand_are_not_per_million(linear):
     adata = ad.AnnData(linear["cpm"].T.astype(np.float32) / 100)
     assert expression(adata).unit == "linear"
     adata.X = np.log1p(adata.X)
-    assert expression(adata).unit == expression(adata[:, :900]).unit == "ln(linear+1)"
+    assert expression(adata).unit == "ln(linear+1)"
+    with pytest.raises(ValueError, match="do not show how"):
+        expression(adata[:, :900])
+    adata.uns["log1p"] = {"base": None}
+    assert expression(adata[:, :900]).unit == "ln(linear+1)"
 
 
 def test_batch_adjusted_rsem(linear, write):
@@ -266,3 +273,31 @@ def test_normalised_counts_that_prove_to_be_tpm(counts, write):
     per_length = counts / np.random.default_rng(0).uniform(500, 9000, (len(counts), 1))
     for table, unit in ((1e6 * per_length / per_length.sum(), "tpm"), (counts / 1.37, "linear")):
         assert ub.pp.read_bulk(write(table.to_csv(), "normalized_counts.csv")).uns["expression_unit"]["unit"] == unit
+
+
+@pytest.mark.parametrize("rounding", [np.rint, np.floor])
+def test_rounded_tpm_is_not_taken_for_a_million_reads(rounding, linear, write):
+    rounded = rounding(linear["tpm"])
+    for call in (ub.pp.read_bulk, linear_expression):
+        with pytest.raises(ValueError, match=r"ambiguous.*`unit=`"):
+            call(ad.AnnData(rounded.T))
+    assert expression(ub.pp.read_bulk(rounded, unit="tpm")[:2]).unit == "tpm"
+    rng, shares = np.random.default_rng(0), linear["cpm"].T.to_numpy() / 1e6
+    for reads in (rng.multinomial(10**6, shares), rng.poisson(1e6 * shares)):
+        assert expression(ad.AnnData(reads)).unit == "counts"
+
+
+@pytest.mark.parametrize("total", [4e5, 7e9])
+def test_rounded_fpkm_of_a_transcriptome_is_not_taken_for_reads(total, write):
+    shares = np.random.default_rng(0).dirichlet(np.full(10_000, 0.3), 3).T
+    table = pd.DataFrame(np.rint(shares * total * [0.8, 1, 1.3]), [f"gene{i}" for i in range(10_000)], list("ABC"))
+    with pytest.raises(ValueError, match=r"ambiguous.*`unit=`"):
+        ub.pp.read_bulk(table)
+    assert expression(ub.pp.read_bulk(write(table.to_csv(), "counts.csv"))).unit == "counts"
+
+
+def test_logarithms_of_filtered_genes_are_not_proven_by_one_repeated_value(counts):
+    kept = counts[counts.min(axis="columns") > 10].copy()
+    kept[:30] = 11
+    with pytest.raises(ValueError, match="do not show how"):
+        ub.pp.read_bulk(np.log2(kept / 1.21 + 1))

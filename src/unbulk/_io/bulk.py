@@ -11,14 +11,14 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
+from unbulk._io.clinical import geo_facts
 from unbulk._io.columns import ambiguous, find_column, find_columns, holds
 from unbulk._io.genes import gene_species, is_known_gene, looks_like_gene
-from unbulk._io.layout import split_rows
 from unbulk._io.samples import alignment_name
 from unbulk._io.sheet import Sheet
 from unbulk._io.species import HUMAN
 from unbulk._io.tables import distinct_names
-from unbulk._io.units import QUANTITIES, Label, Unit, whole
+from unbulk._io.units import QUANTITIES, Label, Unit
 
 _SUMMARY = (
     r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|no_feature|ambiguous|too_low_aQual|not_aligned"
@@ -58,7 +58,7 @@ def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
     are_names = holds(corner, "corner", "row_number", "probe") and not var.index[:500].str.match(r"0$|\d+\.\d+$").any()
     if not are_names and var.index.str.fullmatch(r"[\d.]+").all():
         raise ValueError(f"{sheet.where} has no gene names, unless in {corner!r}. If so, call that column `gene_id`.")
-    facts = {row[0]: row[1:] for row in sheet.subheader} | _geo_facts(sheet)
+    facts = {row[0]: row[1:] for row in sheet.subheader} | geo_facts(sheet.preamble, sheet.separator, len(columns))
     bulk = _one_column_a_sample(Bulk(values, columns.assign(**facts), var, sheet, sheet_label(sheet)), unit)
     if len(bulk.obs) == 1 and find_column(var.columns, "probe") is None and 1 < var.index.nunique() <= len(var) / 2:
         raise ValueError(
@@ -81,29 +81,11 @@ def sheet_label(sheet: Sheet) -> Label:
     return Label(*(next(filter(None, parts), None) for parts in zip(*map(astuple, labels), strict=True)))
 
 
-def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
-    """Refuse columns, whatever their names, of fractions among whole counts, that add up the rest, or are unlike it."""
-    some = pd.DataFrame(bulk.values[:, :: max(1, bulk.values.shape[1] // 500)].T)
-    n_measured, n_known, n_fractions = some.count(), (some.abs() > 0).sum(), (~whole(some)).sum()
-    is_stray = (n_fractions > 0.95 * n_known) & (n_known >= 20) & may_be_counts & ((n_fractions == 0).mean() >= 0.5)
-    if len(some) >= 200 and some.shape[1] > 2:
-        ranks = pd.DataFrame(np.column_stack([some, some.median(axis=1)])).rank()
-        scores = ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()
-        likeness = scores[:, -1] @ scores[:, :-1] / n_measured.clip(lower=1)
-        is_stray |= (likeness < 0.3) & (likeness.median() > 0.8) & (n_known > len(some) / 2)  # not a failed library
-        for summary in (some.sum(axis=1) / 2, some.mean(axis=1))[: 2 * (some.shape[1] > 3)]:
-            is_summary = some.sub(summary, axis=0).abs().max() < np.where(n_fractions, 0.02, 0.51)  # as it is rounded
-            is_stray |= is_summary & (is_summary.sum() == 1) & (summary.max() > 10)
-    if len(strays := bulk.obs.index[is_stray]):
-        readings = ["statistics of the genes", "samples that were logged, scaled or sorted"]
-        raise ambiguous(bulk.sheet.where, preview(strays, 5), readings, "They are unlike the samples. Remove them.")
-
-
 def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     """Set statistics aside, and choose among the columns that give one sample in several units."""
     names, where = bulk.obs.index, bulk.sheet.where
     samples, kinds = map(np.array, zip(*map(_sample_and_kind, names), strict=True))
-    aside = names.isin(find_columns(names, "statistic", "test", "limma"))
+    aside = names.isin(find_columns(names, "statistic", "only_statistic", "test"))
     aside |= names.isin(find_columns(names, "short_statistic")) & (aside.any() | (names.str.len() > 6))
     aside |= names.isin(["t", "B", "F", "LR"]) & (find_column(names, "limma") is not None)
     if aside.all() and find_column(names, "limma", "test") is not None:
@@ -119,7 +101,7 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
         offered = names.isin([find_column(names, kind) for kind in QUANTITIES])
     elif bulk.var.shape[1] or not offered.all():
         bulk.var = bulk.var.assign(**dict(zip(names[~offered], bulk.values[~offered], strict=True)))
-        logger.info("Columns %s describe the genes, and go to var.", preview(bulk.var.columns))
+        logger.info("Moved to var, as facts about the genes: %s.", preview(bulk.var.columns))
     present = [kind for kind in _PREFERENCE if kind in kinds[offered]]
     asked = [kind for kind in (Unit.parse(unit).quantity, "") if kind in present] if unit and present[1:] else present
     if not asked:
@@ -142,7 +124,7 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
 def _sample_and_kind(name: str) -> tuple[str, str]:
     """Split a column's name, such as "S1_FPKM", "count.S1" or "TPM", into its sample and its quantity."""
     if _MAY_NAME_UNIT.search(name):
-        cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[\W_]+", name)]
+        cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"([^\w)]|_)+", name)]
         for sample, word in [("", name), *cuts, *((after, before) for before, after in reversed(cuts))]:
             if kind := next((kind for kind in (*QUANTITIES, "logged") if holds(word, kind)), None):
                 return sample, kind
@@ -171,7 +153,7 @@ def named_rows(sheet: Sheet, *, as_columns: bool = True) -> tuple[pd.DataFrame, 
 def _names(sheet: Sheet) -> tuple[pd.Series, pd.DataFrame]:
     """Return the rows' names and their other labels, without empty columns and the row numbers of R and pandas."""
     labels = sheet.labels.dropna(axis="columns", how="all")
-    if labels.shape[1] > 1 and holds(labels.columns[0], "row_number"):
+    if labels.shape[1] > 1 and holds(labels.columns[0], "row_number", "id"):
         numbers, names = labels.iloc[:, 0].dropna(), labels.iloc[:, 1].dropna()
         # Rows keep their numbers through filtering and sorting. Entrez ids are far larger.
         counts_rows = numbers.str.fullmatch(r"\d{1,9}").all() and numbers.astype(int).max() <= 20 * len(numbers)
@@ -221,17 +203,3 @@ def _move_sample_facts(bulk: Bulk, *, is_wide: bool) -> Bulk:
         bulk.obs[distinct_names(names[is_fact])] = bulk.values[:, is_fact]
         bulk.values, bulk.var = bulk.values[:, ~is_fact], bulk.var[~is_fact]
     return bulk
-
-
-def _geo_facts(sheet: Sheet) -> dict[str, list[str | None]]:
-    """Read the samples' titles and their "name: value" characteristics, which need not line up."""
-    facts: dict[str, list[str | None]] = {}
-    for label, *cells in split_rows((line for line in sheet.preamble if line.startswith("!Sample_")), sheet.separator):
-        for position, cell in enumerate(cells[: len(sheet.names)]):
-            name, colon, value = cell.partition(":")
-            if label in ("!Sample_title", "!Sample_source_name_ch1"):
-                name, value = label.removeprefix("!Sample_"), cell
-            elif not (label == "!Sample_characteristics_ch1" and colon):
-                continue
-            facts.setdefault(name.strip(), [None] * len(sheet.names))[position] = value.strip()
-    return facts

@@ -14,9 +14,10 @@ from unbulk._core.log import logger, warn
 from unbulk._core.results import safe_names
 from unbulk._core.text import as_text, is_text
 from unbulk._io.columns import ambiguous, find_column, find_columns, holds
+from unbulk._io.layout import split_rows
 from unbulk._io.numbers import blank_missing, is_number
 from unbulk._io.samples import match_samples
-from unbulk._io.tables import distinct_names, read_table, typed_column
+from unbulk._io.tables import TextTable, distinct_names, existing_file, read_table, typed_column
 
 type Clinical = str | PathLike[str] | pd.DataFrame | pd.Series
 
@@ -24,6 +25,7 @@ _WHAT = "the clinical table"
 _INDEX = "obs_names"  # a DataFrame's index of text, which never merely counts rows
 _NO_NUMBER = r"(?i)unk(nown)?|missing|none|na|n\.?/?[ad]\.?|\?+|not .*"  # labels elsewhere, but gaps among numbers
 _CODE = r"[A-Za-z]\S*\d\S*"  # as ids are
+_THINNED = 3  # rows keep their numbers when a table is filtered, so these may run to several times its length
 _BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False}
 # Spellings of a date. A column that fits both orders of day and month has no one reading.
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"]
@@ -65,7 +67,7 @@ def join_clinical(obs: pd.DataFrame, sources: Iterable[Clinical]) -> tuple[pd.Da
     for is_absent, columns in absences:  # each cohort may have a table of its own
         lacking |= is_absent & ~(obs[columns].notna().mean(axis=1) > 0.5).to_numpy()
     if lacking.any():
-        warn(f"No clinical row for {preview(obs.index[lacking])}.")
+        warn(f"No clinical row for {preview(obs.index[lacking], 3)}.")
     return obs, list(obs.index[lacking])
 
 
@@ -75,10 +77,27 @@ def _table(source: Clinical) -> pd.DataFrame:
         table = table.rename_axis(_INDEX) if table.index.names == [None] and table.index.dtype.kind == "O" else table
         counts_rows = isinstance(table.index, pd.RangeIndex) and table.index.name is None
         table = table.reset_index(drop=counts_rows, allow_duplicates=True)
+    elif "series_matrix" in str(source):
+        layout = TextTable(existing_file(source)).layout
+        facts = geo_facts(layout.preamble, layout.separator, len(layout.header) - 1)
+        table = pd.DataFrame({"geo_accession": layout.header[1:], **facts})
+        table.attrs["separator"] = layout.separator
     else:
         table = read_table(source, as_text=True)
     table = table.set_axis(safe_names(table.columns), axis="columns").dropna(how="all")
     return table[~table.astype(str).duplicated()]
+
+
+def geo_facts(preamble: list[str], separator: str, n_samples: int) -> dict[str, list[str | None]]:
+    """Read the samples' titles and their "name: value" characteristics, which need not line up."""
+    facts: dict[str, list[str | None]] = {}
+    for label, *cells in split_rows((line for line in preamble if line.startswith("!Sample_")), separator):
+        for position, cell in enumerate(cells[:n_samples]):
+            text = cell if label == "!Sample_characteristics_ch1" else f"{label.removeprefix('!Sample_')}:{cell}"
+            name, colon, value = text.partition(":")
+            if colon and label in ("!Sample_title", "!Sample_source_name_ch1", "!Sample_characteristics_ch1"):
+                facts.setdefault(name.strip(), [None] * n_samples)[position] = value.strip()
+    return facts
 
 
 def _ids(column: pd.Series) -> pd.Series:
@@ -161,7 +180,13 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
     if rivals and (not is_index or obs.index.str.isdecimal().all() or {*rivals} & {*samples}):
         remedy = "They give a sample different rows. Call the right one `sample`, and rename the others."
         raise ambiguous(_WHAT.capitalize(), "its column of ids", [best.column, *rivals], remedy)
-    if best.repeats and (samples or not (holds(best.column, "patient") and find_columns(table.columns, "treatment"))):
+    numbers = pd.to_numeric(table[best.column].mask(_ids(table[best.column]).str.match(r"0\d")), errors="coerce")
+    if holds(best.column, "row_number") and numbers.median(skipna=False) <= _THINNED * len(table):
+        remedy = "If they are names, call the column `sample`; if not, add one."
+        raise ambiguous(_WHAT.capitalize(), f"its column {best.column!r}", ["row numbers", "samples' names"], remedy)
+    # A patient may have a row for each treatment, and a sample one for each sequencing run.
+    is_patient = holds(best.column, "patient")
+    if best.repeats and ((is_patient and samples) or not find_columns(table.columns, ("run", "treatment")[is_patient])):
         ids = table[best.column]
         name = ids[ids.duplicated() & ids.isin(ids.iloc[best.rows[best.rows >= 0]])].iloc[0]
         rows = [f"row {row + 1}" for row in np.flatnonzero(ids == name)]
@@ -191,7 +216,7 @@ def _merged(obs: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFrame:
 
 
 def _one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
-    """Merge each patient's rows, of which the GDC writes one for each treatment, diagnosis or follow-up."""
+    """Merge the rows of one id, of which the GDC writes one for each treatment, diagnosis or follow-up."""
     if (flag := find_column(table.columns, "is_primary")) is not None:
         is_primary = as_text(table[flag]).str.lower().eq("true")
         table = table[is_primary | ~is_primary.groupby(table[patient]).transform("any")]
@@ -203,7 +228,7 @@ def _one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
             merged[name] = as_text(merged[name].astype(object)).mask(varies[name], listed)
         else:  # the latest follow-up counts, and any other number has no one value
             merged[name] = groups[name].max() if "follow" in name.lower() else merged[name].mask(varies[name])
-    logger.info("Merged each patient's rows. They differ in %s.", preview(varies.columns[varies.any()]))
+    logger.info("Merged the rows of each id. They differ in %s.", preview(varies.columns[varies.any()]))
     return merged.reset_index()
 
 

@@ -14,7 +14,9 @@ NAMES = {
     "patient": "(patient|case|subject|participant|donor)s?(submitter)?(ids?|name|barcode|number|no)? "
     "bcrpatientbarcode submitterid",
     "row_number": r"(column|unnamed)?\d? x v1 index level0 (row|serial|s)?(no|nr|num|number) row(id|names?)?",
-    "treatment": r"\w*(treatment|therap|drug|regimen)\w* (diagnosis|followup)id daystofollowup",
+    "treatment": r"\w*(treatment|therap|drug|regimen)\w* \w*(diagnosis|followup|exposure|history|detail)id "
+    "daystofollowup",
+    "run": r"run(accession)? lane fastq\w* fileid",
     "is_primary": "diagnosisisprimarydisease",
     "death_time": r"(days|months|years|time)?to(death|dead) death(days|months|years)to",
     "follow_up_time": r"(days|months|years|time)to(last)?(followup|contact|knownalive) "
@@ -32,39 +34,41 @@ NAMES = {
     "length": "eff(ective)?length length (exon|gene|feature)length",
     "chromosome": "chromosome chrom chr contig seqnames? chr(om|omosome)?(scaffold)?name genechr(om|omosome)?",
     "annotation": "(gene|tx|transcript)?(start|end|stop|strand|width|size|len|version)(pos|position|bp)? "
-    r"id description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
+    r"id classcode description \w*length(bp|kb)? (locus|hgnc|tax|taxon)id gc \w*gccontent n?exons?(count|number)? "
     "coverage total sum rank significant location (cyto)?band o?mim(id)?",
-    "statistic": r"(mean|average|avg|median|fpkmconf)\w* \w+(mean|average|avg|median) \w*dispersion\w* isde "
-    "(row|grand)?(sum|total|mean|(max|min)(imum)?|std(ev|dev)?|var(iance)?)s? cv n(um)?(detected|samples|cases)",
+    "statistic": r"(mean|average|avg|median)\w* \w+(mean|average|avg|median) isde cv mad "
+    "(row|grand)?(sum|total|mean|(max|min)(imum)?|std(ev|dev)?|var(iance)?)s? n(um)?(detected|samples|cases)",
+    "only_statistic": r"\w*(basemean|dispersion|conflo|confhi)\w* disp(geneest|fit|map) maxcooks svalue "
+    "aveexpr logcpm iqr coverage",
     "short_statistic": "lfc(se)? fc (test)?stat sd se sem total(count|read)s?",
     "sample_fact": r"(grand)?total(reads|counts?)? sum(me)? mean average lib(rary)?size sizefactors? age(at\w+)? bmi "
     "group condition batch class label sex gender purity (os|pf[si]|df[si]|dss|rfs)(time|months|days|status|event)?",
-    "test": r"\w*(pval(?!b)|padj(?!\d|acent)|fdr|qval|foldchange|log2?fc|basemean)\w*",
+    "test": r"\w*(pval(?!b)|padj(?!\d|acent)|fdr|qval|foldchange|log2?fc)\w*",
     "limma": "aveexpr adjpval logcpm",
-    "counts": "(raw|read|expected|est)?counts? numreads reads raw unstranded stranded(first|second)",
+    "counts": "(raw|read|expected|est|total)?counts? numreads reads raw unstranded stranded(first|second)",
     "tpm": "tpm(unstranded)? scaledestimate",
     "fpkm": "[fr]pkm(unstranded)? fpkmuq(unstranded)?",
     "cpm": "[cr]pm",
     "linear": "norm(ali[sz]ed)?(read)?counts? normali[sz]ed tmm",
-    "logged": "log(2|10|1p)([ct]pm|[fr]pkm|counts?)? vst rlog zscores?",
+    "logged": "log(2|10|1p)?([ct]pm|[fr]pkm|counts?)? vst rlog zscores?",
     "gene_set": "geneset(name)? gsname set(name)? pathway(name)? signature(name)? subtype term(name)? celltype "
     "program(me)? module cluster",
     "set_member": "target (official)?genesymbols? (hugo|hgnc)symbol symbols? gene genename genes markers? members",
     "weight": "weight mor direction (avg)?log2?(fc|foldchanges?)",
-    "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene)? from",
-    "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene)? to",
+    "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene|human|mouse)? from",
+    "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene|human|mouse)? to",
     # Variants and segments
-    "tumour": r"(tumou?r(sample)?|biopsy|cellline)(id|name)? (depmap|model)id (?!\w*norm)\w*sample(id|name)",
+    "tumour": r"(tumou?r(sample)?|biopsy|cellline)(id|name)? (depmap|model)id (?!\w*(norm|match))\w*sample(id|name)",
     "id": "id",
     "position": "position pos",
-    "start": "start (loc|seg|chrom|gene|tx)start start(pos|position)?(bp)?",
-    "end": "end (loc|seg|chrom|gene|tx)end (end|stop)(pos|position)?(bp)?",
-    "ref": "referenceallele ref(allele)?",
-    "alt": "tumorseqallele2 alt(allele)? var(iantallele)?",
+    "start": "start (loc|seg|chrom|chromosome|gene|tx)start start(pos|position)?(bp)?",
+    "end": "end (loc|seg|chrom|chromosome|gene|tx)end (end|stop)(pos|position)?(bp)?",
+    "ref": "reference(genome)?allele ref(allele)?",
+    "alt": "tumorseqallele2 alt(allele)? var(iantallele)? mutatedtoallele",
     "variant_type": "issnv varianttype",
-    "alt_count": "taltcount (tumou?r)?(alt|var)(counts?|reads) tumorreads2",
+    "alt_count": "taltcount (tumou?r)?(alt|var)(counts?|reads) tumorreads2 mutantallelereadcount",
     "ref_count": "trefcount (tumou?r)?ref(counts?|reads) tumorreads1",
-    "depth": "tdepth (tumou?r)?depth total(count)? dp",
+    "depth": "tdepth (tumou?r)?depth total((read)?count)? dp",
     "vaf": "tvaf (tumou?r)?vaf tumorvarfreq tumorf itumorvaf(wu)?",
     "normal_alt": "naltcount normal(alt|var)(counts?|reads) normalreads2",
     "normal_ref": "nrefcount normalref(counts?|reads) normalreads1",

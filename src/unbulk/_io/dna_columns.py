@@ -22,7 +22,7 @@ _EXTENSION = re.compile(r"\.(txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|cncf)(\.(b?gz|
 # What callers add to a sample's name, or put in its place.
 _TAGS = re.compile(
     r"((^|[._])(somatic|results|variants|segments(_raw)?|subclones|dnacopy|cncf|filtered)"
-    r"|(^|\.)(call(ed)?|segs?|raw|purple|cnv|snvs?|snp|indels?|modelfinal|cr|maf|vcf|seqz)|\.(mutect2?|strelka2?))+$",
+    r"|(^|\.)(call(ed)?|segs?|raw|purple|cnv|snvs?|snp|indels?|modelfinal|cr|maf|vcf|seqz|copynumber|caveman|bam_ratio)|_ratio|\.(mutect2?|strelka2?))+$",
     re.I,
 )
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from unbulk._core.blocks import map_items
+from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.columns import ambiguous, plain_name
 from unbulk._io.dna_columns import Columns, Source, read_files
@@ -17,7 +18,8 @@ from unbulk._io.tables import TextTable, read_table
 type Segmenter = Callable[[pd.DataFrame], pd.DataFrame]
 
 _VALUES = ("log2_ratio", "baf", "n_probes", "n_het", "covered_bases", "copy_number", "minor_copy_number")
-_MOST_OVERLAP = 0.25  # of a sample's bases
+_MOST_OVERLAP = 0.02  # of a sample's bases; a liftover leaves a little
+_ASCAT_NGS = ["row", "chromosome", "start", "end", "normal_total", "normal_minor", "copy_number", "minor_copy_number"]
 
 
 def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = None) -> pd.DataFrame:
@@ -28,7 +30,9 @@ def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = No
         if "##fileformat=VCF" in preamble:
             raise ValueError(f"{path} is a VCF. Pass the caller's table of segments, such as its .seg file.")
         named = re.search(r"(?m)^@RG\t.*SM:([^\t\n]+)", preamble)  # by GATK
-        return _tidy(Columns(read_table(path), str(path)), sample or (named[1] if named else name), segment)
+        is_headless = ".copynumber.caveman.csv" in path.name and re.fullmatch(r"\d+(,\w+){7}\s*", preamble)
+        table = pd.read_csv(path, names=_ASCAT_NGS, dtype={"chromosome": str}) if is_headless else read_table(path)
+        return _tidy(Columns(table, str(path)), sample or (named[1] if named else name), segment)
 
     if isinstance(source, pd.DataFrame):
         return _tidy(Columns(source, "The table of segments"), sample, segment)
@@ -36,9 +40,27 @@ def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = No
 
 
 def _tidy(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
+    # Calls are relative to a sample's median level, which gains and losses alone do not show.
+    is_altered = columns.text("status").str.fullmatch("(?i)gain|loss", na=False)
+    if {"gain", "loss", "neutral", "WilcoxonRankSumTestPvalue"} & {*columns.header} or 0 < is_altered.sum() == len(
+        is_altered
+    ):
+        raise ValueError(f"{columns.origin} lists only the altered regions. Pass Control-FREEC's `_ratio.txt`.")
+    if {"Ratio", "MedianRatio", "Start"} <= {*columns.header}:
+        columns = Columns(_from_windows(columns.table), columns.origin)
     is_per_snp = columns.has("position") and not columns.has("end")
     table = _from_probes(columns, sample, segment) if is_per_snp else _from_segments(columns, sample)
     return table.reindex(columns=["sample", "chromosome", "start", "end", *_VALUES]).reset_index(drop=True)
+
+
+def _from_windows(windows: pd.DataFrame) -> pd.DataFrame:
+    """Join Control-FREEC's windows, each of which has its segment's median."""
+    windows = windows[windows["MedianRatio"] >= 0]
+    levels = windows.filter(["Chromosome", "MedianRatio", "CopyNumber"])
+    runs = windows.groupby((levels != levels.shift()).any(axis=1).cumsum())
+    table = runs[[*levels, "Start"]].first().rename(columns={"MedianRatio": "ratio"})
+    last = runs["Start"].last() + windows["Start"].diff().abs().min() - 1
+    return table.assign(end=last, n_probes=runs.size())
 
 
 def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
@@ -62,8 +84,12 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     places = [ordered["sample"], ordered["chromosome"]]
     reached = ordered["end"].groupby(places).cummax().groupby(places).shift()
     overlaps = (np.minimum(reached, ordered["end"]) - ordered["start"]).clip(lower=0)
-    if not columns.has("sample", "tumour") and overlaps.sum() > _MOST_OVERLAP * _bases(table).sum():
-        raise ValueError(f"{columns.origin} has segments that overlap, as several samples' do. Add a column `sample`.")
+    shares = overlaps.groupby(table["sample"]).sum() / _bases(table).groupby(table["sample"]).sum()
+    if len(doubled := shares.index[shares > _MOST_OVERLAP]):
+        raise ValueError(
+            f"In {columns.origin}, the segments of {preview(doubled, 3)} overlap, as those of several samples, "
+            "solutions or subclones do. Keep one set of segments a sample, and name it in a column `sample`."
+        )
     return table
 
 

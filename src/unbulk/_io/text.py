@@ -27,6 +27,7 @@ COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.o
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _OTHER_FORMATS = {
     (".rds", ".rda", ".rdata"): "is an R object (RDS or RData). In R, save its table with `write.csv`",
+    (".bcf",): "is BCF. Convert it to VCF with `bcftools view`",
     (".zip", ".tar", ".tgz"): "is an archive. Unpack it, and pass the folder or the file",
     (".h5", ".h5mu", ".loom", ".mtx"): "is no table. Open it with scanpy or mudata, and pass the object",
 }

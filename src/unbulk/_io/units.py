@@ -10,27 +10,28 @@ from scipy import sparse
 
 QUANTITIES = ("counts", "cpm", "tpm", "fpkm", "linear")
 PER_LENGTH = ("tpm", "fpkm")
+_PER_MILLION = ("cpm", *PER_LENGTH)
 LOG_RATIO = "log_ratio"
 UNKNOWN = "unknown"  # linear, but perhaps divided by gene length
-LARGEST_LOG = 30.0  # log2 of a billion
 UNIT_HELP = (
     "'counts', 'cpm', 'tpm', 'fpkm', 'linear' (any other scale in proportion to reads), a logarithm such as "
     "'log2(tpm+1)', 'log2(x+0.001)' or 'ln(x+1)', or 'log_ratio' (signed values such as protein ratios)"
 )
 _BASES = {"log2": 2.0, "ln": math.e, "log10": 10.0}
 _PSEUDOCOUNTS = (1.0, 0.5, 0.25, 0.1, 0.01, 0.001, 0.0001)
+_LARGEST_LOG = 30.0  # log2 of a billion
 PAST_A_MILLION = 2e6  # a sample's total that no CPM, TPM or FPKM reaches
 _PAST_READS = 5e4  # a mean that no library reaches, but the GDC's former FPKM-UQ does
 _QUANTITY_WORDS = {
     LOG_RATIO: r"z.?scores?|log2?.?ratios?",
     "tpm": r"(log\d*|n)?tpms?(?![a-z1-4])|scaled.?estimate|transcripts.per.million",
-    "fpkm": r"(log\d*)?[fr]pkm",
+    "fpkm": r"(log\d*)?[fr]pkm|(?<!length.)scaledtpm|(gene|transcript).counts.scaled",  # TPM times a library's size
     "cpm": r"(log\d*)?[cr]pm(?![a-z])|counts.per.million|voom",
-    "linear": r"norm(ali[sz]ed)?.?(read.?)?counts?|counts?.norm(ali[sz]ed)?(?![a-z])|(vst|rlog)(?![a-z])|"
-    r"seq.v2.(rsem|expression)|rsem.genes.normalized|(hi|rna)seqv2",
+    "linear": r"norm(ali[sz]ed)?.?(read.?|gene.?)?counts?|(counts?.norm(ali[sz]ed)?|vs[td]|rlog|rld)(?![a-z])|"
+    r"seq.v2.(rsem|expression)|rsem.genes.normalized|(hi|rna)seqv2(?!.percentile)|gene.sums|microarray",
     "counts": r"(raw|read)?counts?(?![a-z])",
 }
-_LOG_WORDS = {"log2": r"log2|(vst|rlog|voom|logcpm)(?![a-z])", "log10": "log10", "ln": "log1p"}
+_LOG_WORDS = {"log2": r"log2|(vs[td]|rlog|rld|voom|logcpm|microarray)(?![a-z])", "log10": "log10", "ln": "log1p"}
 _SYNONYMS = {"count": "counts", "rpkm": "fpkm", "fpkm_uq": "fpkm", "x": "linear", "log1p": "ln(x+1)"}
 _LOGARITHM = re.compile(r"(log2|ln|log10)\((\w+)(?:\+(\d*\.?\d+(?:e-\d+)?))?\)")
 
@@ -114,7 +115,7 @@ class Evidence:
     @property
     def could_be_logged(self) -> bool:
         """Whether the values are small and fractional, as logarithms are."""
-        is_small = self.highest <= LARGEST_LOG or (self.highest <= 45 and self._is_flat)
+        is_small = self.highest <= _LARGEST_LOG or (self.highest <= 45 and self._is_flat)
         return is_small and not (whole(self.rows).all() or _same_totals(self.rows, 1e-6) or self.are_shares)
 
     @property
@@ -143,6 +144,13 @@ def recognise(
     return replace(scale, quantity=_quantity(evidence.rows, scale, label.quantity, recorded, lengths))
 
 
+def has_unusual_depth(values: np.ndarray) -> bool:
+    """Whether whole transcriptomes add up as rounded TPM, FPKM or FPKM-UQ do, and as bulk libraries seldom do."""
+    totals = np.nansum(values[:100], axis=1, dtype=float)
+    is_shallow = np.median(totals) > 1.5e5 and 1.02 * totals.min() < totals.max() < 1.002e6
+    return values.shape[1] >= 10_000 and bool(is_shallow or totals.min() > 2e9)
+
+
 def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
     """Tell which values are whole numbers, or missing."""
     return ~(np.abs(values - np.rint(values)) > slack)
@@ -150,33 +158,29 @@ def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
 
 def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: np.ndarray | None) -> Unit | None:
     """Tell linear values from log ratios and from each logarithm."""
-    rows = evidence.rows
-    if quantity == LOG_RATIO and (evidence.lowest < 0 or evidence.could_be_logged):
+    rows, lowest, known = evidence.rows, evidence.lowest, evidence.rows[np.isfinite(evidence.rows)]
+    if quantity == LOG_RATIO and (lowest < 0 or evidence.could_be_logged):
         return Unit(LOG_RATIO)
     if not evidence.could_be_logged:
         return Unit(UNKNOWN)
     if proven := _proven_logarithm(evidence):
         return proven
-    known = rows[np.isfinite(rows)]
     floored = _floored_logarithms(evidence)
     # Ratios and z-scores vary about zero within a gene; logged abundances vary mostly between genes.
-    is_centred = evidence.lowest < 0 and abs(np.median(known)) < 0.5 * known.std() and not (quantity and floored)
+    is_centred = lowest < 0 and abs(np.median(known)) < 0.5 * known.std() and not (quantity and floored)
     if is_centred and (evidence.has_gaps or (len(rows) > 1 and rows.var(axis=0, ddof=1).mean() > 0.15 * rows.var())):
         return Unit(LOG_RATIO)
-    is_intensity = evidence.lowest > 0 and quantity == "linear" and label.log != "ln"  # arrays add no pseudocount
-    added = float((known == 0).mean() > 0.002 or (evidence.lowest >= 0 and not is_intensity))
-    units = floored or [Unit(UNKNOWN, log, added) for log in _BASES]
-    if label.log:
-        return next((unit for unit in units if unit.log == label.log), Unit(UNKNOWN, label.log, added))
-    if floored and evidence.lowest < 0 and (len(floored) == 1 or evidence.highest > 8):
-        return floored[0]
+    is_intensity = lowest > 0 and quantity == "linear" and label.log != "ln"  # arrays add no pseudocount
+    usual = Unit(UNKNOWN, label.log or "log2", float((known == 0).mean() > 0.002 or (lowest >= 0 and not is_intensity)))
+    unit = next((unit for unit in floored if unit.log == usual.log), usual)
+    if label.log or (floored and lowest < 0 and (len(floored) == 1 or evidence.highest > 8)):
+        return unit if label.log else floored[0]
     # Logarithms are of base 2 if a larger base would give more than a sequencer does, or than a million holds.
-    is_per_million = quantity in ("cpm", *PER_LENGTH) and np.nansum(np.exp(rows), axis=1).max() > PAST_A_MILLION
+    is_per_million = quantity in _PER_MILLION and np.nansum(np.exp(rows), axis=1).max() > PAST_A_MILLION
     is_base_2 = evidence.is_logged and (evidence.highest > 16 or is_per_million)
-    if (floored or quantity) and units[0].log == "log2" and (is_base_2 or _is_fpkm(units[0].to_linear(rows), lengths)):
-        return units[0]
-    is_linear = whole(known[known > 0]).mean() >= 0.25 or _in_steps(rows, Unit(UNKNOWN), throughout=True)
-    return Unit(UNKNOWN) if is_linear and evidence.lowest >= 0 and not evidence.is_logged else None
+    if (unit in floored or (quantity and not floored)) and (is_base_2 or _is_fpkm(unit.to_linear(rows), lengths)):
+        return unit
+    return Unit(UNKNOWN) if whole(known[known > 0]).mean() >= 0.25 and lowest >= 0 else None
 
 
 def _floored_logarithms(evidence: Evidence) -> list[Unit]:
@@ -187,19 +191,14 @@ def _floored_logarithms(evidence: Evidence) -> list[Unit]:
 
 
 def _proven_logarithm(evidence: Evidence) -> Unit | None:
-    """Find a logarithm whose undoing gives whole numbers, equal totals or whole numbers times a factor per sample."""
-    rows = evidence.rows
-    usual = (1.0,) if evidence.lowest == 0 else (1.0, 0.5, 0.0)
+    """Find a logarithm whose undoing gives whole numbers, or equal totals."""
+    rows, usual = evidence.rows, (1.0,) if evidence.lowest == 0 else (1.0, 0.5, 0.0)
     units = _floored_logarithms(evidence) + [Unit(UNKNOWN, log, added) for added in usual for log in _BASES]
     undone = {unit: unit.to_linear(rows) for unit in units if unit.floor < evidence.lowest + 0.005}
-    if counted := next((unit for unit, linear in undone.items() if _are_counts(linear, rows)), None):
-        return replace(counted, quantity="counts")
+    counted = (replace(unit, quantity="counts") for unit in undone if _are_counts(undone[unit], rows))
     tolerance = 1e-3 if _is_coarse(rows) else 2e-4
-    if evidence.highest > 2 and (level := [unit for unit in undone if _same_totals(undone[unit], tolerance)]):
-        return level[0]
-    floored = [unit for unit in undone if abs(unit.floor - evidence.lowest) < 0.005]
-    stepped = [unit for unit in [Unit(UNKNOWN), *floored] if _in_steps(rows, unit, throughout=True)]
-    return stepped[0] if len(stepped) == 1 and stepped[0].log else None
+    level = (unit for unit in undone if evidence.highest > 2 and _same_totals(undone[unit], tolerance))
+    return next(counted, None) or next(level, None)
 
 
 def _quantity(
@@ -212,21 +211,21 @@ def _quantity(
     could_be_reads = is_large and positive.mean() < _PAST_READS
     if scale.log:  # a rounded logarithm blurs whole numbers, and large ones most
         is_whole = np.append(whole(positive[(positive > 0.5) & (positive < 100)], 0.005), False)
-    if is_whole.all() and (could_be_reads or named not in ("cpm", *PER_LENGTH)):
-        return "counts"
-    if named in ("cpm", *PER_LENGTH):  # people call any of these "counts" or "normalised counts"
+    if named in _PER_MILLION and not (could_be_reads and is_whole.all()):  # people call these "counts" too
         return named
+    if is_whole.all() and (said := named or recorded) != "counts" and _is_rounded_million(totals):
+        return said if said in _PER_MILLION else UNKNOWN
     if np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
-        if _in_steps(stored, scale) or recorded == "cpm":
+        if recorded == "cpm" or _in_steps(stored, rows):
             return "cpm"
         # Steps would show in many values with fine decimals, and values that were rounded before scaling repeat.
         n_levels = np.median([len(np.unique(row[row > 0])) for row in rows])
         is_fine = n_levels >= max(50, 0.4 * positive.size / len(rows)) and not (_is_coarse(stored) or _is_coarse(rows))
         return "tpm" if is_fine or recorded == "tpm" else UNKNOWN
     # Estimated counts are whole where no reads are shared.
-    if (is_whole.mean() >= 0.25 and not _same_totals(rows, 1e-4)) or (named == "counts" and is_large):
-        return "linear" if named == "linear" else "counts"
-    if _in_steps(stored, scale):
+    if is_whole.all() or (is_whole.mean() >= 0.25 and not _same_totals(rows, 1e-4)) or (named == "counts" and is_large):
+        return "linear" if named == "linear" and not (could_be_reads and is_whole.all()) else "counts"
+    if _in_steps(stored, rows):
         return "cpm" if recorded == "cpm" else "linear"
     if recorded not in PER_LENGTH and _is_fpkm(rows, lengths):
         return "fpkm"
@@ -240,14 +239,19 @@ def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
     return np.allclose(totals, 10 ** np.rint(np.log10(totals[0])) if is_alone else totals[0], tolerance, 0)
 
 
+def _is_rounded_million(totals: np.ndarray) -> bool:
+    """Whether all samples miss a million by about as much. Reads hit it exactly, or scatter more widely."""
+    misses = totals - 1e6
+    return bool(misses.any() and abs(misses.mean()) < 2e4 and np.ptp(misses) < 500 + abs(misses.mean()))
+
+
 def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:
     """Whether undone logarithms are whole, as far as two decimals of the logarithm allow."""
-    telling = (linear > 0) & ~whole(logarithms, 0.002)  # a whole logarithm gives a whole number anyway
-    small = telling & (linear < 30)
-    chosen = small if small.sum() >= 20 else telling & (linear < 1e4)
-    values = linear[chosen]
-    is_whole = whole(values, np.where(values < 30, 0.01 + 0.004 * values, 0.02))
-    return values.size >= 4 and bool((is_whole & (values > 0.5) & (np.abs(logarithms[chosen]) > 0.1)).all())
+    telling = (linear > 0) & (linear < 1e4) & ~whole(logarithms, 0.002)  # a whole logarithm gives a whole number anyway
+    small = linear[telling & (linear < 30)]
+    values = small if len(np.unique(small)) >= 10 else linear[telling]
+    is_whole = whole(values, np.where(values < 30, 0.01 + 0.004 * values, 0.02)) & (values > 0.5)
+    return len(values) >= 4 and bool(is_whole.all())
 
 
 def _is_fpkm(rows: np.ndarray, lengths: np.ndarray | None) -> bool:
@@ -264,25 +268,21 @@ def _is_coarse(rows: np.ndarray) -> bool:
     return bool(whole(100 * np.sort(rows[rows > 0])[:2000], 0.02).mean() > 0.9) if (rows > 0).any() else False
 
 
-def _in_steps(stored: np.ndarray, scale: Unit, *, throughout: bool = False) -> bool:
-    """Whether most rows are whole numbers of reads times a factor, as nothing divided by gene length is.
-
-    A logarithm is nearly straight at the lowest values, so only steps `throughout` tell one scale from another.
-    """
+def _in_steps(stored: np.ndarray, linear: np.ndarray) -> bool:
+    """Whether most rows are whole numbers of reads times a factor, as nothing divided by gene length is."""
     votes = []
-    for row in stored[:5]:
-        levels, times = np.unique(row[scale.to_linear(row) > 0].astype(np.float32), return_counts=True)
-        commonest = np.sort(levels[np.argsort(-times, kind="stable")[:20]])  # fractional counts fall between the steps
-        tries = [levels[:1000]] if throughout else [commonest, levels[:100]]
-        votes.append(len(levels) >= 4 and any(_are_steps(some.astype(np.float64), scale) for some in tries))
+    for as_stored, row in zip(stored[:5], linear, strict=False):
+        _, places, times = np.unique(row.astype(np.float32), return_index=True, return_counts=True)
+        places, times = places[row[places] > 0], times[row[places] > 0]
+        commonest = places[np.sort(np.argsort(-times, kind="stable")[:20])]  # fractional counts fall between the steps
+        votes.append(len(places) >= 4 and any(_are_steps(as_stored[at], row[at]) for at in (commonest, places[:100])))
     return sum(votes) > len(votes) / 2
 
 
-def _are_steps(stored: np.ndarray, scale: Unit) -> bool:
-    levels = scale.to_linear(stored)
+def _are_steps(stored: np.ndarray, levels: np.ndarray) -> bool:
     gaps = np.diff(levels, prepend=0)
     step = levels[-1] / np.rint(gaps / gaps[gaps < 1.6 * gaps.min()].mean()).sum()
-    exponents = np.log10([step, np.diff(stored).min() if scale.log else step])
+    exponents = np.log10([step, np.diff(stored).min() if (stored != levels).any() else step])
     if (whole(exponents, 0.005) & (exponents < -0.5)).any():  # the file's last decimal
         return False
     is_rounded = whole(levels * 10 ** np.ceil(-np.log10(step)), 0.02).all()  # to a decimal nearly as large as the step

@@ -6,9 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from unbulk._core.inputs import preview
+from unbulk._io.builds import AUTOSOMES
 from unbulk._io.columns import find_columns
 from unbulk._io.dna_columns import Columns, Source, read_files
 from unbulk._io.tables import read_table
+from unbulk._io.text import file_type
 from unbulk._io.vcf import read_vcf
 
 _USED = (
@@ -22,7 +24,8 @@ _NOT_SOMATIC = r"germline|loh|wildtype|reference|post.transcr|^(none|[01345]|afd
 _COMMON_ALLELE = 0.001  # its frequency in the population
 _IN_NORMAL, _LEAST_READS = 0.2, 3  # the share of a normal's reads that no stray cancer cells explain
 # A third of a person's SNPs are homozygous, and the rest lie near a half. Few somatic variants reach every read.
-_HOMOZYGOUS, _HETEROZYGOUS, _LEAST_SNPS = 0.1, 0.35, 50
+_HOMOZYGOUS, _HETEROZYGOUS = 0.1, 0.35
+_LEAST_SNPS, _LEAST_POOLED = 50, 5  # to judge one sample of a file by, and the whole file
 
 
 def tidy_variants(source: Source, *, sample: str | None = None) -> pd.DataFrame:
@@ -33,7 +36,7 @@ def tidy_variants(source: Source, *, sample: str | None = None) -> pd.DataFrame:
 
 
 def _read_file(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
-    if {".vcf", ".bcf"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+    if file_type(path) == ".vcf":
         return _tidy(Columns(read_vcf(path, name, tumour), str(path)), name)
     header: list[str] = []
 
@@ -46,6 +49,8 @@ def _read_file(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
 
 def _tidy(columns: Columns, sample: str | None) -> pd.DataFrame:
     columns.require({"the chromosome": "chromosome", "the position (such as `Start_Position`)": "position start"})
+    is_unmeasured = columns.text("position", "start").isna() & columns.text("alt_count", "vaf").isna()
+    columns.table = columns.table[~is_unmeasured]  # such as the fusions in cBioPortal's MAFs
     table = columns.located(sample, position="position start")
     table["gene"], table["ref"], table["alt"] = map(columns.text, ("symbol", "ref", "alt"))
     # In the alleles' place, `ref` and `alt` may hold their counts.
@@ -87,10 +92,15 @@ def _passed(columns: Columns, table: pd.DataFrame) -> pd.Series:
     is_germline = (is_in_normal & ~is_somatic) | (is_unpaired & (columns.numbers("population") > _COMMON_ALLELE))
     passed = columns.text("filter").fillna("").str.lower().str.fullmatch(_PASSING)
     passed &= ~is_germline & (status.str.count(_NOT_SOMATIC) == 0)
-    unproven = table[passed & is_unpaired & ~is_somatic]
+    unproven = table[passed & is_unpaired & ~is_somatic & table["chromosome"].isin(AUTOSOMES)]
     kinds = pd.DataFrame({"n": 1, "both": unproven["vaf"] > 0.95, "one": unproven["vaf"].between(0.4, 0.6)})
     n, both, one = (column for _, column in kinds.groupby(unproven["sample"]).sum().items())
-    if len(inherited := n.index[(n >= _LEAST_SNPS) & (both >= _HOMOZYGOUS * n) & (one >= _HETEROZYGOUS * n)]):
+    is_pooled = (
+        n.sum() >= _LEAST_POOLED and both.sum() >= _HOMOZYGOUS * n.sum() and one.sum() >= _HETEROZYGOUS * n.sum()
+    )
+    if len(
+        inherited := n.index[is_pooled | (n >= _LEAST_SNPS) & (both >= _HOMOZYGOUS * n) & (one >= _HETEROZYGOUS * n)]
+    ):
         raise ValueError(
             f"In {columns.origin}, the variants of {preview(inherited, 3)} lie at frequencies of a half and of 1, as "
             "germline SNPs do. Use somatic calls, or if these are, say so: `Mutation_Status` Somatic, or INFO SOMATIC."

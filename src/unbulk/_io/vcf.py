@@ -1,7 +1,6 @@
 """Read a VCF as a table with a MAF's meaning. Each caller has its own fields for read counts and for germline calls."""
 
 import re
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +9,24 @@ import pandas as pd
 from unbulk._core.inputs import require_known
 from unbulk._io.columns import ambiguous, holds
 from unbulk._io.samples import is_tcga_normal
+from unbulk._io.text import pieces
 
 _COLUMNS = ["sample", "chrom", "pos", "ref", "alt", "alt_count", "depth", "n_alt_count", "n_ref_count"]
 _NORMAL, _TUMOUR = r"(?i)(.*[._-])?(normal|blood|germline)([._-].*)?", r"(?i:(dna_)?tumou?r|primary)|SAMPLE"
 _PARTNER = r"(.*[\d._-])?N|none|.*-match"  # beside a tumour: by habit, in MuTect 1 and in VarDict
+_LEAST_CALLS = 5
 _GERMLINE_CALLERS = r"(source=|<ID=)(HaplotypeCaller|UnifiedGenotyper)|germline small-variant"
 
 
 def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     """Return a row for each allele that a tumour has reads of. A column called TUMOR is given the `name`."""
-    try:
-        from cyvcf2 import VCF
-    except ImportError as error:
-        raise ImportError('Reading VCF needs cyvcf2: `pip install cyvcf2`, or `pip install ".[vcf]"`.') from error
-
-    try:
-        with closing(VCF(str(path))) as reader:
-            header, samples = reader.raw_header, [*map(str.strip, reader.samples)] or ["TUMOR"]  # LoFreq writes none
-            records = [str(record).rstrip("\n ").split("\t") for record in reader if record.CHROM]
-    except Exception as error:  # cyvcf2 raises nothing more exact
-        raise ValueError(f"{path} is truncated, has stray blanks, or is not VCF ({error}).") from error
-    tumours, normal = _roles(samples, header, tumour, path)
+    lines = [line.strip() for text, _ in pieces(path) for line in text.split("\n") if line.strip()]
+    header = "\n".join(line for line in lines if line.startswith("##"))
+    titles, *records = [line.split("\t") for line in lines if not line.startswith("##")] or [[""]]
+    if broken := [cells for cells in [titles, *records] if not 8 <= len(cells) == len(titles) or titles[0] != "#CHROM"]:
+        raise ValueError(f"{path} is truncated or is not VCF, at the line that starts {' '.join(broken[0][:5])!r}.")
+    samples = [*map(str.strip, titles[9:])] or ["TUMOR"]  # LoFreq writes none
+    tumours, normal = _roles(samples, header, records, tumour, path)
     labels = {column: name if re.fullmatch(_TUMOUR, samples[column]) else samples[column] for column in tumours}
     rows = [row for cells in records for row in _rows(cells, labels, normal)]
     table = pd.DataFrame(rows, columns=[*_COLUMNS, "filter", "status", "pop_af"])
@@ -44,11 +40,17 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     return table
 
 
-def _roles(samples: list[str], header: str, tumour: str | None, path: Path) -> tuple[list[int], int | None]:
+def _roles(
+    samples: list[str], header: str, records: list[list[str]], tumour: str | None, path: Path
+) -> tuple[list[int], int | None]:
     """Return the tumours' columns, and the normal's if one is known."""
     lines, names = set(header.splitlines()), pd.Series(samples, dtype=object)
     is_normal = is_tcga_normal(samples) | names.str.fullmatch(_NORMAL) | ("##normal_sample=" + names).isin(lines)
-    is_normal |= names.str.fullmatch(_PARTNER) & (len(names) == 2) & (not is_normal.any())
+    if len(names) == 2:  # a somatic caller gives the normal no mutant genotype, whatever the columns are called
+        called = [cells for cells in records if cells[8].startswith("GT")]
+        is_mutant = [any(re.match(r"[^:]*[1-9]", own[i]) for own in called) for i in (9, 10)]
+        by_name = is_normal if is_normal.any() else names.str.fullmatch(_PARTNER)
+        is_normal = ~pd.Series(is_mutant) if sum(is_mutant) == 1 and len(called) >= _LEAST_CALLS else by_name
     declared = names.str.fullmatch(_TUMOUR) | ("##tumor_sample=" + names).isin(lines)
     if tumour is not None:
         require_known(tumour, samples, "VCF sample")
@@ -80,7 +82,7 @@ def _rows(cells: list[str], labels: dict[int, str], normal: int | None) -> list[
         for i, alt in enumerate(alleles[1:], start=1):
             if counts[i] != 0 and alt not in (".", "*", "<*>", "<NON_REF>"):
                 reads = counts[i], depth, in_normal[i], in_normal[0]
-                rows.append((label, chromosome, int(position), ref, alt, *reads, *verdicts, population[i - 1]))
+                rows.append((label, chromosome, position, ref, alt, *reads, *verdicts, population[i - 1]))
     return rows
 
 

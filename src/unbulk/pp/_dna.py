@@ -18,14 +18,13 @@ if TYPE_CHECKING:
 def read_snvs(path: Source, *, sample: str | None = None) -> pd.DataFrame:
     """Read somatic variants with their read counts, from MAF or VCF.
 
-    Every row is kept. :func:`unbulk.tl.purity` uses those on autosomes that have `is_snv` and `passed`.
+    Every placed variant is kept. :func:`unbulk.tl.purity` uses those on autosomes that have `is_snv` and `passed`.
 
     Parameters
     ----------
     path
         A file, a list of files, a folder or a DataFrame. Any table with a chromosome, a position, and read counts or
-        allele frequencies will do. VCF needs cyvcf2, and may come from any caller that :doc:`/methods/purity`
-        lists.
+        allele frequencies will do. A VCF may come from any caller that :doc:`/methods/purity` lists.
     sample
         The tumour's column in a VCF that does not mark it, or the name for a table without a sample column.
         By default such a file, or a VCF column called TUMOR, is named after the file, or after its folder where all

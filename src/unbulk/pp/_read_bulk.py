@@ -18,7 +18,7 @@ from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
 from unbulk._core.log import logger, warn
-from unbulk._io.bulk import Bulk, gene_likeness, require_samples, table_bulk
+from unbulk._io.bulk import Bulk, gene_likeness, table_bulk
 from unbulk._io.clinical import join_clinical, saveable, storable
 from unbulk._io.cohorts import join_cohorts
 from unbulk._io.expression import (
@@ -35,9 +35,10 @@ from unbulk._io.expression import (
 from unbulk._io.gene_rows import restore_dates, sum_rows, transcript_genes
 from unbulk._io.quantifiers import files_in, read_files, sample_names
 from unbulk._io.sheet import frame_sheet
+from unbulk._io.strays import require_samples
 from unbulk._io.tables import distinct_names, existing_file
 from unbulk._io.text import file_type, require_within_limits, unpacked
-from unbulk._io.units import LOG_RATIO, UNKNOWN, Label, Unit
+from unbulk._io.units import LOG_RATIO, UNKNOWN, Label, Unit, has_unusual_depth
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -207,7 +208,11 @@ def _from_table(table: Bulk, options: _Options) -> AnnData:
     adata = AnnData(table.values, *(storable(frame, sheet.separator) for frame in (table.obs, table.var)))
     names_transcripts = sheet.labels.columns.isin(["Name", "target_id"]).any() and "genes." not in sheet.where
     options = replace(options, unit=options.unit or table.unit)
-    return _settled(adata, table.label, sheet.where, options, of_transcripts=bool(table.unit and names_transcripts))
+    adata = _settled(adata, table.label, sheet.where, options, of_transcripts=bool(table.unit and names_transcripts))
+    is_guessed = adata.uns[UNIT_KEY]["source_unit"] == "counts" and not (options.unit or table.label.quantity)
+    if is_guessed and "file" not in adata.obs and has_unusual_depth(adata.X):
+        raise unclear_quantity(Unit(UNKNOWN), sheet.where)
+    return adata
 
 
 def _settled(adata: AnnData, label: Label, where: str, options: _Options, *, of_transcripts: bool = False) -> AnnData:
@@ -238,7 +243,7 @@ def _settled(adata: AnnData, label: Label, where: str, options: _Options, *, of_
     adata.uns["read_bulk"] = report | {"dropped_genes": dropped}
     adata.uns.pop("log1p", None)  # scanpy's mark of logged values
     record_unit(adata, scale.quantity, str(scale))
-    logger.info("Read %d samples and %d genes in %s.", *adata.shape, f"{scale}, now linear" if scale.log else scale)
+    logger.info("Read %d x %d values (samples x genes); unit: %s%s.", *adata.shape, scale, ", undone" * bool(scale.log))
     return adata
 
 
