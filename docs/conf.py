@@ -26,6 +26,7 @@ extensions = [
     "sphinxcontrib.katex",
     "matplotlib.sphinxext.plot_directive",
     "example_pictures",
+    "notebook_downloads",
 ]
 exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
 templates_path = ["_templates"]
