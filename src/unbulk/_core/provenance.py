@@ -150,11 +150,11 @@ def _value_codes(adata: AnnData, key: str) -> tuple[int, np.ndarray]:
     tables = [adata.obsm[name] for name in names if isinstance(adata.obsm.get(name), pd.DataFrame)]
     if entry["kind"] == "programs":
         tables.append(adata.obs.filter(list(entry["slots"].get("obs", ()))))
-    label, codes = 0, np.zeros(adata.n_obs, np.uint32)
-    for name, column in (item for table in tables for item in table.select_dtypes("floating").items()):
-        label ^= (weight := zlib.crc32(str(name).encode()))
-        codes += column_codes(column) * np.uint32(weight | 1)
-    return label, codes
+    columns = [item for table in tables for item in table.select_dtypes("floating").sort_index(axis=1).items()]
+    codes = np.zeros(adata.n_obs, np.uint32)
+    for _, column in columns:
+        codes = pd.util.hash_array(codes ^ column_codes(column)).astype(np.uint32)
+    return zlib.crc32(repr([str(name) for name, _ in columns]).encode()), codes
 
 
 def _edited_samples(adata: AnnData, key: str, source: str) -> pd.Index:
