@@ -20,10 +20,10 @@ def names():
     return names
 
 
-def test_the_shares_of_rna_and_of_cells_are_near_the_truth(names):
-    shares = names["shares"]
-    assert (shares["RNA"] - shares["true RNA"]).abs().mean() < 0.03
-    assert (shares["cells"] - shares["true cells"]).abs().mean() < 0.03
+def test_the_fractions_of_rna_and_of_cells_are_near_the_truth(names):
+    fractions = names["fractions"]
+    assert (fractions["RNA"] - fractions["true RNA"]).abs().mean() < 0.03
+    assert (fractions["cells"] - fractions["true cells"]).abs().mean() < 0.03
 
 
 def test_cancer_falls_and_t_cells_rise_most(names):
