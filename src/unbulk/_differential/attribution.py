@@ -1,7 +1,7 @@
 """The second question: in which type? Empirical Bayes model averaging over the possible sources of a change.
 
-A source is a type's fold change of one of several sizes, a gene's switching on in a type, or a hidden factor in which
-the groups differ. The likelihood of the bulk change is taken once, on a grid; each source is a prior on that grid.
+A source is a type's fold change of one of several sizes, or its part in a hidden factor in which the groups differ.
+The likelihood of the bulk's change is taken once, on a grid; each source is a prior on that grid.
 """
 
 from __future__ import annotations
@@ -32,35 +32,21 @@ class Attribution(NamedTuple):
     changed: np.ndarray  # genes x 1: the probability that it did
 
 
-def attribute(effects: Effects, bulk: Bulk, n_changed: int) -> Attribution:
-    """Weigh the sources of each gene's change, given how many genes were found to have changed."""
-    parts, (n_genes, n_types) = effects.parts, effects.parts.shape
+def attribute(effects: Effects, bulk: Bulk) -> Attribution:
+    """Weigh the sources of each gene's change."""
+    parts, n_genes = effects.parts, len(effects.parts)
     logs = _log_likelihood(effects, np.append(0, _CHANGES), _GRID_ERROR)
     top = logs.max(axis=1, keepdims=True)
     unchanged, likelihood = np.exp(logs[:, 0] - top[:, 0]), np.exp(logs[:, 1:] - top)
     by_logit = (likelihood @ _tables().reshape(-1, len(_CHANGES)).T).reshape(n_genes, len(_LOGITS), -1)
     nearest = np.rint(np.interp(special.logit(parts), _LOGITS, np.arange(len(_LOGITS)))).astype(int)
     sized, moments = np.split(by_logit[np.arange(n_genes)[:, None], nearest], [len(c.SIZES)], axis=2)
-
-    as_only_source = by_logit[:, -1, : len(c.SIZES)]
-    sized *= parts[..., None]
-    weights, following = np.ones((n_types, len(c.SIZES))), parts.copy()
-    if (malignant := bulk.malignant) is not None:
-        # Tumours that differ in many genes do so mostly in their cancer cells, which also turn on other types' genes.
-        # Where the shares cannot tell the types apart, another type's part of a gene may be the cancer cells' too.
-        rewired = max(1 - 1 / (1 + (n_changed / c.WIDESPREAD) ** 3), bulk.confusion)
-        large = 1 / (1 + (c.MALIGNANT_SIZE / c.SIZES) ** 4)
-        any_gene = parts[:, malignant].mean() * as_only_source
-        sized[:, malignant] += rewired * large * (any_gene - sized[:, malignant])
-        weights[np.arange(n_types) != malignant] /= c.MALIGNANT_ODDS ** (rewired * large)
-        following[:, malignant] *= c.MALIGNANT_ODDS**rewired
-    switched = np.broadcast_to(as_only_source[:, None, -3:].mean(axis=2), parts.shape)
     programme = np.exp(_log_likelihood(effects, effects.programme[:, None], c.PROGRAMME_ERROR) - top)
-    following *= programme * effects.programme.any() / following.sum(axis=1, keepdims=True)
-    sources = np.dstack([sized, switched, following]) + 1e-200
-    sources *= _pattern_ratios(effects, bulk)[..., None]
 
-    none, prior = _frequencies(unchanged, sources, weights, parts.sum(axis=0))
+    proneness = _proneness(effects, bulk)
+    sources = np.dstack([sized, np.broadcast_to(programme * effects.programme.any(), parts.shape)]) + 1e-200
+    sources *= (proneness * _pattern_ratios(effects, bulk))[..., None]
+    none, prior = _frequencies(unchanged, sources, proneness.sum(axis=0))
     by_type = np.einsum("gls,ls->gl", sources, prior)
     total = by_type.sum(axis=1, keepdims=True)
     probability = by_type / total
@@ -71,14 +57,27 @@ def attribute(effects: Effects, bulk: Bulk, n_changed: int) -> Attribution:
     return Attribution(mean, se, probability, total / (total + none * unchanged[:, None]))
 
 
+def _proneness(effects: Effects, bulk: Bulk) -> np.ndarray:
+    """Return genes x types: the prior odds that the type changes this gene, against the others that it might."""
+    parts = effects.parts + 0.01 * bulk.samples.mean_shares
+    if bulk.malignant is None:
+        return parts
+    # Tumours differ mostly in their cancer cells: in any gene that these make at all, and in those that vary widely.
+    in_cancer = effects.parts[:, [bulk.malignant]]
+    steadiness = 0.01 + 1 / (1 + (effects.unexplained / c.NORMAL_SD**2) ** 4)
+    is_cancer = np.arange(parts.shape[1]) == bulk.malignant
+    return np.where(is_cancer, parts / (parts + c.MALIGNANT_PART), parts * (1.01 - in_cancer) ** 2 * steadiness)
+
+
 def _pattern_ratios(effects: Effects, bulk: Bulk) -> np.ndarray:
-    """Return the likelihood ratio of each type's pattern against a typical one, tempered as the shares are inexact."""
-    error = bulk.share_sd.sum() or c.CONFUSED_SHARES  # shares that state no error are not taken for exact
-    blur = (1 + (error / c.BLURRED_PATTERNS) ** 2) * (1 + (c.PATTERN_ERROR * effects.effect / effects.se) ** 2)
+    """Return the likelihood ratio of each type's pattern over the higher group's samples, against a typical one."""
+    term, patients = bulk.samples.term, bulk.samples.patients.codes
+    n_higher = np.where(effects.effect > 0, *(len(np.unique(patients[side * term > 0])) for side in (1, -1)))
     # Where the types are confused, a share follows another type as well, and its pattern misleads.
-    logs = (1 - bulk.confusion) * effects.patterns / blur[:, None]
-    weights = (effects.parts + bulk.samples.mean_shares) / 2
-    return np.exp(logs - special.logsumexp(logs, axis=1, b=weights, keepdims=True))
+    weight = (1 - bulk.confusion) / (1 / n_higher + 1 / c.MOST_SAMPLES)
+    logs = -weight[:, None] / 2 * np.log(effects.unexplained + 0.01)
+    typical = (effects.parts + bulk.samples.mean_shares) / 2
+    return np.exp(logs - special.logsumexp(logs, axis=1, b=typical, keepdims=True))
 
 
 def _log_likelihood(effects: Effects, changes: np.ndarray, error: float) -> np.ndarray:
@@ -101,32 +100,27 @@ def _tables() -> np.ndarray:
     edges = (_CHANGES[1:] + _CHANGES[:-1]) / 2
     tables = np.empty((len(_LOGITS), len(priors), len(_CHANGES)))
     for table, logit in zip(tables, _LOGITS, strict=True):
-        changes = 2 * np.arctanh(special.expit(logit + errors)[:, None] * np.tanh(folds / 2))
-        cells = np.searchsorted(edges, changes).ravel()
-        table[:] = [np.bincount(cells, prior, len(_CHANGES)) for prior in priors]
+        parts = special.expit(logit + errors)[:, None]
+        # The sizes take the part for the lower group's, so that a large enough fold explains any change.
+        from_lower = np.sign(folds) * np.log1p(parts * np.expm1(np.abs(folds)))
+        from_mean = 2 * np.arctanh(parts * np.tanh(folds / 2))
+        for rows, changes in ((slice(len(sizes)), from_lower), (slice(len(sizes), None), from_mean)):
+            cells = np.searchsorted(edges, changes).ravel()
+            table[rows] = [np.bincount(cells, prior, len(_CHANGES)) for prior in priors[rows]]
     return tables
 
 
-def _frequencies(
-    unchanged: np.ndarray, sources: np.ndarray, weights: np.ndarray, n_made: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Estimate by EM how often a gene is unchanged, and how often it has each of the types x sources.
-
-    A fold change's frequency is its weight times a rate for its type and one for its size, among the `n_made` genes'
-    worth that the type makes. Each type's switching on has its own, and the hidden factors have one together.
-    """
+def _frequencies(unchanged: np.ndarray, sources: np.ndarray, n_prone: np.ndarray) -> tuple[float, np.ndarray]:
+    """Estimate by EM how often a gene is unchanged, and how often each type has each source, among its `n_prone` genes."""
     n_genes, n_types = sources.shape[:2]
-    flat = sources.reshape(n_genes, -1)
-    none, of_factors, of_sizes = 0.9, 0.02, np.full(weights.shape[1], 0.02)
-    of_types, of_switches = np.full(n_types, 1 / n_types), np.full(n_types, 1e-3 / n_types)
+    flat, none, prior = sources.reshape(n_genes, -1), 0.9, np.full(sources.shape[1:], 0.02 / n_types)
     for _ in range(_EM_STEPS):
-        prior = np.column_stack([of_types[:, None] * weights * of_sizes, of_switches, np.full(n_types, of_factors)])
         inverse = 1 / (none * unchanged + flat @ prior.ravel())
         counts = prior * (inverse @ flat).reshape(prior.shape)
         # The pseudo-counts favour no change, and leave no source impossible.
-        none, of_factors = none * (inverse @ unchanged) / n_genes + 0.02, counts[:, -1].sum() / n_genes
-        of_switches = (counts[:, -2] + 0.1 / n_types) / n_genes
-        exposure = (n_made + c.TYPE_COUNT * n_genes / counts.sum().clip(1)) * (weights @ of_sizes)
-        of_types = (counts[:, :-2].sum(axis=1) + c.TYPE_COUNT) / exposure
-        of_sizes = (counts[:, :-2].sum(axis=0) + 0.2) / (n_made * of_types @ weights)
+        none = none * (inverse @ unchanged) / n_genes + 0.02
+        pooled = counts.sum(axis=0) + 0.2
+        kinds = counts + c.SIZE_COUNT * pooled / pooled.sum()
+        rates = (counts.sum(axis=1) + c.TYPE_COUNT) / (n_prone + c.TYPE_COUNT * n_genes / counts.sum().clip(1))
+        prior = kinds * (rates / kinds.sum(axis=1))[:, None]
     return none, prior

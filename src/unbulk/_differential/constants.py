@@ -20,25 +20,25 @@ UNEVEN_DRIFT = 0.15  # the SD of that bias among the type's genes, over its mean
 TUKEY = 4.0  # the biweight's cut-off in SDs: genes beyond it are no controls
 MOST_INFLATION = 1.5  # of the median squared statistic, which genomic control divides out of the adjusted test
 NO_CONTROLS = 2.0  # past this inflation most genes have changed, and can no longer serve as controls
-PILOT_FDR = 0.05  # at which the genes are counted that choose between the two tests, and set the types' prior
+PILOT_FDR = 0.05  # at which the genes are counted that choose between the two tests
 STRAY_GENES = 2  # that the plain test may find alone by chance
 
 # Error in the shares, as the sum of the types' SDs: about 0.2 in solid tumours, and 0.6 in blood
 CONFUSED_SHARES = 0.45  # from here on, a shift in composition can pass for a hidden factor
 HIDDEN_SHIFT = 3.0  # the variance that such a shift adds to a t statistic, over samples times the squared shift
-BLURRED_PATTERNS = 0.3  # halves the log likelihood ratios of a change's patterns over the shares
 PATHWAY_BIAS = 0.3  # of a pathway's log change in a type, over the relative bias that the type's share may have
 
 # Which type changed
 SIZES = np.array([0.25, 0.5, 1.0, 2.0, 4.0])  # the prior's components: typical sizes of a type's log fold change
 SIZE_SD = 0.4  # of the log of a size, within a component
-SHARE_SD = 1.0  # of the logit of a type's part of a gene
+SHARE_SD = 1.5  # of the logit of a type's part of a gene
 TYPE_COUNT = 1.5  # the Dirichlet prior's changed genes in each type, so that a few cannot all vouch for one
-WIDESPREAD = 450  # where this many genes differ, the next two constants have half their weight
-MALIGNANT_SIZE = 0.6  # above this size, cancer cells change a gene whichever type usually makes it
-MALIGNANT_ODDS = 8.0  # the prior odds that a large change, or a hidden factor's, is the cancer cells'
+SIZE_COUNT = 50.0  # the same for the sizes: a type with fewer changes takes those of all types
+MALIGNANT_PART = 0.03  # cancer cells are about as likely to change any gene of which they make more than this
+NORMAL_SD = 0.8  # normal cells seldom leave a larger SD between patients in a gene's log level, and cancers often do
+MOST_SAMPLES = 30.0  # that a group counts as, since cancer cells' genes also follow the shares a little
+SHARE_FLOOR = 0.2  # over its mean: a type is seldom as absent as its share says
 PROGRAMME_ERROR = 0.3  # of a change that is predicted from the hidden factors, over its size
-PATTERN_ERROR = 0.2  # of a change's pattern over the shares, over the change itself
 EFFECT_SD = 1.5  # the prior's, of a type's log fold change in the estimates
 ESTIMATE_SHARE_SD = 0.45  # SHARE_SD for the estimates, with heavy tails: a wide one would inflate every fold change
 EVEN_ODDS = 0.05  # the least adjusted p-value of a call that is as likely wrong as right, however sure the others

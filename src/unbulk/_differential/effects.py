@@ -36,9 +36,16 @@ class Bulk:
         return 1 - 1 / (1 + (self.share_sd.sum() / c.CONFUSED_SHARES) ** 4)
 
     @property
-    def unexplained(self) -> float:
+    def missed_shift(self) -> float:
         """How much of the groups' difference in composition inexact shares may leave in the genes."""
         return float(np.minimum(self.share_sd, self.samples.shifts).sum())
+
+    @property
+    def relative_shares(self) -> np.ndarray:
+        """Types x samples: the shares over their means, drawn towards 1 as far as they are inexact."""
+        shares, means = self.samples.shares, self.samples.mean_shares
+        floor = (c.SHARE_FLOOR * means + self.share_sd / 2)[:, None]
+        return ((shares + floor) / (means[:, None] + floor)).astype(np.float32)
 
     def of_genes(self, genes: np.ndarray) -> Bulk:
         """Keep these genes."""
@@ -52,7 +59,7 @@ class Effects(NamedTuple):
     se: np.ndarray
     df: np.ndarray
     parts: np.ndarray  # genes x types: the type's part of the gene
-    patterns: np.ndarray  # genes x types: the log likelihood ratio of the change's pattern, against an even change
+    unexplained: np.ndarray  # genes x types: the variance left in the higher group, if the change is that type's
     programme: np.ndarray  # the change that the hidden factors predict, unless they were adjusted for
     residuals: np.ndarray  # genes x samples, whitened and scaled to the noise of `effect`; without samples if not asked
     strata: Strata
@@ -71,8 +78,9 @@ class _Fits(NamedTuple):
     unscaled: np.ndarray
     sandwich: np.ndarray  # the effect's variance by the sandwich estimator, over the model's
     skewness: np.ndarray
+    fitted_parts: np.ndarray
     parts: np.ndarray
-    gains: np.ndarray
+    unexplained: np.ndarray
     programme: np.ndarray
     mean_log: np.ndarray
     whitened: np.ndarray
@@ -92,23 +100,23 @@ def estimate(bulk: Bulk, most_factors: int, *, n_jobs: int | None, residuals: bo
         panel = panel[spread_subset(len(panel), c.PANEL_GENES)]
         samples = learn(values[panel], profiles[panel], samples)
         factors = find_factors(Regression(values[panel], profiles[panel], samples, 2), most_factors)
-    fit_block = partial(_fit, samples, factors, residuals)
+    fit_block = partial(_fit, samples, factors, bulk.relative_shares, residuals)
     blocks = list(map_items(fit_block, _blocks(values, profiles), n_jobs=n_jobs, progress="Testing"))
     plain_fits, adjusted_fits = (
         _Fits(*map(np.concatenate, zip(*fits, strict=True))) for fits in zip(*blocks, strict=True)
     )
-    plain = _effects(plain_fits, bulk, profiles, _trend_terms(ranks), controlled=False)
-    adjusted = _effects(adjusted_fits, bulk, profiles, _trend_terms(ranks), controlled=True)
+    plain = _effects(plain_fits, bulk, _trend_terms(ranks), controlled=False)
+    adjusted = _effects(adjusted_fits, bulk, _trend_terms(ranks), controlled=True)
     found = adjust(adjusted.pvalue) < c.PILOT_FDR
     # A shift in composition that the shares have missed also lies along the factors, and must not decide.
-    hidden = c.HIDDEN_SHIFT * bulk.confusion * len(samples.term) * bulk.unexplained**2
+    hidden = c.HIDDEN_SHIFT * bulk.confusion * len(samples.term) * bulk.missed_shift**2
     others = plain._replace(se=plain.se * np.sqrt(1 + hidden)).pvalue[~found]
     if (adjust(others) < c.PILOT_FDR).sum() > c.STRAY_GENES + c.PILOT_FDR * found.sum():
         return plain
     return adjusted._replace(n_factors=0 if factors is None else len(factors.differences))
 
 
-def _effects(fits: _Fits, bulk: Bulk, profiles: np.ndarray, trends: np.ndarray, *, controlled: bool) -> Effects:
+def _effects(fits: _Fits, bulk: Bulk, trends: np.ndarray, *, controlled: bool) -> Effects:
     """Correct the estimates and their errors by what the other genes show."""
     strata, has_controls = Strata(*fits.strata.swapaxes(0, 1)), len(trends) >= c.FEWEST_GENES
     variances, df = _moderate(strata, trends) if has_controls else (strata.squares / strata.df, strata.df)
@@ -118,19 +126,18 @@ def _effects(fits: _Fits, bulk: Bulk, profiles: np.ndarray, trends: np.ndarray, 
     if has_controls:
         # A small group that was sequenced less deeply is noisier than the rest, but only in the low genes.
         se *= np.sqrt(np.maximum(trends @ np.linalg.lstsq(trends, fits.sandwich)[0], 1))
-        effect, se = _without_drift(effect, se, df, fits.parts, trends, bulk, controlled)
+        effect, se = _without_drift(effect, se, df, fits.fitted_parts, trends, bulk, controlled)
         if residuals.size:  # they stand for the effects' noise, so they lose what those have lost
-            basis = linalg.orth(np.column_stack([fits.parts, trends]) / se[:, None], 1e-3).astype(np.float32)
+            basis = linalg.orth(np.column_stack([fits.fitted_parts, trends]) / se[:, None], 1e-3).astype(np.float32)
             residuals -= se[:, None] * basis @ (basis.T @ (residuals / se[:, None]))
     se *= _skew_widening(effect / se, fits.skewness)
     stretch = 1 / (1 - c.PSEUDO_LEVEL / np.exp(fits.mean_log)).clip(0.5)  # undoes the pseudocount's flattening
-    stated = profiles * bulk.samples.mean_shares
     return Effects(
         effect=stretch * effect,
         se=stretch * se,
         df=df,
-        parts=(fits.parts + stated / stated.sum(axis=1, keepdims=True)) / 2,
-        patterns=fits.gains / variance[:, None],
+        parts=fits.parts,
+        unexplained=fits.unexplained,
         programme=stretch * fits.programme,
         residuals=residuals * stretch.astype(np.float32)[:, None],
         strata=strata,
@@ -165,46 +172,42 @@ def _blocks(values: np.ndarray, profiles: np.ndarray) -> list[tuple[np.ndarray, 
 
 
 def _fit(
-    samples: Samples, factors: Factors | None, keep_residuals: bool, block: tuple[np.ndarray, np.ndarray]
+    samples: Samples,
+    factors: Factors | None,
+    relative_shares: np.ndarray,
+    keep_residuals: bool,
+    block: tuple[np.ndarray, np.ndarray],
 ) -> tuple[_Fits, _Fits]:
     """Fit a block of genes, without and with the hidden factors."""
     fit = Regression(*block, samples, 2)
-    strata, skewness, influence = fit.strata(), fit.skewness(), (samples.term * samples.weights) ** 2
-    rest, programme, widening, rest_strata = fit.whitened, np.zeros(len(fit.effect)), 1.0, strata
-    if factors is not None:
-        rest, programme = factors.remove(fit.whitened)
-        rest, programme = rest * fit.seen, programme * np.sqrt(fit.unscaled)
-        widening += factors.reliabilities @ factors.differences**2
-        rest_strata = Strata(fit.squares(rest), (strata.df - factors.df).clip(0.5), strata.weights)
-    # A change that is lost in the noise has no pattern.
-    noise = 3 * fit.unscaled * np.vecdot(rest, rest) / rest_strata.df.sum(axis=1)
-    rows = np.flatnonzero(np.maximum(fit.effect**2, (fit.effect - programme) ** 2) > noise)
-    patterns = fit.patterns(rows) if len(rows) else None
+    strata, influence = fit.strata(), (samples.term * samples.weights) ** 2
+    parts = (fit.parts + fit.stated_parts) / 2
 
-    def summary(whitened: np.ndarray, strata: Strata, along: Factors | None) -> _Fits:
-        gains = np.zeros(fit.levels.shape)
-        if patterns is not None:
-            gains[rows] = _gains(patterns, whitened[rows], along)
+    def noise(whitened: np.ndarray, strata: Strata) -> dict[str, np.ndarray]:
         sandwich = whitened**2 @ influence / (fit.seen @ influence) * fit.n_seen / strata.squares.sum(axis=1)
-        kept, tables = whitened if keep_residuals else whitened[:, :0], np.stack(strata, axis=1)
-        return _Fits(
-            fit.effect, fit.unscaled, sandwich, skewness, fit.parts, gains, programme, fit.mean_log, kept.copy(), tables
-        )
+        kept = whitened if keep_residuals else whitened[:, :0].copy()
+        return {"sandwich": sandwich, "whitened": kept, "strata": np.stack(strata, axis=1)}
 
-    return summary(fit.whitened, strata, None), summary(rest, rest_strata, factors)._replace(
-        effect=fit.effect - programme, unscaled=fit.unscaled * widening, programme=0 * programme
+    plain = _Fits(
+        effect=fit.effect,
+        unscaled=fit.unscaled,
+        skewness=fit.skewness(),
+        fitted_parts=fit.parts,
+        parts=parts,
+        unexplained=fit.unexplained(parts, relative_shares),
+        programme=np.zeros(len(parts)),
+        mean_log=fit.mean_log,
+        **noise(fit.whitened, strata),
     )
-
-
-def _gains(patterns: np.ndarray, whitened: np.ndarray, factors: Factors | None) -> np.ndarray:
-    """Return genes x types: the fall in half the residual squares if the whole change is that type's."""
-    weights, squares = patterns**2, whitened**2 + 1e-9
-    lengths = weights.sum(axis=2)
-    information = lengths if factors is None else lengths - (patterns @ factors.vectors) ** 2 @ factors.reliabilities
-    gains = (patterns @ whitened[..., None])[..., 0] - information / 2
-    # A few outlying samples of extreme composition must not decide: the sandwich variance says if they would.
-    sandwich = (weights @ squares[..., None])[..., 0] / (lengths + 1e-9)
-    return gains / np.maximum(sandwich.max(axis=1) / squares.mean(axis=1), 1)[:, None]
+    if factors is None:
+        return plain, plain
+    rest, programme = factors.remove(fit.whitened)
+    rest, programme = rest * fit.seen, programme * np.sqrt(fit.unscaled)
+    return plain._replace(programme=programme), plain._replace(
+        effect=fit.effect - programme,
+        unscaled=fit.unscaled * (1 + factors.reliabilities @ factors.differences**2),
+        **noise(rest, Strata(fit.squares(rest), (strata.df - factors.df).clip(0.5), strata.weights)),
+    )
 
 
 def _skew_widening(t: np.ndarray, skewness: np.ndarray) -> np.ndarray:
@@ -261,7 +264,7 @@ def _without_drift(
     drift = trust * (drift - shares @ drift)
     if controlled:  # a small type has too few genes to show its drift, which its share's error then stands for
         drift = np.hypot(drift, np.minimum(bulk.share_sd, bulk.samples.shifts) / shares)
-        widening = np.clip(inflation, 1, c.MOST_INFLATION) + bulk.unexplained
+        widening = np.clip(inflation, 1, c.MOST_INFLATION) + bulk.missed_shift
     return effect - common - trust * (bias - common), np.sqrt(
         widening * (se**2 + parts**2 @ (c.UNEVEN_DRIFT * drift) ** 2)
     )

@@ -31,7 +31,7 @@ def compare(
     effects = estimate(subset, most_factors, n_jobs=n_jobs)
     pvalue_any = effects.pvalue[:, None]
     padj_any = adjust(pvalue_any)
-    types = attribute(effects, bulk, int((padj_any < c.PILOT_FDR).sum()))
+    types = attribute(effects, bulk)
     # One less a probability near 1 would lose the digits that rank the surest genes.
     others = types.probability @ (1 - np.eye(types.probability.shape[1]))
     unchanged = (1 - types.changed).clip(0)

@@ -70,6 +70,7 @@ class Regression:
         self.n_seen = self.seen.sum(axis=1)
         scaled = np.where(seen, values, 0) / samples.sizes
         scaled *= (self.n_seen / scaled.sum(axis=1)).astype(np.float32)[:, None]
+        self._scaled = scaled
         self.observed = self._response = np.log(scaled + PSEUDO_LEVEL)
         self.mean_log = (self.observed * seen).sum(axis=1) / self.n_seen
         self.variance = self.observed.var(axis=1, where=seen) / 2 + _TINY
@@ -83,6 +84,11 @@ class Regression:
             if step:
                 self._winsorise()
             self._step()
+
+    @property
+    def stated_parts(self) -> np.ndarray:
+        """Each type's part of each gene in the mean sample, by the profiles alone."""
+        return self._prior * self.samples.mean_shares
 
     @property
     def parts(self) -> np.ndarray:
@@ -115,8 +121,8 @@ class Regression:
         self.df = np.maximum(self.n_seen - n_fitted, 0.5)
         self.variance = np.vecdot(self.whitened, self.whitened) / self.df + _TINY
 
-        fit = (solution[:, :-1] @ samples.shares) * slope + self.effect[:, None] * samples.term
-        fit += (to_residual @ slopes)[:, 0] @ samples.covariates
+        self._design_fit = self.effect[:, None] * samples.term + (to_residual @ slopes)[:, 0] @ samples.covariates
+        fit = (solution[:, :-1] @ samples.shares) * slope + self._design_fit
         self.residuals: np.ndarray = (target - fit) * self.seen
 
     def _winsorise(self) -> None:
@@ -169,44 +175,49 @@ class Regression:
     def _between(self, columns: np.ndarray) -> np.ndarray:
         return self.samples.patients.sums(columns) / np.sqrt(self._repeats.clip(1))[:, None]
 
-    def patterns(self, rows: np.ndarray) -> np.ndarray:
-        """Return rows x types x samples: the whitened residuals to expect if the whole change is that type's.
+    def unexplained(self, parts: np.ndarray, relative: np.ndarray) -> np.ndarray:
+        """Return genes x types: the variance left among the higher group's samples, if its gain is all that type's.
 
-        A change of one type is larger in the samples that hold more of it. It is taken as a gain by the higher group.
+        The gain then follows the type's `relative` shares from sample to sample, and the rest the gene's usual `parts`.
         """
-        samples, parts = self.samples, self.parts[rows]
-        relative = samples.shares / samples.mean_shares[:, None]
-        effect = self.effect[rows, None, None].clip(-8, 8)
-        gained = np.minimum(parts[..., None], -np.expm1(-np.abs(effect)) / 2)
-        lower = ((parts @ relative)[:, None] - gained * relative).clip(0) / (1 - gained) + PSEUDO_LEVEL
-        patterns = np.log(1 + np.expm1(np.abs(effect)) * relative / lower) * (np.sign(effect) * samples.term)
-        patterns, columns = self._adjust(patterns, rows)[0], self._columns[rows, :-1]
-        return patterns - (_gram(patterns, columns) @ self._covariance[rows]).astype(np.float32) @ columns
+        variances = np.repeat(self.variance[:, None], parts.shape[1], axis=1)
+        # A change that is lost in the noise has no pattern.
+        clear = self.effect**2 > 2 * self.unscaled * self.variance
+        for side in (1, -1):
+            rows, higher = np.flatnonzero(clear & (side * self.effect > 0)), side * self.samples.term > 0
+            cells, shares = np.ix_(rows, higher), relative[:, higher]
+            seen = np.broadcast_to(self.seen, self._scaled.shape)[cells]
+            weights = (seen / seen.sum(axis=1, keepdims=True, dtype=np.float32))[:, None]
+            gain = -np.expm1(-np.abs(self.effect[rows, None, None]))
+            expected = gain * shares + (1 - gain) * (parts[rows] @ shares)[:, None]
+            observed = (self._scaled[cells] * np.exp(-self._design_fit[cells].clip(-20, 20)))[:, None]
+            errors = _relative_logs(observed, weights) - _relative_logs(expected, weights)
+            variances[rows] = np.vecdot(errors**2, weights) - np.vecdot(errors, weights) ** 2
+        return variances
 
-    def _whiten(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def _whiten(self, columns: np.ndarray) -> np.ndarray:
         """Make the errors independent and alike, overwriting `columns`."""
-        samples, seen = self.samples, _of_genes(self.seen, rows)[:, None]
+        samples, seen = self.samples, self.seen[:, None]
         columns *= samples.weights * seen
         if samples.patients.have_repeats:
             return samples.patients.whiten(columns, samples.correlation, seen)
         return columns
 
-    def _adjust(self, columns: np.ndarray, rows: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+    def _adjust(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whiten genes x columns x samples and regress the covariates out; return the rest and the slopes."""
-        columns, solver = self._whiten(columns, rows), _of_genes(self._solver, rows)
-        stacked = columns.reshape(len(solver), -1, columns.shape[2])
-        slopes = stacked @ solver
-        stacked -= slopes @ _of_genes(self._covariates, rows)
+        stacked = self._whiten(columns).reshape(len(self._solver), -1, columns.shape[2])
+        slopes = stacked @ self._solver
+        stacked -= slopes @ self._covariates
         return stacked.reshape(columns.shape), slopes.reshape(*columns.shape[:2], -1)
+
+
+def _relative_logs(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.log(values / (np.vecdot(values, weights)[..., None] + _TINY) + PSEUDO_LEVEL)
 
 
 def _cubes(rows: np.ndarray) -> np.ndarray:
     """Sum the cubes of rows that are scaled to a length of 1."""
     return np.vecdot(rows * rows, rows) / (np.vecdot(rows, rows) ** 1.5 + _TINY)
-
-
-def _of_genes(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-    return values if len(values) == 1 else values[rows]
 
 
 def _gram(left: np.ndarray, right: np.ndarray) -> np.ndarray:
