@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special, stats
 
 from unbulk._differential import constants as c
+from unbulk._stats.fdr import adjust
 
 if TYPE_CHECKING:
     from unbulk._differential.effects import Bulk, Effects
@@ -63,10 +64,11 @@ def _proneness(effects: Effects, bulk: Bulk) -> np.ndarray:
     if bulk.malignant is None:
         return parts
     # Tumours differ mostly in their cancer cells: in any gene that these make at all, and in those that vary widely.
-    in_cancer = effects.parts[:, [bulk.malignant]]
+    n_changed = (adjust(effects.pvalue) < c.PILOT_FDR).sum()
+    exclusive = (1.01 - effects.parts[:, [bulk.malignant]]) ** (2 * n_changed / (n_changed + c.WIDESPREAD))
     steadiness = 0.01 + 1 / (1 + (effects.unexplained / c.NORMAL_SD**2) ** 4)
     is_cancer = np.arange(parts.shape[1]) == bulk.malignant
-    return np.where(is_cancer, parts / (parts + c.MALIGNANT_PART), parts * (1.01 - in_cancer) ** 2 * steadiness)
+    return np.where(is_cancer, parts / (parts + c.MALIGNANT_PART), parts * exclusive * steadiness)
 
 
 def _pattern_ratios(effects: Effects, bulk: Bulk) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 PSEUDO_LEVEL = np.float32(0.05)  # pseudocount, over the gene's mean, so that zeros are no outliers
 LEVEL_FLOOR = 0.1  # a type's level has a prior SD of its mean profile plus this: it may make a gene that it lacks
 HUBER = 2.0  # residuals are winsorised at this many SDs, as amplifications give real tumours heavy tails
-FAR_TAIL = 6.0  # the t beyond which skewness widens an error no further
+CHANCE_SPREAD = 1.7  # a gene's sandwich variance counts where it is more than this many times the model's
 MOST_PRIOR_DF = 30.0  # of the moderated variance
 
 # What the genes share
@@ -34,6 +34,7 @@ SIZE_SD = 0.4  # of the log of a size, within a component
 SHARE_SD = 1.5  # of the logit of a type's part of a gene
 TYPE_COUNT = 1.5  # the Dirichlet prior's changed genes in each type, so that a few cannot all vouch for one
 SIZE_COUNT = 50.0  # the same for the sizes: a type with fewer changes takes those of all types
+WIDESPREAD = 200  # from about this many changed genes on, those that cancer shares with normal cells are mostly its own
 MALIGNANT_PART = 0.03  # cancer cells are about as likely to change any gene of which they make more than this
 NORMAL_SD = 0.8  # normal cells seldom leave a larger SD between patients in a gene's log level, and cancers often do
 MOST_SAMPLES = 30.0  # that a group counts as, since cancer cells' genes also follow the shares a little

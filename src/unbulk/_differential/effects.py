@@ -76,7 +76,7 @@ class _Fits(NamedTuple):
 
     effect: np.ndarray
     unscaled: np.ndarray
-    sandwich: np.ndarray  # the effect's variance by the sandwich estimator, over the model's
+    spread: np.ndarray  # the effect's variance by the sandwich estimator, over the model's
     skewness: np.ndarray
     fitted_parts: np.ndarray
     parts: np.ndarray
@@ -123,9 +123,10 @@ def _effects(fits: _Fits, bulk: Bulk, trends: np.ndarray, *, controlled: bool) -
     variance, df = satterthwaite(variances, df, strata.weights)
     effect, se = fits.effect, np.sqrt(variance * fits.unscaled)
     residuals = fits.whitened * np.sqrt(fits.unscaled).astype(np.float32)[:, None]
+    # A small group may be noisier than the rest: in single genes, or in all low ones if it was sequenced less deeply.
+    usual = trends @ np.linalg.lstsq(trends, fits.spread)[0] if has_controls else 1
+    se *= np.sqrt(np.maximum(np.maximum(fits.spread / c.CHANCE_SPREAD, usual), 1))
     if has_controls:
-        # A small group that was sequenced less deeply is noisier than the rest, but only in the low genes.
-        se *= np.sqrt(np.maximum(trends @ np.linalg.lstsq(trends, fits.sandwich)[0], 1))
         effect, se = _without_drift(effect, se, df, fits.fitted_parts, trends, bulk, controlled)
         if residuals.size:  # they stand for the effects' noise, so they lose what those have lost
             basis = linalg.orth(np.column_stack([fits.fitted_parts, trends]) / se[:, None], 1e-3).astype(np.float32)
@@ -180,24 +181,20 @@ def _fit(
 ) -> tuple[_Fits, _Fits]:
     """Fit a block of genes, without and with the hidden factors."""
     fit = Regression(*block, samples, 2)
-    strata, influence = fit.strata(), (samples.term * samples.weights) ** 2
-    parts = (fit.parts + fit.stated_parts) / 2
-
-    def noise(whitened: np.ndarray, strata: Strata) -> dict[str, np.ndarray]:
-        sandwich = whitened**2 @ influence / (fit.seen @ influence) * fit.n_seen / strata.squares.sum(axis=1)
-        kept = whitened if keep_residuals else whitened[:, :0].copy()
-        return {"sandwich": sandwich, "whitened": kept, "strata": np.stack(strata, axis=1)}
-
+    strata, (skewness, spread), parts = fit.strata(), fit.departures(), (fit.parts + fit.stated_parts) / 2
+    kept = slice(None) if keep_residuals else []
     plain = _Fits(
         effect=fit.effect,
         unscaled=fit.unscaled,
-        skewness=fit.skewness(),
+        spread=spread,
+        skewness=skewness,
         fitted_parts=fit.parts,
         parts=parts,
         unexplained=fit.unexplained(parts, relative_shares),
         programme=np.zeros(len(parts)),
         mean_log=fit.mean_log,
-        **noise(fit.whitened, strata),
+        whitened=fit.whitened[:, kept],
+        strata=np.stack(strata, axis=1),
     )
     if factors is None:
         return plain, plain
@@ -206,7 +203,8 @@ def _fit(
     return plain._replace(programme=programme), plain._replace(
         effect=fit.effect - programme,
         unscaled=fit.unscaled * (1 + factors.reliabilities @ factors.differences**2),
-        **noise(rest, Strata(fit.squares(rest), (strata.df - factors.df).clip(0.5), strata.weights)),
+        whitened=rest[:, kept],
+        strata=np.stack([fit.squares(rest), (strata.df - factors.df).clip(0.5), strata.weights], axis=1),
     )
 
 
@@ -215,7 +213,7 @@ def _skew_widening(t: np.ndarray, skewness: np.ndarray) -> np.ndarray:
 
     A gene that is high in a few tumours would otherwise pass whenever a small group happens to hold them.
     """
-    bend = (skewness * t.clip(-c.FAR_TAIL, c.FAR_TAIL) / 2).clip(1e-6)
+    bend = (skewness * t / 2).clip(1e-6)
     return bend / (3 * np.expm1(np.log1p(bend) / 3))
 
 

@@ -142,10 +142,13 @@ class Regression:
         own = ((self._covariance[rows].astype(np.float32) @ columns) * columns).sum(axis=1)
         return own.mean(axis=0) + (self._solver.swapaxes(1, 2) * self._covariates)[rows].sum(axis=1).mean(axis=0)
 
-    def skewness(self) -> np.ndarray:
-        """Return that of each effect's estimate: the residuals' own, times that of the samples' weights in it."""
+    def departures(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the skewness of each effect's estimate, and its variance by the sandwich estimator over the model's."""
         residuals = (self.observed - self._response + self.residuals) * self.seen * self.samples.weights
-        return _cubes(residuals) * np.sqrt(self.n_seen) * _cubes(self._columns[:, -2])
+        influence = (self.samples.term * self.samples.weights) ** 2
+        squares = residuals**2 / (1 - influence / influence.sum()).clip(0.1)
+        spread = squares @ influence / (self.seen @ influence) * self.n_seen / (squares.sum(axis=1) + _TINY)
+        return _cubes(residuals) * np.sqrt(self.n_seen) * _cubes(self._columns[:, -2]), spread
 
     def squares(self, whitened: np.ndarray) -> np.ndarray:
         """Split each gene's sum of squares between and within patients, if some have several samples."""
