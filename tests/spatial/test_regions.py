@@ -17,7 +17,7 @@ def halves(tissue):
 
 def test_regions_and_distances_of_a_straight_edge(halves):
     with pytest.warns(UserWarning, match="No edge"):
-        ub.tl.regions(halves, width=2)
+        ub.tl.regions(halves, threshold=0.5, width=2)
     x, first = halves.obsm["spatial"][:196, 0], halves.obs[:196]
     assert list(first["regions"]) == list(np.select([x < 250, x < 650], ["core", "edge"], "stroma"))
     np.testing.assert_allclose(first["regions_distance"], x - 450)
@@ -28,7 +28,7 @@ def test_regions_and_distances_of_a_straight_edge(halves):
 def test_specks_are_absorbed_and_unfitted_spots_have_no_region(halves):
     halves.obsm["prism_fractions"].iloc[[15, 150, 190], 0] = 0.1, 0.9, np.nan
     with pytest.warns(UserWarning, match="No edge"):
-        ub.tl.regions(halves)
+        ub.tl.regions(halves, threshold=0.5)
     assert list(halves.obs["regions"].iloc[[15, 150]]) == ["core", "stroma"]
     assert list(np.flatnonzero(halves.obs["regions"].isna())) == [190]
 
@@ -39,7 +39,7 @@ def test_a_graph_alone_gives_distances_in_links(halves):
         ub.tl.regions(halves)
     halves.obsp["spatial_connectivities"] = graph_from_coordinates(coordinates, np.repeat([0, 1], 196))
     with pytest.warns(UserWarning, match="No edge"):
-        ub.tl.regions(halves)
+        ub.tl.regions(halves, threshold=0.5)
     np.testing.assert_allclose(halves.obs["regions_distance"][:196], coordinates[:196, 0] / 100 - 4.5)
 
 
@@ -48,16 +48,28 @@ def test_a_threshold_in_percent_is_refused(tissue):
         ub.tl.regions(tissue, threshold=50)
 
 
-def test_a_tumour_is_outlined_on_a_slide_whose_every_spot_has_much_cancer(lab):
-    x = np.indices((16, 16)).reshape(2, -1)[0]
-    cancer = np.where(x < 3, 0.56, 0.85)
+X, Y = np.indices((16, 16)).reshape(2, -1)
+
+
+@pytest.mark.parametrize(
+    ("tumour", "inside", "outside"),
+    [
+        (X >= 3, 0.85, 0.56),
+        (X >= 8, 0.9, 0.05),
+        ((np.abs(X % 8 - 4) <= 1) & (np.abs(Y - 4) <= 1), 0.45, 0.03),
+        (X >= 0, 0.7, 0),
+        (X < 0, 0, 0.05),
+    ],
+    ids=["much cancer everywhere", "straight edge", "small impure nests", "all tumour", "no tumour"],
+)
+@pytest.mark.filterwarnings("ignore:No edge")
+def test_the_default_rule_outlines_the_tumour(lab, tumour, inside, outside):
+    cancer = np.where(tumour, inside, outside)
     spots = lab.section(side=16, depth=3000, shares=np.column_stack([cancer, 0.7 * (1 - cancer), 0.3 * (1 - cancer)]))
     ub.tl.prism(spots, lab.reference, leak=False)
     ub.tl.regions(spots)
-    assert ((spots.obs["regions_distance"] < 0) == (x >= 3)).mean() > 0.97
-    with pytest.warns(UserWarning, match="No edge"):
-        ub.tl.regions(spots, threshold=0.4)
-    assert (spots.obs["regions"] == "core").all()
+    found = spots.obs["regions_distance"].lt(0) | spots.obs["regions"].eq("core")
+    assert (found != tumour).sum() <= 2
 
 
 def hexagonal(spots):

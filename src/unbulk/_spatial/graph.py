@@ -54,8 +54,8 @@ def neighbourhoods(graph: sparse.csr_matrix, rings: int, *, centre: bool = True)
 
 
 def diffuse(graph: sparse.csr_matrix, values: np.ndarray, steps: int) -> np.ndarray:
-    """Replace each row of `values` by its mean with its neighbours', `steps` times."""
-    sizes = 1.0 + graph.getnnz(axis=1)[:, None]
+    """Replace each row of `values` by its mean with its neighbours', weighted by their links, `steps` times."""
+    sizes = 1.0 + np.asarray(graph.sum(axis=1))
     for _ in range(steps):
         values = (values + graph @ values) / sizes
     return values

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
@@ -10,42 +12,50 @@ from scipy.spatial import KDTree
 from unbulk._spatial.components import principal_components
 from unbulk._spatial.graph import diffuse, slide_rows
 
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 REGIONS = ("core", "edge", "stroma")
 
 # The default rule, chosen on the eight annotated breast cancer sections of Andersson 2021.
-_N_COMPONENTS, _SPOTS_A_COMPONENT = 10, 10
-_SMOOTHING_STEPS = 8
-_LEAST_THRESHOLD, _MOST_THRESHOLD = 0.47, 0.75
-_STROMA_SCORE = 1.5  # standard deviations under the slide's mean, where leak keeps every spot above the least threshold
+_N_COMPONENTS, _SPOTS_A_COMPONENT, _LOOK_ALIKES = 10, 10, 16
+_ROUNDS, _STEPS = 2, 6
+_PUREST, _OF_PUREST = 0.98, 0.487  # a quantile of the slide's shares, and the part of it from which a spot is tumour
+_STROMA_SDS, _STROMA_GAP = 1.5, 0.05  # under the slide's mean, where leak keeps every spot over that
+_THRESHOLDS = 0.2, 0.8
 
 
 def tumour_spots(
-    shares: np.ndarray, part: int, counts: sparse.csr_matrix | None, graph: sparse.csr_matrix
+    share: np.ndarray, counts: sparse.csr_matrix | None, graph: sparse.csr_matrix
 ) -> tuple[np.ndarray, float]:
-    """Mark one slide's tumour, with the stroma among its nests, and return the threshold."""
-    share = shares[:, part]
-    if counts is not None and (n_components := min(_N_COMPONENTS, len(share) // _SPOTS_A_COMPONENT)):
-        # The stroma within a tumour has an expression of its own, which says how much cancer lies around a spot.
-        around, depth = diffuse(graph, share[:, None], 1)[:, 0], np.log(np.asarray(counts.sum(axis=1)) + 100)
-        design = np.hstack([principal_components(counts, n_components), depth, np.ones_like(depth)])
-        predicted = design @ np.linalg.lstsq(design, around)[0]
-        share = share + (predicted - share) * predicted.var() / (around.var() + 1e-12)
-    share = _smooth_within_tissues(share, np.sqrt(shares), graph)
-    threshold = float(np.clip(share.mean() - _STROMA_SCORE * share.std(), _LEAST_THRESHOLD, _MOST_THRESHOLD))
-    return share >= threshold, threshold
+    """Mark one slide's tumour, with the stroma among its nests, and return the threshold.
+
+    That stroma has an expression of its own, so the share is averaged over look-alikes as well as over neighbours.
+    """
+    features, n_components = share[:, None], min(_N_COMPONENTS, len(share) // _SPOTS_A_COMPONENT)
+    if counts is not None and n_components:
+        scores, depth = principal_components(counts, n_components), np.asarray(counts.sum(axis=1))
+        features = np.hstack([scores, np.log(depth + 100) * scores[:, -1].std() / 2])
+    alike = KDTree(features).query(features, range(1, 1 + min(_LOOK_ALIKES, 2 * n_components + 1)))[1]
+    # Look-alikes count as far as they predict each other's shares.
+    own, theirs = (values - values.mean() for values in (share, share[alike[:, 1:]].sum(axis=1)))
+    trust = max(own @ theirs, 0) / (np.linalg.norm(own) * np.linalg.norm(theirs) + 1e-12)
+    around = (smooth := _bilateral_filter(diffuse(graph, features, 1), graph))(share)
+    for _ in range(_ROUNDS):
+        around = smooth(around + trust * (around[alike].mean(axis=1) - around))
+    # A reference can lower or raise all shares, so the threshold goes by the slide's own.
+    lifted = around.mean() - max(_STROMA_SDS * around.std(), _STROMA_GAP)
+    threshold = float(np.clip(max(_OF_PUREST * np.quantile(share, _PUREST), lifted), *_THRESHOLDS))
+    return around >= threshold, threshold
 
 
-def _smooth_within_tissues(values: np.ndarray, features: np.ndarray, graph: sparse.csr_matrix) -> np.ndarray:
-    """Average each spot with the neighbours that are like it (a bilateral filter), so that borders stay in place."""
-    if graph.nnz:
-        sources, targets = graph.nonzero()
-        distances = ((features[sources] - features[targets]) ** 2).sum(axis=1)
-        weights = sparse.csr_matrix(
-            (np.exp(-distances / (np.median(distances) + 1e-12)), (sources, targets)), graph.shape
-        )
-        for _ in range(_SMOOTHING_STEPS):
-            values = (values + weights @ values) / (1 + weights @ np.ones(len(values)))
-    return values
+def _bilateral_filter(features: np.ndarray, graph: sparse.csr_matrix) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that averages each spot with the neighbours that are like it, so that borders stay in place."""
+    sources, targets = graph.nonzero()
+    distances = ((features[sources] - features[targets]) ** 2).sum(axis=1)
+    width = np.median(distances) / 2 + 1e-12 if graph.nnz else 1.0
+    weights = sparse.csr_matrix((np.exp(-distances / width), (sources, targets)), graph.shape)
+    return lambda values: diffuse(weights, values[:, None], _STEPS)[:, 0]
 
 
 def find_regions(

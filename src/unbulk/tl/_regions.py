@@ -106,7 +106,8 @@ def regions(
         tumour, np.isfinite(share), graph, tissue.coordinates, tissue.slides, width=width, min_size=min_size
     )
     if len(edgeless := np.delete(tissue.labels, tissue.slides[codes == REGIONS.index("edge")])):
-        warn(f"No edge on slides {preview(edgeless)}: their share of {part!r} never crosses the threshold.")
+        where = f" on slides {preview(edgeless)}" if tissue.library_key else ""
+        warn(f"No edge{where}: the share of {part!r} is above the threshold everywhere, or nowhere.")
     slides = pd.DataFrame({"slide": tissue.labels, "threshold": thresholds, "scale": scales})
     params = {"key": decomposition.key, "part": part, "threshold": threshold, "width": width, "min_size": min_size}
     write_result(

@@ -65,11 +65,11 @@ def find_tumour(
     except ValueError:
         warn("The counts that were fitted are gone, so the regions go by the shares alone.")
         counts = None
-    shares, inside = fit.fractions[fit.parts].to_numpy(), np.zeros(len(slides), bool)
+    share, inside = fit.fractions[part].to_numpy(), np.zeros(len(slides), bool)
     thresholds = np.full(slides.max() + 1, np.nan)
     for rows in slide_rows(slides):
-        if len(rows := rows[np.isfinite(shares[rows]).all(axis=1)]):
+        if len(rows := rows[np.isfinite(share[rows])]):
             inside[rows], thresholds[slides[rows[0]]] = tumour_spots(
-                shares[rows], fit.parts.index(part), None if counts is None else counts[rows], graph[rows][:, rows]
+                share[rows], None if counts is None else counts[rows], graph[rows][:, rows]
             )
     return inside, thresholds
