@@ -183,16 +183,16 @@ def prism(
         "replicate_key": replicate_key,
     }
     cohort_options = {"`purity_key`": purity_key, "`normal`": normal is not None, "`unknown`": unknown}
-    cohort_options["The pan-cancer reference"] = sums.in_role(ANY_CANCER)
     bulk_options = {**cohort_options, "A frozen reference": is_frozen(reference)}
     if model == "paper":
-        _refuse({**cohort_options, "`spots`": spots}, 'needs `model="adaptive"`')
+        others = {"`spots`": spots, "The pan-cancer reference": sums.in_role(ANY_CANCER)}
+        _refuse({**cohort_options, **others}, 'needs `model="adaptive"`')
         problem = without_hidden_types(problem)
         fit = fit_paper(problem)
     elif spots or (spots is None and are_spots(adata, matrix, problem.quantity)):
         _refuse({**bulk_options, "`replicate_key`": replicate_key}, "is for bulk samples: pass `spots=False` for those")
-        problem, tissue = without_hidden_types(problem), read_tissue(data, library_key, mod)
-        fit, settings = fit_tissue(problem, tissue, smooth=smooth, leak=leak, min_counts=min_counts, rng=rng)
+        tissue = read_tissue(data, library_key, mod)
+        problem, fit, settings = fit_tissue(problem, tissue, smooth=smooth, leak=leak, min_counts=min_counts, rng=rng)
         params |= {"spots": True, **settings}
     else:
         _refuse({"`replicate_key`": replicate_key}, 'needs `model="paper"`')

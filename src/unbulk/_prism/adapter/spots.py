@@ -24,14 +24,14 @@ def fit_tissue(
     leak: bool = True,
     min_counts: float = 100,
     rng: int | np.random.Generator = 0,
-) -> tuple[Fit, dict[str, object]]:
-    """Fit the spot model, and return it with the settings to store."""
+) -> tuple[Problem, Fit, dict[str, object]]:
+    """Fit the spot model, and return the problem on the fitted types, the fit, and the settings to store."""
     if problem.quantity in ("cpm", "tpm", "fpkm"):
         raise ValueError(
             f"The spot model needs raw counts, but these are {problem.quantity.upper()}: a spot's total says how much "
             "to trust it. Pass `layer=` as the layer of counts."
         )
-    fit = fit_spots(
+    reference, fit = fit_spots(
         replace(problem, libraries=tissue.slides),
         tissue.graph,
         smooth=smooth,
@@ -42,6 +42,7 @@ def fit_tissue(
     slides = fit.extra["slides"]
     slides = slides.assign(slide=np.array(tissue.labels)[slides["slide"]])
     if problem.reference.malignant is not None and len(free := slides.loc[~slides["has_cancer"], "slide"]):
-        logger.info("Found no cancer that stands out from the normal types on slides %s.", preview(free))
+        where = f" on slides {preview(free)}" if tissue.library_key else ""
+        logger.info("Found no cancer that stands out from the normal types%s.", where)
     params = {"library_key": tissue.library_key, "smooth": smooth, "leak": leak, "min_counts": min_counts}
-    return replace(fit, extra={"slides": slides}), dict(params)
+    return replace(problem, reference=reference), replace(fit, extra={"slides": slides}), dict(params)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,17 +13,22 @@ from scipy import sparse
 from unbulk._core.blocks import map_items, stack_blocks, take_rows
 from unbulk._core.subsets import spread_subset
 from unbulk._prism.gene_filter import UNINFORMATIVE
+from unbulk._prism.normal_types import ANY_CANCER, MarkerShares, hidden_types
 from unbulk._prism.problem import CONVERGED, LOW_COUNTS, NO_COUNTS, NOT_CONVERGED, Fit
 from unbulk._prism.spots.leak import estimate_leak, is_ambient
 from unbulk._prism.spots.likelihood import expected, fit_shares, to_shares, with_values
-from unbulk._prism.spots.pools import States, fit_pools, reference_states
+from unbulk._prism.spots.pools import Pools, States, fit_pools, pool_members, reference_states
 from unbulk._prism.spots.slide import Slide, learn_slide
 from unbulk._prism.spots.smoothing import RINGS, Smoothing, choose_smoothing, neighbour_shares
+from unbulk._prism.spots.survey import cancer_log_odds, deepened, marker_ceilings, ruled_out
 from unbulk._spatial.graph import neighbourhoods, slide_rows
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from unbulk._core.blocks import Arrays, Block
     from unbulk._prism.problem import Problem, SharedGenes
+    from unbulk._prism.reference import Reference
 
 
 _BLOCK_ROWS = 256
@@ -32,7 +37,7 @@ _TESTED_SPOTS = 500  # for ambient RNA
 _FIRST_PRIOR = Smoothing(2.0)
 _SAMPLED_COUNTS = 4e5  # from which a slide's smoothing is chosen
 # Set so that 90% intervals hold on `benchmarks/spatial_accuracy.py simulated`.
-_LEAST_ERROR, _ERROR_WEIGHT = 0.05, 0.5
+_LEAST_ERROR, _DRIFT_WEIGHT, _MISFIT_WEIGHT = 0.06, 0.25, 0.35
 _POOLED_COUNTS, _MOST_POOLED_RINGS = 300.0, 3
 
 
@@ -58,8 +63,11 @@ def fit_spots(
     leak: bool = True,
     min_counts: float = 100.0,
     rng: int | np.random.Generator = 0,
-) -> Fit:
-    """Fit every slide on its own. `graph` links spots of one slide only."""
+) -> tuple[Reference, Fit]:
+    """Fit every slide on its own, and return the reference without the optional types that none shows.
+
+    `graph` links spots of one slide only.
+    """
     n_spots = len(problem.libraries)
     graph = sparse.csr_matrix((n_spots, n_spots)) if graph is None else graph
     totals, usable = _over_spots(problem, partial(_totals, problem.shared, problem.suitable))
@@ -70,8 +78,11 @@ def fit_spots(
     codes = np.full(n_spots, -1)
     for code, rows in enumerate(members):
         codes[rows] = code
-    learn = partial(_learn, problem, reference_states(problem.reference), graph, usable, leak)
+    states = cache(lambda hidden: reference_states(problem.reference.without(hidden)))
+    learn = partial(_learn, problem, states, graph, usable, leak)
     slides = list(map_items(learn, members, n_jobs=problem.n_jobs, progress="Learning slides"))
+    shown = problem.reference.without(set(problem.reference.types).difference(*(slide.types for slide in slides)))
+    problem, slides = replace(problem, reference=shown), [slide.among(shown) for slide in slides]
 
     def fit_all(prior: np.ndarray, leaked: np.ndarray, start: np.ndarray) -> _Spots:
         return _Spots(*_over_spots(problem, partial(_fit_block, problem.shared, slides), codes, prior, leaked, start))
@@ -105,7 +116,7 @@ def fit_spots(
     fit = _as_fit(slides, members, codes, final, leaked, status, settings.join(pd.DataFrame(smoothings)))
     unused = problem.suitable.copy()
     unused[np.concatenate([slide.genes for slide in slides])] = False
-    return replace(fit, gene_status=np.where(unused, UNINFORMATIVE, problem.gene_status))
+    return shown, replace(fit, gene_status=np.where(unused, UNINFORMATIVE, problem.gene_status))
 
 
 def _as_fit(
@@ -151,7 +162,7 @@ def _errors(fractions: np.ndarray, spots: _Spots, rows: np.ndarray, slide: Slide
     """Add the model's error to the posterior's spread. It grows with the profiles' drift, and the slide's misfit."""
     shares = spots.shares[rows, : len(slide.shares)] @ slide.own_membership
     counting = spots.variances[rows] / (shares * (1 - shares) + 1e-12) / shares.sum(axis=1, keepdims=True)
-    model = _LEAST_ERROR**2 + _ERROR_WEIGHT * (slide.drift**2 + np.median(spots.misfit[rows]) ** 2)
+    model = _LEAST_ERROR**2 + _DRIFT_WEIGHT * slide.drift**2 + _MISFIT_WEIGHT * np.median(spots.misfit[rows]) ** 2
     return np.sqrt((counting + model) * fractions * (1 - fractions))
 
 
@@ -175,7 +186,12 @@ def _load(problem: Problem, rows: np.ndarray) -> sparse.csr_matrix:
 
 
 def _learn(
-    problem: Problem, states: States, graph: sparse.csr_matrix, depth: np.ndarray, leak: bool, rows: np.ndarray
+    problem: Problem,
+    states_without: Callable[[frozenset[str]], States],
+    graph: sparse.csr_matrix,
+    depth: np.ndarray,
+    leak: bool,
+    rows: np.ndarray,
 ) -> Slide:
     """Learn a slide from a sample of its spots, each summed with its neighbours where single spots are too shallow."""
     links, sums, depth = graph[rows][:, rows], sparse.identity(len(rows), format="csr"), depth[rows]
@@ -185,8 +201,9 @@ def _learn(
     single = sums.nnz == len(rows)
     sample = spread_subset(len(rows), min(_SAMPLED_SPOTS, len(rows) ** 2 // sums.nnz))
     needed = np.unique(sums[sample].indices)
-    counts = sums[sample][:, needed] @ _load(problem, rows[needed])
-    pools = fit_pools(counts, states, problem.suitable)
+    own_genes = sums[sample][:, needed] @ sparse.csr_matrix(take_rows(problem.matrix, rows[needed]))
+    members = pool_members((counts := problem.shared(own_genes))[:, problem.suitable])
+    states, pools = _first_fit(problem, states_without, (members @ own_genes).toarray(), members.getnnz(axis=1))
     learn = partial(learn_slide, pools, states, problem.suitable, problem.kept)
     if leak and single and links.nnz and pools.has_cancer and len(states.means) > 1:
         slide, tested = learn(ambient=True), spread_subset(len(sample), _TESTED_SPOTS)
@@ -197,6 +214,20 @@ def _learn(
         if is_ambient(shares @ slide.is_ambient * depth[spots], depth[spots], around):
             return slide
     return learn(ambient=False)
+
+
+def _first_fit(
+    problem: Problem, states_without: Callable[[frozenset[str]], States], sums: np.ndarray, n_spots: np.ndarray
+) -> tuple[States, Pools]:
+    """Choose a slide's types, and fit its pools, whose `sums` are on the object's own genes."""
+    deep, counts = deepened(sums), problem.shared(sums)
+    markers = MarkerShares(problem.symbols)(deep)
+    states = states_without(hidden := frozenset(hidden_types(markers, problem.reference)))
+    ceilings, odds = marker_ceilings(markers, reference := problem.reference.without(hidden)), None
+    if reference.in_role(ANY_CANCER):
+        log_odds = cancer_log_odds(deep, problem.symbols)
+        ceilings, odds = ceilings * ~ruled_out(log_odds, markers, reference), np.exp(log_odds)
+    return states, fit_pools(counts, n_spots, ceilings, states, problem.suitable, odds)
 
 
 def _prior(

@@ -56,11 +56,11 @@ def estimate_leak(
     nearby = diffuse(graph, counts, _DIFFUSION_STEPS)
     for local in _LOCAL_SHARES if graph.nnz else (0.0,):
         arriving = (local * nearby + (1 - local) * counts.mean(axis=0)) / np.maximum(depth, 1.0)[:, None]
-        rate = min(
-            _rate_from_contrast(shares[deep], arriving[deep], depth[deep], slide.fitted_profiles),
-            _rate_from_floor(shares[deep] @ types, arriving[deep] @ types, depth[deep], variances[deep]),
-        )
-        if rate > max(best[0], _LEAST_RATE):
+        rate = _rate_from_floor(shares[deep] @ types, arriving[deep] @ types, depth[deep], variances[deep])
+        if not slide.is_ambient.any():  # which would be proof enough that RNA moves on this slide
+            rate = min(rate, _rate_from_contrast(shares[deep], arriving[deep], depth[deep], slide.fitted_profiles))
+            rate *= rate > _LEAST_RATE
+        if (rate := min(rate, _RATES[-1])) > best[0]:
             best = rate, _leaked(rate, arriving)
     return best
 
@@ -90,5 +90,5 @@ def _rate_from_contrast(shares: np.ndarray, arriving: np.ndarray, depth: np.ndar
 def _rate_from_floor(shares: np.ndarray, arriving: np.ndarray, depth: np.ndarray, variances: np.ndarray) -> float:
     """Find the largest rate at which few spots hold clearly less of any type than would leak into them."""
     typical = np.median(variances * depth[:, None], axis=0) / depth[:, None]
-    most = (shares + np.sqrt(np.maximum(variances, typical)) + 0.005) / arriving
+    most = (shares + np.sqrt(np.maximum(variances, typical)) + 0.005) / (arriving + 1e-12)
     return float(np.quantile(most, _BELOW_FLOOR, axis=0).min())

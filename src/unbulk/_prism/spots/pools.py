@@ -6,6 +6,7 @@ This fit learns nothing from the slide, so no type can drift into another. It de
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,6 +47,7 @@ class States:
     means: np.ndarray  # types x genes
     variance: np.ndarray  # types x genes: among the type's states, relative to their mean
     malignant: int | None
+    types: list[str]
 
     @property
     def membership(self) -> np.ndarray:
@@ -65,6 +67,7 @@ class Pools:
 
     counts: np.ndarray  # pools x genes
     n_spots: np.ndarray
+    ceilings: np.ndarray  # pools x types: the largest shares that evidence from outside the fit allows
     amounts: np.ndarray  # pools x states
     cancer_odds: np.ndarray  # the cancer's share over that of the types which would take its place; NaN without one
     has_cancer: bool  # whether, in any pool, it clearly outweighs those types or explains what they cannot
@@ -83,38 +86,56 @@ def reference_states(reference: Reference) -> States:
     variance = np.minimum(weights @ (profiles - centres) ** 2 / means**2, _MOST_VARIANCE)
     lone = members.sum(axis=1) == 1
     variance[lone] = _LONE_VARIANCE if lone.all() else np.median(variance[~lone], axis=0)
-    return States(profiles, reference.row_type, reference.row_state, means, variance, reference.malignant_index)
+    malignant, types = reference.malignant_index, reference.types
+    return States(profiles, reference.row_type, reference.row_state, means, variance, malignant, types)
 
 
-def fit_pools(spots: sparse.csr_matrix, states: States, suitable: np.ndarray) -> Pools:
-    """Pool the spots and fit the pools. Where no pool shows cancer, they are fitted without it."""
-    members = indicator(codes := _cluster(spots[:, suitable]), codes.max() + 1)
-    counts, n_spots = (members @ spots).toarray(), np.bincount(codes)
-    totals = counts[:, suitable].sum(axis=1)
-    large = totals >= min(_LEAST_POOL * _POOL_COUNTS, totals.max())
-    counts, n_spots = counts[large], n_spots[large]
+def pool_members(spots: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Return pools x spots, by Ward's clustering of the spots' principal components and their depth."""
+    depth = np.asarray(spots.sum(axis=1))
+    n_pools, codes = int(min(_MOST_POOLS, depth.sum() / _POOL_COUNTS, len(depth))), np.zeros(len(depth), int)
+    if n_pools > 1:
+        scores = principal_components(spots, _PCA_COMPONENTS)
+        log_depth = np.log1p(np.maximum(depth, np.quantile(depth, 0.05)))
+        tree = hierarchy.ward(np.hstack([scores, log_depth * scores[:, -1].std() / np.sqrt(2)]))
+        codes = hierarchy.fcluster(tree, n_pools, "maxclust") - 1
+    totals = np.bincount(codes, depth[:, 0])
+    return indicator(codes, len(totals))[totals >= min(_LEAST_POOL * _POOL_COUNTS, totals.max())]
 
+
+def fit_pools(
+    counts: np.ndarray,
+    n_spots: np.ndarray,
+    ceilings: np.ndarray,
+    states: States,
+    suitable: np.ndarray,
+    odds: np.ndarray | None = None,
+) -> Pools:
+    """Fit the pools. Unless their `odds` of cancer are known, fit them without it too, to see whether any shows it."""
     # A marker that is never seen shows that its type is absent, unless the matrix is padded with unmeasured genes.
     typical, seen = states.means.mean(axis=0), counts.any(axis=0)
     genes = states.telling_genes(suitable, typical)
     if seen[genes].mean() < 0.5:
         genes = states.telling_genes(suitable & seen, typical)
-    amounts = _fit_states(counts, states, genes, np.ones(len(states.row_type), bool))
-    if states.malignant is None or len(states.means) == 1:
-        return Pools(
-            counts,
-            n_spots,
-            amounts,
-            np.full(len(counts), np.nan if states.malignant is None else np.inf),
-            states.malignant is not None,
-        )
-    without = _fit_states(counts, states, genes, states.row_type != states.malignant)
+    amounts, pools = _fit_states(counts, states, genes, ceilings), partial(Pools, counts, n_spots, ceilings)
+    if states.malignant is None:
+        return pools(amounts, np.full(len(counts), np.nan), False)
+    if odds is not None or len(states.types) == 1:
+        odds = np.full(len(counts), np.inf) if odds is None else odds
+        return pools(amounts, odds, bool(ceilings[:, states.malignant].any()))
+    without = _fit_states(counts, states, genes, ceilings * (np.arange(len(states.types)) != states.malignant))
     shares, others = (to_shares(values @ states.membership) for values in (amounts, without))
     substitutes = to_shares(np.maximum(others - shares, 1e-12))
     odds = shares[:, states.malignant] / ((substitutes * shares).sum(axis=1) + 1e-3)
     misfit, worse = (_misfit(counts[:, genes], values @ states.profiles[:, genes]) for values in (amounts, without))
     has_cancer = bool(odds.max() >= _LEAST_ODDS or (misfit < (1 - _LEAST_GAIN) * worse).any())
-    return Pools(counts, n_spots, amounts if has_cancer else without, odds, has_cancer)
+    return pools(amounts if has_cancer else without, odds, has_cancer)
+
+
+def capped(amounts: np.ndarray, types: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
+    """Scale down the columns, which have these `types`, where a type exceeds its ceiling. None gets to zero."""
+    shares = to_shares(amounts @ np.eye(ceilings.shape[1], dtype=amounts.dtype)[types]) + 1e-30
+    return np.maximum(amounts * np.minimum(ceilings / shares, 1).astype(amounts.dtype)[:, types], 1e-6)
 
 
 def _misfit(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -124,24 +145,13 @@ def _misfit(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return np.log1p(deviance / _FREEDOM).sum(axis=1)
 
 
-def _cluster(spots: sparse.csr_matrix) -> np.ndarray:
-    """Code the spots by Ward's clustering of their expression's principal components and their depth."""
-    n_pools = int(min(_MOST_POOLS, spots.sum() / _POOL_COUNTS, spots.shape[0]))
-    if n_pools < 2:
-        return np.zeros(spots.shape[0], int)
-    scores, depth = principal_components(spots, _PCA_COMPONENTS), np.asarray(spots.sum(axis=1))
-    log_depth = np.log1p(np.maximum(depth, np.quantile(depth, 0.05)))
-    tree = hierarchy.ward(np.hstack([scores, log_depth * scores[:, -1].std() / np.sqrt(2)]))
-    return hierarchy.fcluster(tree, n_pools, "maxclust") - 1
-
-
-def _fit_states(counts: np.ndarray, states: States, genes: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def _fit_states(counts: np.ndarray, states: States, genes: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
     """Return pools x states reads, by quasi-likelihood with errors that are relative and heavy-tailed."""
-    counts, profiles = counts[:, genes].astype(np.float32), states.profiles[allowed][:, genes].astype(np.float32)
-    membership = states.membership[allowed]
+    counts, profiles = counts[:, genes].astype(np.float32), states.profiles[:, genes].astype(np.float32)
+    membership = states.membership
     spread = (_STATE_VARIANCE * states.variance[:, genes] * states.means[:, genes] ** 2).astype(np.float32)
-    even = 1 / (membership @ membership.sum(axis=0))
-    amounts = (counts.sum(axis=1, keepdims=True) + 1) * even / even.sum() / profiles.sum(axis=1)
+    even = (ceilings[:, states.row_type] > 0) / (membership @ membership.sum(axis=0))
+    amounts = (counts.sum(axis=1, keepdims=True) + 1) * even / even.sum(axis=1, keepdims=True) / profiles.sum(axis=1)
     for step in range(_STEPS):
         mean = amounts @ profiles
         if step % _REWEIGHT_EVERY == 0:
@@ -150,7 +160,6 @@ def _fit_states(counts: np.ndarray, states: States, genes: np.ndarray, allowed: 
                 deviance = 2 * (counts * np.log(np.maximum(counts / mean, 1e-9)) - counts + mean)
                 weights /= _FREEDOM + deviance * mean * weights
             observed = (weights * counts) @ profiles.T
-        amounts = np.maximum(amounts * (observed / ((weights * mean) @ profiles.T)) ** _OVERSHOOT, 1e-6)
-    result = np.zeros((len(counts), len(allowed)))
-    result[:, allowed] = amounts
-    return result
+        amounts *= (observed / ((weights * mean) @ profiles.T)) ** _OVERSHOOT
+        amounts = capped(amounts + 1e-6, states.row_type, ceilings)
+    return amounts.astype(float)

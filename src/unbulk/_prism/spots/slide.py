@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,11 +10,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from unbulk._prism.spots.likelihood import to_shares, with_values
+from unbulk._prism.spots.pools import capped
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from unbulk._core.blocks import Block
+    from unbulk._prism.reference import Reference
     from unbulk._prism.spots.pools import Pools, States
 
 _HALF_WEIGHT = 1e-3  # the share of the reads at which a gene counts half: overdispersion
@@ -35,6 +37,8 @@ class Slide:
     """One slide's profiles. Spots are fitted in weighted counts of `genes`; `shares` are of those."""
 
     profiles: np.ndarray  # all genes x components, each summing to 1
+    types: list[str]
+    state_codes: np.ndarray
     membership: np.ndarray  # components x types, 0 or 1
     states: np.ndarray  # components x the reference's states, each summing to 1
     is_ambient: np.ndarray  # which component, if any, is cancer RNA that has spread over the slide
@@ -61,6 +65,14 @@ class Slide:
         """Components x types, without the ambient one."""
         return self.membership * ~self.is_ambient[:, None]
 
+    def among(self, reference: Reference) -> Slide:
+        """Make room for the types and states of a larger reference."""
+        types = np.array(self.types)[:, None] == np.array(reference.types)
+        codes = np.unique(reference.row_state)
+        states = self.states @ (self.state_codes[:, None] == codes)
+        wider = {"membership": self.membership @ types, "drift": self.drift @ types, "states": states}
+        return replace(self, types=reference.types, state_codes=codes, **wider)
+
     def fitted_counts(self, counts: Block) -> sparse.csr_matrix:
         """Take counts of all genes to the fitted ones."""
         return sparse.csr_matrix(counts[:, self.genes])
@@ -79,7 +91,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     weights = 1 / (1 + np.maximum(observed, typical)[genes] / max(_HALF_WEIGHT, 3 / len(genes)))
 
     types, blends, amounts = (np.array(values) for values in zip(*_components(pools, states, genes), strict=True))
-    amounts = amounts.T
+    amounts, own = amounts.T, slice(len(types))
     if ambient:
         cancer = np.flatnonzero(types == states.malignant)
         reads = amounts[:, cancer].sum(axis=1)
@@ -98,6 +110,7 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     counts, prior = pools.counts[:, genes], (blended[:, genes], shape[:, genes])
     fitted = _adapt(counts, amounts, *prior, None, 0)
     for _ in range(_ROUNDS):
+        amounts[:, own] = capped(amounts[:, own], types[own], pools.ceilings)
         fitted = _adapt(counts, amounts, *prior, fitted, 2)
         weighted = weights * fitted[0]
         for _ in range(3):
@@ -111,6 +124,8 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     membership, weighted_counts = np.eye(len(states.means))[types], reads.sum(axis=0) * (weights @ profiles[genes])
     return Slide(
         profiles=profiles,
+        types=states.types,
+        state_codes=np.unique(states.row_state),
         membership=membership,
         states=to_shares(blends) @ (states.row_state[:, None] == np.unique(states.row_state)),
         is_ambient=(np.arange(len(types)) == len(types) - 1) & ambient,
