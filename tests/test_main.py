@@ -87,7 +87,13 @@ def test_normal_tissue_is_not_compared_as_its_patients_tumour(bulk):
     arm = np.where(bulk.obs["normal"], 2, 1 + np.arange(bulk.n_obs) % 2)
     tissue = np.where(bulk.obs["normal"], "Solid Tissue Normal", "Tumour")
     pd.DataFrame({"arm": arm, "tissue/kind": tissue}, bulk.obs_names).to_csv("clinical.csv")
-    assert main([*BASE, "--group", "arm", "--control", "2", "--normal", "tissue/kind=Solid Tissue Normal"]) == 0
+    assert (
+        main(
+            [*BASE, "--group", "arm", "--control", "2", "--normal", "tissue/kind=Solid Tissue Normal", "--no-profiles"]
+        )
+        == 0
+    )
+    assert set(pd.read_csv("out/crosstalk_contrasts.csv")["group"]) == {1}
     shares = pd.read_csv("out/fractions.csv", index_col=0)["Cancer"]
     assert (shares[bulk.obs["normal"]] < 0.002).all()
     cancer = pd.read_csv("out/composition.csv").set_index("cell_type").loc["Cancer"]

@@ -186,7 +186,8 @@ class Analysis:
     def _fit(self) -> None:
         bulk = self.bulk
         normal = _NORMAL if self.normal else None
-        ub.tl.prism(bulk, self.atlas, normal=normal, profiles=self.profiles, n_jobs=self.threads)
+        groupby = self.groupby if self._labels and not self.profiles else None  # crosstalk then needs the groups' means
+        ub.tl.prism(bulk, self.atlas, normal=normal, groupby=groupby, profiles=self.profiles, n_jobs=self.threads)
         self._save("fractions", ub.get.fractions(bulk, key="prism"), "sample")
         if len(bulk.uns["prism"].get("states", ())) > len(bulk.uns["prism"]["parts"]):
             self._save("state_fractions", ub.get.fractions(bulk, key="prism", level="state"), "sample")
@@ -196,6 +197,12 @@ class Analysis:
         self._save("mean_profiles", means, "gene")
         if "prism_excess" in bulk.var:
             self._save("unexplained_genes", ub.get.unexplained_genes(bulk, key="prism", n_top=100), "gene")
+
+    @property
+    def _labels(self) -> list[str]:
+        """The groups, with the control first; none for a measurement."""
+        column = self.bulk.obs.get(self.groupby)
+        return list(column.cat.categories) if column is not None and column.dtype == "category" else []
 
     @property
     def _design(self) -> dict[str, Any]:
@@ -213,8 +220,7 @@ class Analysis:
         self._save("differential", table[matters | (table["cell_type"] == table["likeliest_type"].astype(str))])
 
     def _crosstalk(self) -> None:
-        column = self.bulk.obs[self.groupby]
-        groups = list(column.cat.categories) if column.dtype == "category" else []
+        groups = self._labels
         ub.tl.crosstalk(self.bulk, groupby=self.groupby if groups else None, n_jobs=self.threads, **self._design)
         self._save("crosstalk", ub.get.crosstalk(self.bulk, expressed=True).query(f"rc >= {_LEAST_SCORE}"))
         if tests := {group: ub.get.crosstalk_contrasts(self.bulk, group, groups[0]) for group in groups[1:]}:

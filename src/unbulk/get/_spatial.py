@@ -90,6 +90,8 @@ def ligrec(
 ) -> dict[str, pd.DataFrame]:
     """Return spatial crosstalk as the dict that ``sq.pl.ligrec`` takes. It is not stored, as it could not be saved.
 
+    Give squidpy a `figsize`: its own leaves a small table's legends no room.
+
     Parameters
     ----------
     data
@@ -115,7 +117,7 @@ def ligrec(
     >>> spots, cells = ub.datasets.simulated_sections()
     >>> ub.tl.prism(spots, ub.pp.reference(cells, "cell_type", patient_key="patient", malignant="Cancer"))
     >>> ub.tl.spatial_crosstalk(spots)
-    >>> sq.pl.ligrec(ub.get.ligrec(spots, n_top=10), source_groups="Fibroblast")
+    >>> sq.pl.ligrec(ub.get.ligrec(spots, n_top=10), source_groups="Fibroblast", figsize=(8, 5))
     """
     require_n_top(n_top, "pairs")
     table = spatial_crosstalk(data, test=test, key=key, mod=mod).dropna(subset="pvalue")

@@ -38,6 +38,8 @@ def crosstalk_contrast(
 ) -> Axes:
     """Draw the crosstalk scores that differ most surely between groups, as a forest.
 
+    Each pair is shown in one direction. Significant scores come first, by how far their intervals are from 0.
+
     Parameters
     ----------
     data
@@ -49,7 +51,7 @@ def crosstalk_contrast(
     source, target
         The senders and the receivers to show; by default, all.
     n_top
-        How many of the most significant scores to show.
+        How many scores to show.
     fdr
         The false discovery rate under which a point is coloured.
     {key}
@@ -68,7 +70,10 @@ def crosstalk_contrast(
     require_probability(fdr, "fdr")
     title = literal(f"{group} against {', '.join(map(str, np.atleast_1d(np.array(reference, dtype=object))))}")
     table = crosstalk_contrasts(data, group, reference, key=key, mod=mod)
-    table = labelled(between(table, source, target).head(n_top)).sort_values("difference")
+    table = between(table, source, target)
+    sure = np.fmax(table["lower"], -table["upper"]).clip(lower=0).fillna(0).where(table["padj"] < fdr, -1)
+    table = table.iloc[np.argsort(-sure, kind="stable")].drop_duplicates(["ligand", "receptor"])
+    table = labelled(table.head(n_top)).sort_values("difference")
     ax = axes(ax, width=7, height=1.4 + 0.24 * len(table))
     y, colors = np.arange(len(table)), np.where(table["padj"] < fdr, MALIGNANT_COLOR, NEUTRAL_COLOR)
     ax.hlines(y, table["lower"], table["upper"], colors=list(colors))

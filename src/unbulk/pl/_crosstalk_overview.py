@@ -43,7 +43,7 @@ def crosstalk_network(
     """Draw who signals to whom: an arrow from each sender to its receivers, and a loop for a signal to itself.
 
     An arrow's width is the `support` of the curated, expressed pairs, summed over the pathways with the best pair of
-    each, so that a large family such as the collagens counts once.
+    each, so that a large family such as the collagens counts once. Types without an arrow are left out.
 
     Parameters
     ----------
@@ -71,10 +71,12 @@ def crosstalk_network(
     """
     table, title = one_group(data, group, pairs, key, mod)
     table = table[table["source"] != NORMAL]
-    parts, colors = list(table["source"].unique()), part_styles(data, key, mod)[0]
+    colors = part_styles(data, key, mod)[0]
     best = candidates(table, pairs, pathway).sort_values("support", ascending=False)
     edges = best.drop_duplicates(["source", "target", "pathway"]).groupby(["source", "target"])["support"].sum()
     edges = edges[edges > 0].nlargest(n_top)
+    linked = {part for edge in edges.index for part in edge}
+    parts = [part for part in table["source"].unique() if part in linked or len(linked) < 2]
     angles = np.pi - 2 * np.pi * np.arange(len(parts)) / len(parts)
     places = dict(zip(parts, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
     ax = axes(ax, width=6.5, height=5.5 if len(parts) > 2 else 3.2)

@@ -31,6 +31,8 @@ _MISSING = "(missing)"
 _MOST_NAMED_SAMPLES = 40
 _MOST_RANKED = 100  # more bars than this, ranked by one part, leave the others as speckle
 _MOST_STACKED, _MOST_SHADES = 12, 3
+_MOST_LINEAR = 6  # among more parts, the boxes of the rare ones would be lines
+_ROOT_TICKS = (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
 _POOLED_COLOR = "#D9D9D9"
 _MOST_DOTS = 100  # with a larger group, the boxes are drawn without their samples
 
@@ -59,7 +61,8 @@ def fractions(
     groupby
         The `obs` column of groups to set side by side, in the order of its categories.
     kind
-        ``"bars"`` or ``"boxes"``. By default, boxes with `groupby` and bars without.
+        ``"bars"`` or ``"boxes"``. By default, boxes with `groupby` and bars without. The boxes of more than 6 parts
+        are on a square-root scale.
     parts
         The parts to show, in this order; all by default. Unless they are named, bars pool the smallest of more than
         12 parts, and the smallest of a part's states if it has more than 3.
@@ -106,7 +109,7 @@ def fractions(
         legend(ax, {part: colors[part] for part in reversed(parts)})
     else:
         groups.pop(_MISSING, None)  # boxes compare groups, where bars show every sample
-        ax = axes(ax, float(np.clip(2.5 + len(parts) * (0.2 + 0.2 * len(groups)), 4.5, 16)), 3.8)
+        ax = axes(ax, float(np.clip(2.5 + len(parts) * (0.15 + 0.15 * len(groups)), 4.5, 16)), 3.8)
         box_colors = None if groupby is None else colors_of(data, groupby, mod, groups)
         _boxes(ax, groups, parts, colors, box_colors)
         if patients is not None:
@@ -114,6 +117,10 @@ def fractions(
         if box_colors is not None:
             legend(ax, box_colors, groupby)
     ax.set_ylabel(SHARE_LABELS[of])
+    if kind == "boxes" and len(parts) > _MOST_LINEAR:
+        top = ax.get_ylim()[1]
+        ax.set_yscale("function", functions=(lambda share: np.sqrt(np.fmax(share, 0)), np.square))
+        ax.set(yticks=_ROOT_TICKS, ylim=(0, top), ylabel=f"{SHARE_LABELS[of]} (square-root scale)")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax
 

@@ -43,6 +43,7 @@ def label_points(ax: Axes, names: Iterable[object], x: ArrayLike, y: ArrayLike) 
             va=("top", "center", "bottom")[int(side.imag) + 1],
             fontsize="x-small",
             in_layout=False,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},  # to be read over a cloud of dots
             arrowprops={
                 "arrowstyle": "-",
                 "color": "0.35",
