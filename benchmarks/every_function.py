@@ -7,15 +7,13 @@ their size. With --fresh, each call is also made in a new process, where it load
 """
 
 import argparse
-import copy
 import doctest
 import pickle
 import subprocess
 import sys
 import time
 import warnings
-from collections import Counter
-from functools import partial, wraps
+from functools import lru_cache, wraps
 
 import pandas as pd
 
@@ -43,44 +41,38 @@ def timed(name, rows, *, fresh):
 
     @wraps(function)
     def call(*arguments, **options):
-        rows[name] = {}
+        sent = pickle.dumps((name, arguments, options)) if fresh else b""
+        result, seconds = time_call(name, function, arguments, options)
+        rows[name] = {"seconds": seconds}
         if fresh:
-            sent = pickle.dumps((name, arguments, options))
             child = subprocess.run([sys.executable, __file__, "--child"], input=sent, capture_output=True, check=True)
             rows[name]["fresh"] = float(child.stdout.split()[-1])
-        result, rows[name]["seconds"] = time_call(name, function, arguments, options)
         return result
 
     return call
 
 
 def run_examples(names, *, fresh):
-    """Run each function's example. Openings that many share, such as a fit, are made once and copied."""
+    """Run each function's example up to its own call."""
     import matplotlib.pyplot as plt
 
-    parse = doctest.DocTestParser().get_examples
-    examples = {
-        name: tuple(step.source for step in parse(public(name).__doc__) if not step.options.get(doctest.SKIP))
-        for name in names
-    }
-    uses = Counter(steps[:end] for steps in examples.values() for end in range(len(steps)))
-    rows, saved = {}, {(): {}}
-    for name, steps in examples.items():
-        own = next(index for index, step in enumerate(steps) if f"ub.{name}(" in step)
-        start = max(end for end in range(own + 1) if steps[:end] in saved)
-        scope, function = {"ub": ub, **copy.deepcopy(saved[steps[:start]])}, public(name)
-        for index in range(start, own):
-            exec(steps[index], scope)
-            if uses[opening := steps[: index + 1]] > 3 and all(
-                line.startswith(("import unbulk", "ub.", "bulk", "spots")) for line in opening
-            ):
-                saved[opening] = copy.deepcopy({key: scope[key] for key in ("bulk", "cells", "spots") if key in scope})
-        space, _, member = name.partition(".")
+    rows = {}
+    for name in names:
+        function, scope, (space, _, member) = public(name), {}, name.partition(".")
         setattr(getattr(ub, space), member, timed(name, rows, fresh=fresh))
-        exec(steps[own], scope)
+        for step in doctest.DocTestParser().get_examples(function.__doc__):
+            if name not in rows and not step.options.get(doctest.SKIP):
+                exec(step.source, scope)
         setattr(getattr(ub, space), member, function)
         plt.close("all")
+        print(name, end=" ", file=sys.stderr, flush=True)
     return pd.DataFrame(rows).T
+
+
+def resized(simulate, sizes):
+    """Simulate at these sizes, and keep the last few, which take longer to make than to analyse."""
+    cached = lru_cache(3)(simulate)
+    return lambda **options: [part.copy() for part in cached(**sizes | options)]
 
 
 def main():
@@ -100,7 +92,7 @@ def main():
     sizes = dict(zip(("n_samples", "n_genes", "n_cells", "side"), given.sizes, strict=False))
     for name, unused in (("simulated_tumours", "side"), ("simulated_sections", "n_samples")):
         own = {size: value for size, value in sizes.items() if size != unused}
-        setattr(ub.datasets, name, partial(getattr(ub.datasets, name), **own))
+        setattr(ub.datasets, name, resized(getattr(ub.datasets, name), own))
     names = [f"{space}.{name}" for space in ("pp", "tl", "get", "pl") for name in getattr(ub, space).__all__]
     table = run_examples(given.only or names, fresh=given.fresh)
     print(table.sort_values("seconds", ascending=False).round(2).to_string())
