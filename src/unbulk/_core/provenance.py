@@ -45,7 +45,7 @@ def record_inputs(
     columns = list(dict.fromkeys(name for setting, name in named if setting != "key" and name in holders))
     sources = [name for _, name in named if is_result(adata.uns.get(name))]
     sources = [name for name in (*sources, *(_owner(adata, name) for name in columns)) if name not in (None, key)]
-    inputs = {"results": {name: adata.uns[name].get("id", "") for name in sources}, "columns": columns}
+    inputs: dict[str, Any] = {"results": {name: adata.uns[name].get("id", "") for name in sources}, "columns": columns}
     codes = {f"column{i}": column_codes(joined_column(adata, holders[name], name)) for i, name in enumerate(columns)}
     for i, name in enumerate(inputs["results"]):
         label, codes[f"result{i}"] = _value_codes(adata, name)

@@ -18,7 +18,7 @@ from unbulk._io.samples import alignment_name
 from unbulk._io.sheet import Sheet
 from unbulk._io.species import HUMAN
 from unbulk._io.tables import distinct_names
-from unbulk._io.units import QUANTITIES, Label, Unit
+from unbulk._io.units import QUANTITIES, Label, Unit, whole
 
 _SUMMARY = (
     r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|no_feature|ambiguous|too_low_aQual|not_aligned"
@@ -28,6 +28,8 @@ _SAMPLE_LIKE = re.compile(r"TCGA[-.]|GSM\d|[SE]RR\d|(sample|patient|tumou?r|s)[-
 _MAY_NAME_UNIT = re.compile(r"count|read|raw|pkm|[tc]pm|normali|strand|scaled|rpm|tmm|log|vst|zsc", re.IGNORECASE)
 _PREFERENCE = ("counts", "", "tpm", "fpkm", "cpm", "linear", "logged")  # of a sample's columns; "" names no unit
 _MOST_QUANTIFIER_COLUMNS, _EDGE = 16, 30
+_MOST_GROUPED = 30  # samples, among which the mean of any group is looked for
+_SAME_ORDER = 0.9995  # the rank correlation of one column in two units, as rounding leaves it
 
 
 @dataclass
@@ -61,10 +63,8 @@ def table_bulk(sheet: Sheet, genes_in: str | None, unit: str | None) -> Bulk:
     facts = {row[0]: row[1:] for row in sheet.subheader} | geo_facts(sheet.preamble, sheet.separator, len(columns))
     bulk = _one_column_a_sample(Bulk(values, columns.assign(**facts), var, sheet, sheet_label(sheet)), unit)
     if len(bulk.obs) == 1 and find_column(var.columns, "probe") is None and 1 < var.index.nunique() <= len(var) / 2:
-        raise ValueError(
-            f"{sheet.where} repeats its names, such as {preview(var.index[var.index.duplicated()][:2])}, as a table "
-            "with a row for each gene and sample does. Pivot it to a column for each sample, and pass the DataFrame."
-        )
+        remedy = "Has it a row for each gene and sample? Pivot it to a column for each sample, and pass the DataFrame."
+        raise ValueError(f"{sheet.where} repeats its names, such as {var.index[var.index.duplicated()][0]!r}. {remedy}")
     stems = bulk.obs.index.map(alignment_name)
     if not stems.equals(bulk.obs.index) and stems.is_unique:
         bulk.obs = bulk.obs.assign(file=bulk.obs.index).set_axis(stems)
@@ -79,6 +79,61 @@ def sheet_label(sheet: Sheet) -> Label:
     if is_array_format and not labels[0].quantity and np.nanmin(sheet.values) > 0:
         labels.append(Label("linear", "log2" if np.nanmax(sheet.values) > 8 else None))
     return Label(*(next(filter(None, parts), None) for parts in zip(*map(astuple, labels), strict=True)))
+
+
+def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
+    """Refuse a statistic or a second unit among the samples, and a sample among the statistics, whatever its name."""
+    genes = slice(None, None, max(1, len(bulk.var) // 500))
+    some = pd.DataFrame(bulk.values[:, genes].T, columns=bulk.obs.index).loc[:, ~bulk.obs.index.duplicated()]
+    n_known, n_fractions = (some.abs() > 0).sum(), (~whole(some)).sum()
+    is_stray = (n_fractions > 0.95 * n_known) & (n_known >= 20) & may_be_counts & ((n_fractions == 0).mean() >= 0.5)
+    if len(some) >= 200 and some.shape[1] > 2:
+        likeness = _likeness(some, some.median(axis=1))
+        is_stray |= (likeness < 0.3) & (likeness.median() > 0.8) & (n_known > len(some) / 2)  # not a failed library
+        is_stray |= _are_derived(some.where(np.isfinite(some), 0).astype(float))
+    aside = [name for name in bulk.var if not (bulk.unit or holds(name, "only_statistic"))]
+    doubtful = [*some.columns[is_stray], *(name for name in aside if _is_sample(name, bulk, some, genes))]
+    if doubtful:
+        remedy = "Remove a statistic or a second unit. Rename a sample that is named like a statistic."
+        raise ambiguous(bulk.sheet.where, preview(doubtful, 5), ["statistics of the genes", "samples"], remedy)
+
+
+def _likeness(columns: pd.DataFrame, other: pd.Series) -> pd.Series:
+    """Return each column's rank correlation with another, 0 for a constant one."""
+    ranks = pd.DataFrame(np.column_stack([columns, other])).rank()
+    scores = ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()
+    return scores[:, -1] @ scores[:, :-1] / columns.count().clip(lower=1)
+
+
+def _are_derived(some: pd.DataFrame) -> np.ndarray:
+    """Mark the sum or mean of the other columns, the mean of a group, and an `A_scaled` that ranks just as `A` does."""
+    values, found = some.to_numpy(), np.zeros(some.shape[1], bool)
+    rounding = np.where(whole(values).all(axis=0), 0.51, 0.02)
+    for summary in (values.sum(axis=1) / 2, values.mean(axis=1))[: 2 * (len(found) > 3)]:
+        is_summary = np.abs(values.T - summary).max(axis=1) < rounding
+        found |= is_summary & (is_summary.sum() == 1) & (summary.max() > 10)
+    for i, (name, column) in enumerate(zip(some, values.T, strict=True)):
+        stems = {re.sub(affix, "", name) for affix in (r"^[^\W_]+[\W_]+", r"[\W_]+[^\W_]+$")}
+        if twins := [stem for stem in stems - {name} if stem in some and (some[stem] != column).any()]:
+            found[i] |= _likeness(some[twins], some[name]).max() > _SAME_ORDER
+        if 3 < len(found) <= _MOST_GROUPED:
+            weights = np.abs(np.linalg.lstsq(others := np.delete(values, i, axis=1), column)[0])
+            group = others[:, weights >= weights.max() / 2]
+            found[i] |= np.abs(group.mean(axis=1) - column).max() < rounding[i] < np.ptp(group, axis=1).max() / 20
+    return found
+
+
+def _is_sample(name: str, bulk: Bulk, some: pd.DataFrame, genes: slice) -> bool:
+    """Whether a column of var follows the samples on their scale, and is no sum, mean, extreme or spread of theirs."""
+    own, typical = pd.to_numeric(bulk.var[name][genes], errors="coerce"), some.median(axis=1)
+    is_on_scale = (own > 0).sum() >= 20 and typical.sum() / 50 < own.sum() < 50 * typical.sum()
+    if not is_on_scale or (whole(some).all(axis=None) and not whole(own).all()):
+        return False
+    like_median, like_sd = _likeness(pd.concat([typical, some.std(axis=1)], axis=1), own)
+    column, rounding = pd.to_numeric(bulk.var[name], errors="coerce"), 0.51 if whole(own).all() else 0.02
+    under, over = np.fmin.reduce(bulk.values) - column, column - np.fmax.reduce(bulk.values)
+    is_summary = max(under.max(), over.max()) < rounding or over.min() > -rounding or like_sd > _SAME_ORDER
+    return like_median > 0.7 and not is_summary
 
 
 def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:

@@ -80,8 +80,7 @@ def _table(source: Clinical) -> pd.DataFrame:
     elif "series_matrix" in str(source):
         layout = TextTable(existing_file(source)).layout
         facts = geo_facts(layout.preamble, layout.separator, len(layout.header) - 1)
-        table = pd.DataFrame({"geo_accession": layout.header[1:], **facts})
-        table.attrs["separator"] = layout.separator
+        table = storable(pd.DataFrame({"geo_accession": layout.header[1:], **facts}), layout.separator)
     else:
         table = read_table(source, as_text=True)
     table = table.set_axis(safe_names(table.columns), axis="columns").dropna(how="all")
@@ -138,7 +137,7 @@ def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -
         for key, names in keys:
             if key != "patient" or name in patients or not (is_numeric or name in samples):
                 try:
-                    places = match_samples(names, _padded_like(distinct, names), what=_WHAT, per_patient=True)
+                    places = match_samples(names, distinct, what=_WHAT, per_patient=True)
                 except ValueError as error:
                     errors.append(error)
                     continue
@@ -158,11 +157,9 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
         raise errors[0]
     if not matches:
         shown = [*find_columns(table.columns, "sample", "patient"), *table.columns][:1]
-        raise ValueError(
-            f"No sample is in {_WHAT}. Samples are named like {preview(obs.index[:4])}; its column {preview(shown)} "
-            f"has {preview(table[shown][:4].to_numpy().ravel())}. Give it a column `sample` with the samples' names, "
-            "or pass a sample sheet too. Row numbers are not taken for names."
-        )
+        theirs = f"its column {preview(shown)} has {preview(table[shown][:4].to_numpy().ravel())}"
+        remedy = "Give it a column `sample` with their names, or pass a sample sheet too. Row numbers are not taken."
+        raise ValueError(f"No sample is in {_WHAT}. Samples are like {preview(obs.index[:4])}; {theirs}. {remedy}")
 
     def rank(match: _Match) -> tuple[bool, bool, int, int]:
         return not match.repeats, match.column in samples, len(set(match.rows) - {-1}), int((match.rows >= 0).sum())
@@ -192,15 +189,6 @@ def _best_match(obs: pd.DataFrame, table: pd.DataFrame) -> _Match:
         rows = [f"row {row + 1}" for row in np.flatnonzero(ids == name)]
         raise ambiguous(f"A sample id in {_WHAT}", repr(name), rows, "Keep one row for each.")
     return best
-
-
-def _padded_like(ids: pd.Series, names: pd.Index) -> list[str]:
-    """Give back the zeros that a spreadsheet took from 007."""
-    digits = names[names.str.fullmatch(r"\d+")].unique()
-    padded = dict(zip(digits.str.lstrip("0"), digits, strict=True))
-    if not padded or len(padded) < len(digits) or ids.isin(digits[digits.str.startswith("0")]).any():
-        return list(ids)
-    return [padded.get(name.lstrip("0"), name) if name.isdecimal() else name for name in ids]
 
 
 def _merged(obs: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFrame:
@@ -234,9 +222,7 @@ def _one_row_each(table: pd.DataFrame, patient: str) -> pd.DataFrame:
 
 def _mend_labels(table: pd.DataFrame) -> pd.DataFrame:
     """Merge labels that differ only in case, width or a full stop, and point out a word among numbers."""
-    for name in table.columns.difference(find_columns(table.columns, "sample", "patient"), sort=False):
-        if not is_text(table[name]):
-            continue
+    for name in [name for name in table if is_text(table[name]) and not holds(name, "sample", "patient")]:
         labels = table[name].value_counts().index
         words = [label for label in labels if not is_number(label)]
         if 0 < len(words) < len(labels) / 2:
@@ -265,13 +251,12 @@ def _typed(column: pd.Series, separator: str) -> pd.Series:
     cells = blank_missing(pa.array(column.to_numpy(object), pa.string(), from_pandas=True))
     typed = typed_column(cells, separator, f"Column {column.name!r}")
     known = typed.dropna()
-    if is_text(known) and len(known):
-        numbers = known[~known.str.fullmatch(_NO_NUMBER)]
-        if len(numbers) < len(known) and numbers.nunique() > 2 and all(map(is_number, numbers.unique())):
-            return _typed(numbers.reindex(typed.index), separator)
-    else:
+    if not (is_text(known) and len(known)):
         is_serial = "date" in str(column.name).lower() and len(known) and known.between(10_000, 60_000).all()
         return _saveable(pd.to_datetime(typed, unit="D", origin="1899-12-30")) if is_serial else typed
+    numbers = known[~known.str.fullmatch(_NO_NUMBER)]
+    if len(numbers) < len(known) and numbers.nunique() > 2 and all(map(is_number, numbers.unique())):
+        return _typed(numbers.reindex(typed.index), separator)
     if known.str.lower().isin(list(_BOOLEANS)).all():
         return typed.str.lower().map(_BOOLEANS).astype("boolean" if typed.hasnans else bool)
     if not known.str.match(r"\d{1,4}[-./ ]\w+[-./ ]\d{2}|[A-Za-z]+ \d+, \d{4}").all():
@@ -288,10 +273,8 @@ def _saveable(column: pd.Series) -> pd.Series:
     """Convert what h5ad cannot hold: dates become ISO text, durations days, and mixed objects text."""
     if column.dtype == object:
         column = column.convert_dtypes()
-    if column.dtype.kind == "m":
-        return column / pd.Timedelta(days=1)
-    if column.dtype.kind == "f":
-        return column.astype(float)
+    if column.dtype.kind in "mf":
+        return column.astype(float) if column.dtype.kind == "f" else column / pd.Timedelta(days=1)
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind in "OM":
         return column.cat.rename_categories(as_text(column.cat.categories))
     if column.dtype.kind in "MO" and column.dtype != "category":

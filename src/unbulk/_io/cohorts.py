@@ -11,11 +11,17 @@ from unbulk._core.indicator import indicator
 from unbulk._core.log import logger
 from unbulk._core.text import as_text
 from unbulk._io.clinical import saveable
+from unbulk._io.expression import UNIT_KEY, record_unit
 from unbulk._io.genes import match_genes
 
 
-def join_cohorts(cohorts: Mapping[str, AnnData]) -> tuple[AnnData, list[str]]:
-    """Stack linear values under the first cohort's gene names, with a column `batch`; also list the genes left out."""
+def join_cohorts(cohorts: Mapping[str, AnnData]) -> AnnData:
+    """Stack linear values of one unit under the first cohort's gene names, with a column `batch`."""
+    units = pd.DataFrame({name: cohort.uns[UNIT_KEY] for name, cohort in cohorts.items()}).T
+    if units["unit"].nunique() > 1:
+        described = ", ".join(f"{name} is {unit}" for name, unit in units["unit"].items())
+        remedy = "Read each, bring them to one unit with `pp.convert_units`, and pass the list of objects."
+        raise ValueError(f"The cohorts differ in their unit: {described}. {remedy}")
     first, *others = cohorts.values()
     var, codes = first.var, [np.arange(first.n_vars)]  # for each cohort, its genes' rows in var, or -1
     for cohort in others:
@@ -29,5 +35,9 @@ def join_cohorts(cohorts: Mapping[str, AnnData]) -> tuple[AnnData, list[str]]:
         own = f"{name}_" + as_text(cohort.obs["batch"]) if "batch" in cohort.obs else name
         tables.append(cohort.obs.assign(batch=own))
         left_out += list(cohort.var_names[rows < 0])
-    obs = saveable(pd.concat(tables))
-    return AnnData(np.concatenate(values), obs.astype({"batch": "category"}), var), list(dict.fromkeys(left_out))
+    adata = AnnData(np.concatenate(values), saveable(pd.concat(tables)).astype({"batch": "category"}), var)
+    reports = [cohort.uns["read_bulk"] for cohort in cohorts.values()]
+    adata.uns["read_bulk"] = {key: [gene for report in reports for gene in report[key]] for key in reports[0]}
+    adata.uns["read_bulk"]["dropped_genes"] += list(dict.fromkeys(left_out))
+    record_unit(adata, units["unit"].iloc[0], ", ".join(sorted(set(units["source_unit"]))))
+    return adata

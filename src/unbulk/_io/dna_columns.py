@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +12,19 @@ from unbulk._core.inputs import preview
 from unbulk._core.text import as_labels, as_text
 from unbulk._io.columns import find_columns, holds, plain_name
 from unbulk._io.numbers import MISSING
+from unbulk._io.samples import names_from_paths
 from unbulk._io.tables import existing_file
 
 type Source = str | Path | Sequence[str | Path] | pd.DataFrame
 
 _SEX_AND_MITOCHONDRIAL = {"23": "X", "24": "Y", "25": "MT", "M": "MT"}
 _NO_SAMPLES = ("gene_id", "symbol", "entrez", "position", "start", "end", "annotation", "description")
-_EXTENSION = re.compile(r"\.(txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|cncf)(\.(b?gz|bz2))?$|\.(gz|bz2)$", re.I)
+_EXTENSION = r"\.(txt|tsv|csv|xlsx|maf|vcf|bcf|seg|cns|cncf|b?gz|bz2)"
 # What callers add to a sample's name, or put in its place.
 _TAGS = re.compile(
-    r"((^|[._])(somatic|results|variants|segments(_raw)?|subclones|dnacopy|cncf|filtered)"
-    r"|(^|\.)(call(ed)?|segs?|raw|purple|cnv|snvs?|snp|indels?|modelfinal|cr|maf|vcf|seqz|copynumber|caveman|bam_ratio)|_ratio|\.(mutect2?|strelka2?))+$",
-    re.I,
+    r"(?i)((^|[._])(somatic|results|variants|segments(_raw)?|subclones|dnacopy|cncf|filtered|(bam_)?ratio)"
+    r"|(^|\.)(call(ed)?|segs?|raw|purple|cnv|snvs?|snp|indels?|modelfinal|cr|maf|vcf|seqz|copynumber|caveman)"
+    rf"|\.(mutect2?|strelka2?)|{_EXTENSION})+$"
 )
 
 
@@ -63,20 +64,14 @@ class Columns:
         """Return the sample, chromosome and positions, which every row must have."""
         if (samples := self._samples()) is None and sample is None:
             self.require({"the sample (such as `sample`)": "sample"})
-        table = pd.DataFrame(
-            {
-                "sample": sample if samples is None else samples,
-                "chromosome": plain_chromosomes(self.text("chromosome")),
-                **{name: self.numbers(*roles.split()) for name, roles in positions.items()},
-            }
-        )
+        table = pd.DataFrame({"chromosome": plain_chromosomes(self.text("chromosome"))})
+        table.insert(0, "sample", sample if samples is None else samples)
+        table = table.assign(**{name: self.numbers(*roles.split()) for name, roles in positions.items()})
         if table["sample"].astype(str).str.lower().isin(["total", "sum"]).any():
             raise ValueError(f"{self.origin} has a row of totals. Remove it.")
         if (gaps := table.isna()).any(axis=None):
-            raise ValueError(
-                f"{self.origin} lacks the {' or '.join(table.columns[gaps.any()])} in {gaps.any(axis=1).sum()} rows, "
-                f"first in data row {gaps.any(axis=1).idxmax() + 1}. Complete or remove them."
-            )
+            where = f"{gaps.any(axis=1).sum()} rows, first in data row {gaps.any(axis=1).idxmax() + 1}"
+            raise ValueError(f"{self.origin} lacks the {' or '.join(table.columns[gaps.any()])} in {where}. Mend them.")
         if (table[list(positions)] < 300).all(axis=None) and (table[list(positions)] % 1).any(axis=None):
             raise ValueError(f"{self.origin} has positions with decimals, as megabases have. Give them in bases.")
         return table.astype(dict.fromkeys(positions, np.int64))
@@ -111,11 +106,11 @@ def read_files(source: str | Path | Sequence[str | Path], read: Callable[[Path, 
     """Stack the tables of a file, a list of files or a folder; `read` takes a path and the sample that it names."""
     paths = [Path(path).expanduser() for path in ([source] if isinstance(source, str | Path) else source)]
     if len(paths) == 1 and (folder := paths[0]).is_dir():
-        paths = sorted(path for path in folder.glob("[!.]*") if _EXTENSION.search(path.name))
+        paths = sorted(path for path in folder.glob("[!.]*") if re.fullmatch(_EXTENSION, path.suffix.lower()))
         paths = paths or sorted(p for p in folder.rglob("[!.]*") if re.search(r"\.(vcf|maf|seg|cns)(\.gz)?$", p.name))
     if not paths:
         raise FileNotFoundError(f"There are no files to read in {source!r}.")
-    tables = [read(existing_file(path), name) for path, name in zip(paths, _sample_names(paths), strict=True)]
+    tables = list(map(read, map(existing_file, paths), names_from_paths(paths, _TAGS, of_folders=True)))
     origins: dict[str, Path] = {}
     for path, table in zip(paths, tables, strict=True):
         # A sample's indels may have a file of their own.
@@ -123,11 +118,3 @@ def read_files(source: str | Path | Sequence[str | Path], read: Callable[[Path, 
             if origins.setdefault(sample, path) is not path:
                 raise ValueError(f"The sample {sample!r} is in both {origins[sample]} and {path}. Keep one.")
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
-
-
-def _sample_names(paths: list[Path]) -> list[str]:
-    """Name each file's sample after the file or, where all share a name, after the folder that tells them apart."""
-    parts = [[_EXTENSION.sub("", path.name), *path.absolute().parent.parts[::-1]] for path in paths]
-    names = [[name for part in own if (name := _TAGS.sub("", part))] for own in parts]
-    levels = [list(level) for level in zip_longest(*names, fillvalue="")]
-    return next((level for level in levels if len(set(level)) > 1), levels[0])

@@ -1,7 +1,5 @@
 """Read shares of cell types as other tools, cytometers and pathologists write them."""
 
-from __future__ import annotations
-
 import re
 from os import PathLike
 
@@ -63,28 +61,19 @@ def _by_sample(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     table = table.reset_index() if table.index.nlevels > 1 else table
     labels = [table.iloc[:, i] for i in range(table.shape[1]) if not pd.api.types.is_float_dtype(table.iloc[:, i])]
     # Row numbers name samples only where nothing else does.
-    places = (
-        [*labels, table.columns, table.index]
-        if isinstance(table.index, pd.RangeIndex)
-        else [table.index, table.columns, *labels]
-    )
+    has_names = not isinstance(table.index, pd.RangeIndex)
+    places = [table.index, table.columns, *labels] if has_names else [*labels, table.columns, table.index]
     found = [np.count_nonzero(match_samples(samples, pd.unique(place), what="the fractions") >= 0) for place in places]
     place = places[int(np.argmax(found))] if any(found) or not labels else labels[0]
     if place is table.columns:
         words = [column.name for column in labels if _is_words(column)]
-        table = table.set_index(words[0]) if words and isinstance(table.index, pd.RangeIndex) else table
+        table = table.set_index(words[0]) if words and not has_names else table
         table = table.drop(columns=words, errors="ignore").T
     elif place is not table.index:
         table = table.set_index(place.name)
-        if (
-            table.index.has_duplicates
-            and table.shape[1] == 2
-            and (words := list(table.columns[table.apply(_is_words)]))
-        ):
-            table = _widened(table, words[0])
-    table = table.set_axis(table.index.map(str)).set_axis(
-        table.columns.map(lambda name: " ".join(str(name).split())), axis=1
-    )
+        if table.index.has_duplicates and table.shape[1] == 2 and (is_part := table.apply(_is_words)).any():
+            table = _widened(table, is_part.idxmax())
+    table = table.rename(index=str, columns=lambda name: " ".join(str(name).split()))
     if table.columns.has_duplicates:
         raise ValueError(f"The fractions name {preview(table.columns[table.columns.duplicated()])} twice. Add them up.")
     return table
@@ -132,9 +121,7 @@ def _whole(table: pd.DataFrame) -> np.ndarray:
         tolerance = _TOLERANCE if kept.all() else _EXACT
         if len(totals) > 2 and kept.sum() > 1 and any(np.allclose(totals, one, rtol=tolerance) for one in (1, 100)):
             if not kept.all():
-                logger.info(
-                    "The shares make up the whole without %s, which are left out.", preview(table.columns[~kept])
-                )
+                logger.info("Left out %s: the shares make up the whole without them.", preview(table.columns[~kept]))
             return kept
     return places >= 0
 

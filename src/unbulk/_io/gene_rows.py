@@ -19,17 +19,13 @@ from unbulk._io.tables import distinct_names, read_table
 
 type TranscriptMap = str | PathLike[str] | pd.DataFrame | pd.Series | Mapping[str, str]
 
-_TRANSCRIPT = r"ENS[A-Z]*T\d{6}.*|[NX][MR]_\d+.*"
+_GENE, _TRANSCRIPT = r"ENS[A-Z]*G\d", r"ENS[A-Z]*T\d{6}.*|[NX][MR]_\d+.*"
 _VERSIONED = r"^((ENS|[NX][MR]_)\w+)(\.\d+)?(\|.*)?$"
 _MONTHS = {"mar": 3, "mrz": 3, "mär": 3, "mrt": 3, "sep": 9, "oct": 10, "okt": 10, "dec": 12, "dez": 12, "déc": 12}
 _MONTHS |= {"feb": 2, "apr": 4, "nov": 11}
 # The genes that Excel reads as a date, by month and number.
-_DATE_GENES = {
-    **{(3, n): [f"MARCH{n}", *([f"MARC{n}"] if n <= 2 else [])] for n in range(1, 12)},
-    **{(9, n): [f"SEPT{n}"] for n in (*range(1, 13), 14)},
-    (9, 15): ["SEP15"],
-    (12, 1): ["DEC1"],
-}
+_DATE_GENES = {(3, n): [f"MARCH{n}", *([f"MARC{n}"] if n <= 2 else [])] for n in range(1, 12)}
+_DATE_GENES |= {(9, n): [f"SEPT{n}"] for n in (*range(1, 13), 14)} | {(9, 15): ["SEP15"], (12, 1): ["DEC1"]}
 _NAMED_MONTH = re.compile(rf"(?i)(?:(\d\d?)[-. /]+)?({'|'.join(_MONTHS)})[a-z]{{0,6}}\.?(?:[-. /]+(\d{{1,4}}))?")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4})(?:[ T]00:00(?::00)?)?")
 _EXCEL_EPOCH = date(1899, 12, 30)
@@ -65,10 +61,9 @@ def transcript_genes(var: pd.DataFrame, transcript_map: TranscriptMap | None, *,
     """Return each transcript's gene, or None if the rows are genes. A transcript without one keeps its name."""
     names = var.index
     some = names[:: max(1, len(names) // 200)]
-    if np.mean(some.str.fullmatch(_TRANSCRIPT)) <= 0.5:
-        named_as_genes = some.str.match(r"ENS[A-Z]*G\d") | is_known_gene(some)
-        if not (expected or transcript_map is not None) or named_as_genes.mean() > 0.5:
-            return None
+    is_asked = (expected or transcript_map is not None) and np.mean(some.str.match(_GENE) | is_known_gene(some)) <= 0.5
+    if not is_asked and np.mean(some.str.fullmatch(_TRANSCRIPT)) <= 0.5:
+        return None
     if transcript_map is not None:
         genes = _mapped(names, transcript_map)
     elif "gene_id" in var:  # RSEM's isoforms
@@ -76,10 +71,8 @@ def transcript_genes(var: pd.DataFrame, transcript_map: TranscriptMap | None, *,
     elif names.str.match(r"[^|]+\|ENS[A-Z]*G").all():  # GENCODE's FASTA headers
         genes = names.str.split("|").str[1]
     else:
-        raise ValueError(
-            f"The rows are transcripts ({preview(names[:3])}), and there is no map to sum them to genes. "
-            "Pass `transcript_map=`: a table whose first two columns are transcript and gene, as for tximport."
-        )
+        remedy = "Pass `transcript_map=`: a table whose first two columns are transcript and gene, as for tximport."
+        raise ValueError(f"The rows are transcripts ({preview(names[:3])}), with no map to sum them to genes. {remedy}")
     if len(lost := names[genes.isna()]) > len(names) / 2:
         raise ValueError(f"`transcript_map` lacks {len(lost)} of {len(names)} transcripts: {preview(lost, 4)}.")
     if len(lost):
@@ -129,7 +122,6 @@ def _mapped(names: pd.Index, transcript_map: TranscriptMap) -> pd.Index:
         table.loc[len(table)] = table.columns  # a map may have no header
     if table.shape[1] < 2:
         raise ValueError("`transcript_map` needs two columns: transcript and gene.")
-
     columns = [pd.Index(as_text(table.iloc[:, i])) for i in range(2)]
     asked, *plain = (ids.str.replace(_VERSIONED, r"\1", regex=True) for ids in (names, *columns))
     side = int(plain[1].isin(asked).sum() > plain[0].isin(asked).sum())  # of the transcripts

@@ -22,11 +22,7 @@ _GMT = re.compile(r"[^\t\n]+\t(na|NA|http\S+)?\t\S")  # as Enrichr's .txt files 
 
 
 def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
-    """Return each set's distinct genes, in the order given.
-
-    `source` is a dict, a GMT file, or a table or its file. A table has a column of sets and a column of genes, such
-    as `source` and `target`, or else one column for each set.
-    """
+    """Return each set's distinct genes, from a dict, a GMT file, a table of sets and genes, or lists side by side."""
     if isinstance(source, str | PathLike):
         path = existing_file(source)
         is_gmt = ".gmt" in path.name.lower() or (file_type(path) == ".txt" and _GMT.match(next(pieces(path), " ")[0]))
@@ -55,10 +51,8 @@ def _read_gmt(path: Path) -> dict[str, list[str]]:
             continue
         name = fields[0].strip()
         if len(filled) < 2 or not name:
-            raise ValueError(
-                f"Line {number} of {path.name} starts {filled[0][:40]!r} and is not a gene set. Each line of a GMT "
-                "file has a name, a description and genes, separated by tabs."
-            )
+            rule = "Each line of a GMT file has a name, a description and genes, separated by tabs."
+            raise ValueError(f"Line {number} of {path.name} starts {filled[0][:40]!r} and is not a gene set. {rule}")
         if name in sets:
             raise ValueError(f"Line {number} of {path.name} repeats the set {name!r}. Rename or remove one.")
         sets[name] = fields[1:]

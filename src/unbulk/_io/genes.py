@@ -1,8 +1,4 @@
-"""Resolve gene names of any kind, and match the genes of two objects.
-
-Human and mouse genes resolve through the shipped tables, and match one another as orthologues. Any other name stands
-for itself, in its own letter case.
-"""
+"""Resolve human and mouse genes' names of any kind, and match two lists of genes. Other names stand for themselves."""
 
 import re
 from collections import deque
@@ -101,22 +97,12 @@ def looks_like_gene(names: Sequence[str]) -> np.ndarray:
 
 
 def locate_genes(var: pd.DataFrame, names: Iterable[object]) -> np.ndarray:
-    """Return the position in var of each name, or -1.
-
-    An exact name wins, then a current symbol, then a former one, then the orthologue of a human or mouse gene.
-    """
+    """Return each name's position in var, or -1: by the name itself, a current or former symbol, or an orthologue."""
     asked = pd.Index(list(names), dtype="str")
     have, wanted = _labels(var), _labels(pd.DataFrame(index=asked))
     exact_current = pc.if_else(pc.equal(have.given, have.current), have.current, None)
-    pairs = [
-        (_text(asked), _text(var.index)),
-        (wanted.own, have.own),
-        (wanted.own, have.identifier),
-        (wanted.current, exact_current),
-        (wanted.current, have.current),
-        (wanted.given, have.given),
-        (wanted.kinds[-1], have.kinds[-1]),
-    ]
+    pairs = [(_text(asked), _text(var.index)), (wanted.own, have.own), (wanted.own, have.identifier)]
+    pairs += [(wanted.current, exact_current), *zip(wanted.kinds[2:], have.kinds[2:], strict=True)]
     if MOUSE in (have.species, wanted.species):
         other = HUMAN if have.species == MOUSE else MOUSE
         rows = wanted.rows if wanted.species == other else other.resolve(wanted.own)
@@ -125,17 +111,11 @@ def locate_genes(var: pd.DataFrame, names: Iterable[object]) -> np.ndarray:
 
 
 def match_genes(query_var: pd.DataFrame, target_var: pd.DataFrame) -> GeneMatch:
-    """Match two lists of genes by their own names, else by id, current symbol or the symbols given in var.
-
-    Mouse genes match their human orthologues. The shared genes are in the target's order. Rows that share one are to
-    be summed, on the linear scale.
-    """
+    """Match genes by name, id, symbol or orthologue, in the target's order. Rows that share one are to be summed."""
     query, target = _labels(query_var), _labels(target_var)
     if query.are_probes != target.are_probes:
-        raise ValueError(
-            "The genes of one side are named by numbers, too few of which are Entrez ids: they count probes or rows. "
-            "Give var a column `symbol`, or pass each probe's gene to `pp.read_bulk` as `transcript_map=`."
-        )
+        remedy = "Give var a column `symbol`, or pass each probe's gene to `pp.read_bulk` as `transcript_map=`."
+        raise ValueError(f"One side's genes have numbers, but few Entrez ids: they count probes or rows. {remedy}")
     query_keys, target_keys = _shared_labels(query, target), _shared_labels(target, query)
     names = _in_both(query_keys, target_keys)
     if query.species != target.species:
@@ -218,11 +198,8 @@ def _split_compound(names: pa.Array) -> tuple[pa.Array, pa.Array]:
 def _labels(var: pd.DataFrame) -> _Labels:
     found = find_column(var.columns, "symbol"), find_column(var.columns, "gene_id", "entrez")
     texts = [_text(var.index), *(_text(var[name]) for name in found if name is not None)]
-    for earlier, labels in tuple(_RECENT):
-        if earlier == texts:
-            return labels
-    labels = _label(*map(_plain_ids, texts))
-    _RECENT.append((texts, labels))
+    if (labels := next((labels for earlier, labels in tuple(_RECENT) if earlier == texts), None)) is None:
+        _RECENT.append((texts, labels := _label(*map(_plain_ids, texts))))
     return labels
 
 

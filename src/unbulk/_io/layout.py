@@ -90,10 +90,9 @@ def _first_lines(text: str) -> tuple[list[str], list[int]]:
 
 def _regularity(lines: list[str], separator: str) -> tuple[bool, float]:
     """Score a separator by the share of lines that it splits into equally many cells."""
-    if sum(separator in line for line in lines) * 2 < len(lines):
-        return False, 0.0
+    is_common = sum(separator in line for line in lines) * 2 >= len(lines)
     try:
-        widths = Counter(len(cells) for cells in split_rows(lines, separator))
+        widths = Counter(map(len, split_rows(lines, separator)) if is_common else [1])
     except csv.Error:
         return False, 0.0
     width, n_lines = widths.most_common(1)[0]

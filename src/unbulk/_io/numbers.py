@@ -7,19 +7,14 @@ import pyarrow.compute as pc
 
 from unbulk._io.columns import ambiguous
 
-MISSING = (
-    *("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!"),
-    *(".", "-", "--", "'--"),
-    *("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]"),
-)
+MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!"]
+MISSING += [".", "-", "--", "'--", "[Not Available]", "[Not Applicable]", "[Not Evaluated]"]
+MISSING += ["[Unknown]", "[Discrepancy]"]
 _GROUPING = "[ '\u2019\u00a0\u202f]"
 # Each style of writing numbers: its pattern, thousands mark and decimal mark.
-_PATTERN = r"^[-+]?((\d+|[1-9]\d{{0,2}}((\{0}|{2})\d{{3}})+)(\{1}\d*)?|\{1}\d+)([eE][-+]?\d+)?$"
-_STYLES = {
-    style: (_PATTERN.format(*marks, _GROUPING), *marks) for style, marks in {"point": ",.", "comma": ".,"}.items()
-}
-_INFINITE = r"^[-+]?[iI]nf$"
-_NUMBER = re.compile("|".join([_INFINITE, *(pattern for pattern, _, _ in _STYLES.values())]))
+_PATTERN = r"^[-+]?((\d+|[1-9]\d{{0,2}}((\{0}|{2})\d{{3}})+)(\{1}\d*)?|\{1}\d+)([eE][-+]?\d+)?$|^[-+]?[iI]nf$"
+_STYLES = {name: (_PATTERN.format(*marks, _GROUPING), *marks) for name, marks in (("point", ",."), ("comma", ".,"))}
+_NUMBER = re.compile("|".join(pattern for pattern, _, _ in _STYLES.values()))
 
 
 def is_number(cell: str) -> bool:
@@ -41,15 +36,9 @@ def blank_missing(cells: pa.Array) -> pa.Array:
 
 
 def parse_numbers(cells: pa.Array, separator: str, where: str) -> tuple[pa.Array, int | None]:
-    """Return the cells as floats, or else the position of the first that is not a number.
-
-    The cells share one style. Where they fit both, as 1,234 does, the table's separator decides or it is an error.
-    """
+    """Return cells of one style as floats, or else the position of the first that is not a number."""
     cells = pc.replace_substring(blank_missing(cells), "\u2212", "-")
-    fits = {
-        style: pc.match_substring_regex(cells, f"{pattern}|{_INFINITE}").fill_null(True)
-        for style, (pattern, _, _) in _STYLES.items()
-    }
+    fits = {name: pc.match_substring_regex(cells, style[0]).fill_null(True) for name, style in _STYLES.items()}
     styles = [style for style, fit in fits.items() if pc.all(fit, min_count=0).as_py()]
     if not styles:
         return cells, pc.index(max(fits.values(), key=lambda fit: fit.true_count), False).as_py()
@@ -60,6 +49,7 @@ def parse_numbers(cells: pa.Array, separator: str, where: str) -> tuple[pa.Array
 
 
 def _settle_style(cells: pa.Array, separator: str, where: str) -> str:
+    """Where the cells fit both styles, as 1,234 does, go by the table's separator, or ask."""
     marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
     if not len(marked):
         return "point"

@@ -12,21 +12,17 @@ from unbulk._core.log import logger
 from unbulk._io.bulk import Bulk, named_rows, sheet_label, table_bulk
 from unbulk._io.clinical import storable
 from unbulk._io.columns import ambiguous, find_columns
+from unbulk._io.samples import names_from_paths
 from unbulk._io.sheet import Sheet, read_sheet
 from unbulk._io.tables import PARQUET
 from unbulk._io.text import WORKBOOKS, file_type
 
 # How the names of each quantifier's files end, best first.
-_FILES = {
-    "salmon": ("quant.genes.sf", "quant.sf", ".sf"),
-    "kallisto": ("abundance.tsv",),
-    "RSEM": ("genes.results", "isoforms.results"),
-    "GDC's STAR": ("star_gene_counts.tsv",),
-    "STAR": ("ReadsPerGene.out.tab",),
-}
+_FILES = {"salmon": ("quant.genes.sf", "quant.sf", ".sf"), "RSEM": ("genes.results", "isoforms.results")}
+_FILES |= {"kallisto": ("abundance.tsv",), "GDC's STAR": ("star_gene_counts.tsv",), "STAR": ("ReadsPerGene.out.tab",)}
 _TABLES = (".tsv", ".csv", ".txt", ".tab", ".counts", ".count", ".htseq", ".out", ".gct", *PARQUET, *WORKBOOKS)
 _NOT_DATA = r"(?i)readme|manifest|annotations\.txt|md5|sample_?sheet|^(log|metadata|clinical)\b|\.log\b|summary|^[.~]"
-_SUFFIXES = re.compile(
+SUFFIXES = re.compile(
     r"(?i)((^|[._-])(gz|bz2|xz|tsv|csv|txt|tab|out|sf|quant|genes|isoforms|results|rsem|abundance|htseq|counts?|"
     r"ReadsPerGene|rna_seq|augmented|star_gene_counts|featureCounts|[fr]pkm|uq|tpm))+$|ReadsPerGene\.out\.tab(\.gz)?$"
 )
@@ -58,7 +54,7 @@ def read_files(paths: Sequence[Path], unit: str | None, genes_in: str | None) ->
     """Read each file. Files of one sample each, which must hold the same genes in any order, are stacked into one."""
     parts: list[Bulk] = []
     lengths = []
-    for path, name in zip(paths, sample_names(paths), strict=True):
+    for path, name in zip(paths, names_from_paths(paths, SUFFIXES), strict=True):
         sheet = read_sheet(path)
         part = table_bulk(sheet, genes_in, unit) if any(sheet.names) or not sheet.names else _headerless(sheet)
         if list(part.obs.index) == [""] or (len(paths) > 1 and re.fullmatch(_NO_NAME, "|".join(part.obs.index))):
@@ -92,18 +88,6 @@ def _headerless(sheet: Sheet) -> Bulk:
         obs["strand"] = ("unstranded", "forward", "reverse")[column]
     var = var.set_axis(["gene_name"][: var.shape[1]], axis="columns")
     return Bulk(values[[column]], obs, var, sheet, sheet_label(sheet))
-
-
-def sample_names(paths: Sequence[Path]) -> list[str]:
-    """Name samples after their files, or after their folders where the files have a tool's fixed name."""
-    names = [_SUFFIXES.sub("", path.name).rstrip("._-") for path in paths]
-    if all(names) and len(set(names)) == len(names):
-        return names
-    for level in range(min(len(path.absolute().parents) for path in paths)):
-        folders = [path.absolute().parents[level].name for path in paths]
-        if len(set(folders)) == len(folders):
-            return folders
-    return [name or path.absolute().parent.name for name, path in zip(names, paths, strict=True)]
 
 
 def _align(part: Bulk, first: Bulk) -> None:

@@ -1,11 +1,12 @@
 """Read what QuPath exports: outlines as GeoJSON, and tables of measurements."""
 
-from __future__ import annotations
-
 import json
 import re
+from collections.abc import Mapping
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,6 @@ from unbulk._core.text import as_text
 from unbulk._io.columns import plain_name
 from unbulk._io.tables import TextTable, existing_file, read_table
 from unbulk._io.text import unpacked
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from os import PathLike
-    from pathlib import Path
 
 # Classes and parents that say nothing of the compartment.
 _UNNAMED = r"(?i)(Positive|Negative|[123]\+|Unclassified|null|Image|Root object.*|Annotation|Path\w+Object)"
@@ -64,20 +60,20 @@ def read_measurements(
     sources = [names[name] for name in ("classification", "class", "parent") if name in names]
     sources = [_column(compartment_key, header, path)] if compartment_key else sources
     if not sources:
-        raise ValueError(
-            f"{path} has no column Classification or Parent. Name the compartments' in `compartment_key=`."
-        )
+        raise ValueError(f"{path} has no column Classification or Parent. Name another in `compartment_key=`.")
     image, area = names.get("image"), next((name for plain, name in names.items() if _AREA.fullmatch(plain)), None)
     table = read_table(path, columns={*wanted.values(), *sources, image, area}.__contains__)
-
+    for name in {*wanted.values(), area} & set(table.select_dtypes(exclude="number").dropna(axis=1, how="all")):
+        odd = table[name][pd.to_numeric(table[name], errors="coerce").isna()].dropna()
+        raise ValueError(f"{path}, column {name!r}, must hold numbers, but has {preview(odd.unique(), 3)}.")
     compartments = reduce(pd.Series.fillna, (_compartments(table[name]) for name in sources))
     objects = pd.DataFrame({"region": np.arange(1, len(table) + 1), "compartment": compartments})
     stem = existing_file(path).name.partition(".")[0]
     objects["sample"] = stem if image is None else as_text(table[image]).str.replace(_IMAGE_SUFFIX, "", regex=True)
-    objects["weight"] = 1.0 if area is None else _numbers(table[area], path).fillna(1.0)
+    objects["weight"] = 1.0 if area is None else table[area].astype(float).fillna(1.0)
     pieces = []
     for gene, column in wanted.items():
-        values = _numbers(table[column], path)
+        values = table[column].astype(float)
         # A count in an annotation grows with its size.
         is_total = area is not None and _TOTAL.fullmatch(plain_name(column))
         pieces.append(objects.assign(gene=gene, value=values / objects["weight"] if is_total else values))
@@ -120,10 +116,3 @@ def _column(name: str, header: list[str], path: object) -> str:
         likely = sorted(header, key=lambda column: words not in plain_name(column))
         raise KeyError(f"{path} has no single column {name!r}. It has {preview(likely, 20)}.")
     return found[0]
-
-
-def _numbers(column: pd.Series, path: object) -> pd.Series:
-    if column.notna().any() and not pd.api.types.is_numeric_dtype(column):
-        odd = column[pd.to_numeric(column, errors="coerce").isna()].dropna()
-        raise ValueError(f"{path}, column {column.name!r}, must hold numbers, but has {preview(odd.unique(), 3)}.")
-    return column.astype(float)

@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
+from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -14,9 +16,9 @@ from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.columns import ambiguous
 
-# R's `make.names` turns punctuation into dots and puts an X before a leading digit.
+# R's `make.names` turns punctuation into dots and puts an X before a leading digit. Spreadsheets drop leading zeros.
 _PUNCTUATION = re.compile(r"[^\w+]|_")
-_R_PREFIX = re.compile(r"^X(?=\d)")
+_PADDING = re.compile(r"^X?0+(?=\d+$)|^X(?=\d)")
 _BARCODE = re.compile(  # a last single digit tells repeats of one barcode apart
     r"(TCGA-\w{2}-\w{4})(?:-(\d{2})(?:([A-Z])(?:-(\d{2})([A-Z])?(?:-(\w{4})(?:-(\d{2}))?)?)?)?(?:-\d)?)?"
 )
@@ -27,10 +29,7 @@ _UNIT_SUFFIX = re.compile(r"-(TPM|[FR]PKM|CPM|COUNTS?)$")
 class _Barcode(NamedTuple):
     patient: str
     fields: tuple[str, ...]  # sample type, vial, portion, analyte, plate and centre, as far as they are given
-
-    @property
-    def is_normal(self) -> bool:
-        return bool(self.fields) and self.fields[0] >= "10"  # the codes of tumours end at 09
+    is_normal: bool
 
 
 def match_samples(
@@ -38,11 +37,8 @@ def match_samples(
 ) -> np.ndarray:
     """Return, for each of `names`, its position in `others`, or -1.
 
-    An id matches itself, else the same id in another letter case or with R's dots, else the closest TCGA barcode of the
-    same patient and sample type. Several names may take one row. A barcode that names only the patient stands for the
-    patient's one tumour or, with `per_patient` (for clinical facts), for all of the patient's samples.
-
-    Raises a ValueError that shows the ids where a match is ambiguous; `what` names `others` in it.
+    An id matches itself, else another spelling, else the closest TCGA barcode of the same patient and sample type. A
+    patient's barcode stands for the one tumour or, with `per_patient`, for all samples. Errors name `what`.
     """
     names, others = [str(name) for name in names], [str(other) for other in others]
     exact, spelled, by_patient = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -74,10 +70,8 @@ def join_samples(names: pd.Index, others: pd.Index, *, what: str) -> np.ndarray:
     """Match like `match_samples`, report who was found, and refuse a join that finds nobody."""
     matches = match_samples(names, others, what=what)
     if len(absent := names[matches < 0]) == len(names):
-        raise ValueError(
-            f"None of the samples, named like {preview(names[:3])}, is among those of {what}: {preview(others, 3)}. "
-            "Rename them so that the ids are equal."
-        )
+        theirs = f"{what}: {preview(others, 3)}. Rename them so that the ids are equal."
+        raise ValueError(f"None of the samples, named like {preview(names[:3])}, is among those of {theirs}")
     logger.info("Found %d samples in %s. Not found: %s.", len(names) - len(absent), what, preview(absent, 5))
     return matches
 
@@ -92,6 +86,13 @@ def is_tcga_tumour(names: Iterable[object]) -> np.ndarray:
     return np.array([bool(c and c.fields and not c.is_normal) for c in map(_barcode, map(str, names))], bool)
 
 
+def names_from_paths(paths: Sequence[Path], endings: re.Pattern[str], *, of_folders: bool = False) -> list[str]:
+    """Name samples after their files without the tool's `endings`, or after the folders that tell them apart."""
+    parts = ([endings.sub("", p.name).rstrip("._-"), *p.absolute().parent.parts[::-1]] for p in paths)
+    names = (filter(None, (endings.sub("", part) if of_folders else part for part in own)) for own in parts)
+    return list(max(zip_longest(*names, fillvalue=""), key=lambda level: len(set(level))))
+
+
 def alignment_name(name: str) -> str:
     """Shorten the path of an alignment, which featureCounts writes as the sample's name."""
     return _ALIGNMENT.sub("", name) if name.endswith((".bam", ".sam", ".cram")) else name
@@ -99,13 +100,14 @@ def alignment_name(name: str) -> str:
 
 def _spelling(name: str) -> str:
     name = normalize("NFC", alignment_name(name.strip()).upper())  # macOS stores a file name's accents apart
-    return _UNIT_SUFFIX.sub("", _R_PREFIX.sub("", _PUNCTUATION.sub("-", name)))
+    return _UNIT_SUFFIX.sub("", _PADDING.sub("", _PUNCTUATION.sub("-", name)))
 
 
 @lru_cache(maxsize=1 << 16)
 def _barcode(name: str) -> _Barcode | None:
     found = _BARCODE.fullmatch(_spelling(name))
-    return _Barcode(found[1], tuple(field for field in found.groups()[1:] if field)) if found else None
+    fields = tuple(filter(None, found.groups()[1:])) if found else ()
+    return found and _Barcode(found[1], fields, is_normal=fields >= ("10",))  # the codes of tumours end at 09
 
 
 def _closest(barcode: _Barcode, candidates: Iterable[tuple[int, _Barcode]], per_patient: bool) -> list[int]:

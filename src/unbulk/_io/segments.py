@@ -41,12 +41,11 @@ def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = No
 
 def _tidy(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
     # Calls are relative to a sample's median level, which gains and losses alone do not show.
-    is_altered = columns.text("status").str.fullmatch("(?i)gain|loss", na=False)
-    if {"gain", "loss", "neutral", "WilcoxonRankSumTestPvalue"} & {*columns.header} or 0 < is_altered.sum() == len(
-        is_altered
-    ):
+    status, names = columns.text("status").fillna("").str.lower(), {*columns.header}
+    is_freec = "WilcoxonRankSumTestPvalue" in names or (names & {"gain", "loss"} and not columns.has("chromosome"))
+    if is_freec or (len(status) and status.isin(["gain", "loss"]).all()):
         raise ValueError(f"{columns.origin} lists only the altered regions. Pass Control-FREEC's `_ratio.txt`.")
-    if {"Ratio", "MedianRatio", "Start"} <= {*columns.header}:
+    if {"Ratio", "MedianRatio", "Start"} <= names:
         columns = Columns(_from_windows(columns.table), columns.origin)
     is_per_snp = columns.has("position") and not columns.has("end")
     table = _from_probes(columns, sample, segment) if is_per_snp else _from_segments(columns, sample)
@@ -59,8 +58,8 @@ def _from_windows(windows: pd.DataFrame) -> pd.DataFrame:
     levels = windows.filter(["Chromosome", "MedianRatio", "CopyNumber"])
     runs = windows.groupby((levels != levels.shift()).any(axis=1).cumsum())
     table = runs[[*levels, "Start"]].first().rename(columns={"MedianRatio": "ratio"})
-    last = runs["Start"].last() + windows["Start"].diff().abs().min() - 1
-    return table.assign(end=last, n_probes=runs.size())
+    width = windows["Start"].diff().loc[lambda gaps: gaps > 0].min()
+    return table.assign(end=runs["Start"].last() + width - 1, n_probes=runs.size())
 
 
 def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
@@ -73,8 +72,7 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
         raise ValueError(f"{columns.origin} holds CNVkit's bins, not segments. Pass the .cns file.")
     table["start"] += {"log2", "gene"} <= names  # CNVkit counts from 0
     table["log2_ratio"] = _log_ratios(columns, table)
-    for name in _VALUES[2:]:
-        table[name] = columns.numbers(name)
+    table = table.assign(**{name: columns.numbers(name) for name in _VALUES[2:]})
     table["copy_number"] = table["copy_number"].fillna(columns.numbers("major") + table["minor_copy_number"])
     # FACETS gives the square of the alleles' log odds ratio.
     baf = _frequencies(columns, "baf").fillna(expit(-np.sqrt(columns.numbers("squared_log_odds").clip(lower=0))))
@@ -86,10 +84,8 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     overlaps = (np.minimum(reached, ordered["end"]) - ordered["start"]).clip(lower=0)
     shares = overlaps.groupby(table["sample"]).sum() / _bases(table).groupby(table["sample"]).sum()
     if len(doubled := shares.index[shares > _MOST_OVERLAP]):
-        raise ValueError(
-            f"In {columns.origin}, the segments of {preview(doubled, 3)} overlap, as those of several samples, "
-            "solutions or subclones do. Keep one set of segments a sample, and name it in a column `sample`."
-        )
+        remedy = "Keep one set of segments a sample, and name it in a column `sample`."
+        raise ValueError(f"In {columns.origin}, the segments of {preview(doubled, 3)} overlap. {remedy}")
     return table
 
 

@@ -163,9 +163,8 @@ def _is_subheader(rows: list[list[str]]) -> bool:
 def _gct_shape(preamble: list[str]) -> tuple[int, int, int]:
     """Return the numbers of genes, label columns and rows about the samples that a GCT file declares."""
     sizes = re.findall(r"\d+", preamble[1]) if len(preamble) > 1 and re.match(r'"?#1\.[23]\b', preamble[0]) else []
-    if len(sizes) >= 4:
-        return int(sizes[0]), 1 + int(sizes[2]), int(sizes[3])
-    return (int(sizes[0]), 2, 0) if sizes else (0, 1, 0)
+    n_genes, _, n_facts, n_rows, *_ = [*map(int, sizes), 0, 0, 0, 0]
+    return (n_genes, 1 + n_facts, n_rows) if len(sizes) >= 4 else (n_genes, 1 + bool(sizes), 0)
 
 
 def _unannotated(names: Sequence[str]) -> list[int]:

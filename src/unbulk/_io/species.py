@@ -1,10 +1,9 @@
 """The shipped tables of human and mouse genes, and the orthologues between them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +49,7 @@ class Species:
                 rows[as_mask(chosen)] = distinct_rows[keys.indices.to_numpy()]
         return rows
 
-    def symbols_in(self, other: Species, rows: np.ndarray) -> pa.Array:
+    def symbols_in(self, other: Self, rows: np.ndarray) -> pa.Array:
         """Return these genes' symbols in a species: that of the best supported orthologue, or null."""
         if other != self:
             pairs = _table("mouse_orthologues")

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
+from pyarrow import parquet
 
 from unbulk._io.layout import IsData, find_layout, split_rows
 from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers
@@ -114,10 +115,9 @@ class TextTable:
                 if len(cells) >= width and not any(cells[width:]):
                     rows.append(cells)
                 elif any(map(str.strip, cells)) and not cells[0].startswith(("#", "!")):
-                    raise ValueError(
-                        f"{self.path}, line {line}: {len(cells)} cells where the header has {width}. "
-                        f"The row that starts with {cells[0][:40]!r} is ragged, or the file is truncated."
-                    )
+                    cause = f"The row that starts with {cells[0][:40]!r} is ragged, or the file is truncated."
+                    where = f"{self.path}, line {line}"
+                    raise ValueError(f"{where}: {len(cells)} cells where the header has {width}. {cause}")
                 line = n_before + reader.line_num + 1  # type: ignore[attr-defined]
         except csv.Error as error:
             raise ValueError(f"{self.path}, line {line}: a quotation mark is never closed ({error}).") from error
@@ -134,8 +134,6 @@ def existing_file(path: str | PathLike[str]) -> Path:
 
 def read_parquet(path: Path) -> pd.DataFrame:
     """Read a Parquet file, after a look at its size."""
-    from pyarrow import parquet
-
     try:
         file = parquet.ParquetFile(unpacked(path))
         require_within_limits(path, file.metadata.num_rows, file.metadata.num_columns)
@@ -147,10 +145,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
 def read_table(
     path: str | PathLike[str], *, columns: Callable[[str], bool] | None = None, as_text: bool = False
 ) -> pd.DataFrame:
-    """Read a table under its header; no column becomes the index.
-
-    `columns` picks columns by name. Columns of numbers are typed unless `as_text`; ids such as 007 and NA stay text.
-    """
+    """Read the `columns` of a table, none as the index. Numbers are typed unless `as_text`; 007 and NA stay text."""
     if file_type(path := existing_file(path)) in PARQUET:
         frame = read_parquet(path)
         frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()

@@ -61,9 +61,9 @@ def unpacked(path: Path) -> Path | io.BytesIO:
 def require_within_limits(path: object, n_rows: float, n_columns: int, n_read: int = 0) -> None:
     """Refuse a table that is larger than the reader takes, or whose unread rows cannot fit in memory."""
     if n_rows > MAX_ROWS or n_columns > MAX_COLUMNS or n_rows * n_columns > MAX_CELLS:
+        limit = f"{MAX_CELLS:,} values, in at most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Split it."
         raise ValueError(
-            f"{path} is too large: about {n_rows:,.0f} rows of {n_columns:,} columns. The limit is {MAX_CELLS:,} "
-            f"values, in at most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Split it."
+            f"{path} is too large: about {n_rows:,.0f} rows of {n_columns:,} columns. The limit is {limit}"
         )
     if (n_bytes := 4 * (n_rows - n_read) * n_columns) > _PIECE and n_bytes > memory_bytes():  # asking takes a while
         raise MemoryError(f"{path} has about {n_rows * n_columns:,.0f} values, more than free memory holds. Split it.")

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+type Lengths = np.ndarray | None  # of the genes, in bases
+
 QUANTITIES = ("counts", "cpm", "tpm", "fpkm", "linear")
 PER_LENGTH = ("tpm", "fpkm")
 _PER_MILLION = ("cpm", *PER_LENGTH)
@@ -48,8 +50,7 @@ class Unit:
     def parse(cls, name: str) -> Self:
         """Read a unit's name, in any letter case."""
         text = str(name).lower().replace(" ", "").replace("-uq", "_uq")
-        text = _SYNONYMS.get(text, text)
-        if text in (*QUANTITIES, LOG_RATIO):
+        if (text := _SYNONYMS.get(text, text)) in (*QUANTITIES, LOG_RATIO):
             return cls(text)
         found = _LOGARITHM.fullmatch(text)
         if found and (quantity := _SYNONYMS.get(found[2], found[2])) in QUANTITIES:
@@ -63,9 +64,9 @@ class Unit:
     @property
     def floor(self) -> float:
         """The stored value of a gene that is not expressed."""
-        if not self.log:
-            return 0.0
-        return math.log(self.pseudocount, _BASES[self.log]) if self.pseudocount else -math.inf
+        if self.log and self.pseudocount:
+            return math.log(self.pseudocount, _BASES[self.log])
+        return -math.inf if self.log else 0.0
 
     def to_linear(self, block: Any) -> Any:
         """Undo the logarithm of a dense or sparse block. Other values are returned as they are."""
@@ -76,8 +77,7 @@ class Unit:
             linear.data = self.to_linear(linear.data)
             return linear
         stored = block.toarray() if sparse.issparse(block) else np.asarray(block)
-        linear = np.exp(np.multiply(stored, math.log(_BASES[self.log]), dtype=np.float64))
-        linear -= self.pseudocount
+        linear = np.exp(np.multiply(stored, math.log(_BASES[self.log]), dtype=np.float64)) - self.pseudocount
         # Files round the floor, as in -9.9658 for log2(0.001), and it must still come back as zero.
         linear[stored <= self.floor + (0 if self.pseudocount == 1 else 0.005)] = 0
         return linear
@@ -131,13 +131,8 @@ class Evidence:
         return bool(is_flat and whole(positive).mean() < 0.25)
 
 
-def recognise(
-    evidence: Evidence, label: Label, recorded: str | None = None, lengths: np.ndarray | None = None
-) -> Unit | None:
-    """Name the unit, or return None where the values may or may not be logarithms. The quantity may be UNKNOWN.
-
-    `recorded` is the quantity that the values had when they were read. `lengths`, in bases, help to tell FPKM.
-    """
+def recognise(evidence: Evidence, label: Label, recorded: str | None, lengths: Lengths) -> Unit | None:
+    """Name the unit, perhaps of UNKNOWN quantity; None if it may be a logarithm. `recorded` is the quantity as read."""
     scale = _scale(evidence, label, label.quantity or recorded, lengths)
     if scale is None or scale.quantity != UNKNOWN:
         return scale
@@ -156,7 +151,7 @@ def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
     return ~(np.abs(values - np.rint(values)) > slack)
 
 
-def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: np.ndarray | None) -> Unit | None:
+def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: Lengths) -> Unit | None:
     """Tell linear values from log ratios and from each logarithm."""
     rows, lowest, known = evidence.rows, evidence.lowest, evidence.rows[np.isfinite(evidence.rows)]
     if quantity == LOG_RATIO and (lowest < 0 or evidence.could_be_logged):
@@ -201,9 +196,7 @@ def _proven_logarithm(evidence: Evidence) -> Unit | None:
     return next(counted, None) or next(level, None)
 
 
-def _quantity(
-    stored: np.ndarray, scale: Unit, named: str | None, recorded: str | None, lengths: np.ndarray | None
-) -> str:
+def _quantity(stored: np.ndarray, scale: Unit, named: str | None, recorded: str | None, lengths: Lengths) -> str:
     """Go by the name, then by what the values prove, then by the record, and only then by their size."""
     rows = scale.to_linear(stored)
     positive, totals = rows[rows > 0], np.nansum(rows, axis=1)
@@ -213,7 +206,9 @@ def _quantity(
         is_whole = np.append(whole(positive[(positive > 0.5) & (positive < 100)], 0.005), False)
     if named in _PER_MILLION and not (could_be_reads and is_whole.all()):  # people call these "counts" too
         return named
-    if is_whole.all() and (said := named or recorded) != "counts" and _is_rounded_million(totals):
+    # Rounding takes all samples about as far from a million. Reads hit it exactly, or scatter more widely.
+    miss = abs(totals.mean() - 1e6) if rows.size and (totals != 1e6).any() else np.inf
+    if is_whole.all() and (said := named or recorded) != "counts" and miss < 2e4 and np.ptp(totals) < 500 + miss:
         return said if said in _PER_MILLION else UNKNOWN
     if np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
         if recorded == "cpm" or _in_steps(stored, rows):
@@ -239,12 +234,6 @@ def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
     return np.allclose(totals, 10 ** np.rint(np.log10(totals[0])) if is_alone else totals[0], tolerance, 0)
 
 
-def _is_rounded_million(totals: np.ndarray) -> bool:
-    """Whether all samples miss a million by about as much. Reads hit it exactly, or scatter more widely."""
-    misses = totals - 1e6
-    return bool(misses.any() and abs(misses.mean()) < 2e4 and np.ptp(misses) < 500 + abs(misses.mean()))
-
-
 def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:
     """Whether undone logarithms are whole, as far as two decimals of the logarithm allow."""
     telling = (linear > 0) & (linear < 1e4) & ~whole(logarithms, 0.002)  # a whole logarithm gives a whole number anyway
@@ -254,7 +243,7 @@ def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:
     return len(values) >= 4 and bool(is_whole.all())
 
 
-def _is_fpkm(rows: np.ndarray, lengths: np.ndarray | None) -> bool:
+def _is_fpkm(rows: np.ndarray, lengths: Lengths) -> bool:
     """FPKM times kilobases adds up to a million: exactly with its own lengths, and roughly with any others."""
     if lengths is None:
         return False

@@ -1,23 +1,19 @@
 """Read somatic variants from MAF and other tables, and from VCF."""
 
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._io.builds import AUTOSOMES
-from unbulk._io.columns import find_columns
+from unbulk._io.columns import holds
 from unbulk._io.dna_columns import Columns, Source, read_files
 from unbulk._io.tables import read_table
 from unbulk._io.text import file_type
 from unbulk._io.vcf import read_vcf
 
-_USED = (
-    *("sample", "tumour", "patient", "id", "chromosome", "position", "start", "symbol", "ref", "alt", "variant_type"),
-    *("alt_count", "ref_count", "depth", "vaf", "population", "passed", "filter", "status"),
-    *("normal_alt", "normal_ref", "normal_depth", "normal_vaf"),
-)
+_USED = ("sample", "tumour", "patient", "id", "chromosome", "position", "start", "symbol", "ref", "alt", "variant_type")
+_COUNTS = ("alt_count", "ref_count", "depth", "vaf", "normal_alt", "normal_ref", "normal_depth", "normal_vaf")
 # `wga` marks every variant of an amplified library, and MuSE's first four tiers are grades of a pass.
 _PASSING = r"((pass(ed)?|keep|wga|native_wga_mix|tier[1-4])?\.?([;,] ?|$))+"
 _NOT_SOMATIC = r"germline|loh|wildtype|reference|post.transcr|^(none|[01345]|afdiff|samplespecific|deletion)$"
@@ -25,14 +21,14 @@ _COMMON_ALLELE = 0.001  # its frequency in the population
 _IN_NORMAL, _LEAST_READS = 0.2, 3  # the share of a normal's reads that no stray cancer cells explain
 # A third of a person's SNPs are homozygous, and the rest lie near a half. Few somatic variants reach every read.
 _HOMOZYGOUS, _HETEROZYGOUS = 0.1, 0.35
-_LEAST_SNPS, _LEAST_POOLED = 50, 5  # to judge one sample of a file by, and the whole file
+_LEAST_SNPS, _LEAST_POOLED = 50, 5  # a sample with fewer is judged by the whole file
 
 
 def tidy_variants(source: Source, *, sample: str | None = None) -> pd.DataFrame:
     """Return the table that `pp.read_snvs` describes."""
     if isinstance(source, pd.DataFrame):
         return _tidy(Columns(source, "The table of variants"), sample)
-    return read_files(source, partial(_read_file, tumour=sample))
+    return read_files(source, lambda path, name: _read_file(path, name, sample))
 
 
 def _read_file(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
@@ -42,7 +38,7 @@ def _read_file(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
 
     def is_used(column: str) -> bool:  # a MAF has a hundred columns or more
         header.append(column)
-        return len(header) == 1 or bool(find_columns([column], *_USED))
+        return len(header) == 1 or holds(column, *_USED, *_COUNTS, "population", "passed", "filter", "status")
 
     return _tidy(Columns(read_table(path, columns=is_used), str(path), header), tumour or name)
 
@@ -71,10 +67,8 @@ def _tidy(columns: Columns, sample: str | None) -> pd.DataFrame:
     for allele in ("ref", "alt"):
         table["is_snv"] &= table[allele].fillna("A").str.upper().isin(list("ACGT"))
     if len(table) and table["vaf"].isna().all():
-        raise ValueError(
-            f"{columns.origin} has no read counts (`t_alt_count` with `t_ref_count` or `t_depth`) or allele "
-            f"frequencies (`vaf`), which purity is read from. Its columns are {preview(columns.header, 25)}."
-        )
+        wanted = "read counts (`t_alt_count` with `t_ref_count` or `t_depth`) or allele frequencies (`vaf`)"
+        raise ValueError(f"{columns.origin} has no {wanted}. Its columns are {preview(columns.header, 25)}.")
     table["passed"] = _passed(columns, table)
     # Annotators write a variant once for each transcript or gene that it touches.
     return table.drop_duplicates(table.columns.drop("gene"), ignore_index=True)
@@ -94,15 +88,10 @@ def _passed(columns: Columns, table: pd.DataFrame) -> pd.Series:
     passed &= ~is_germline & (status.str.count(_NOT_SOMATIC) == 0)
     unproven = table[passed & is_unpaired & ~is_somatic & table["chromosome"].isin(AUTOSOMES)]
     kinds = pd.DataFrame({"n": 1, "both": unproven["vaf"] > 0.95, "one": unproven["vaf"].between(0.4, 0.6)})
-    n, both, one = (column for _, column in kinds.groupby(unproven["sample"]).sum().items())
-    is_pooled = (
-        n.sum() >= _LEAST_POOLED and both.sum() >= _HOMOZYGOUS * n.sum() and one.sum() >= _HETEROZYGOUS * n.sum()
-    )
-    if len(
-        inherited := n.index[is_pooled | (n >= _LEAST_SNPS) & (both >= _HOMOZYGOUS * n) & (one >= _HETEROZYGOUS * n)]
-    ):
-        raise ValueError(
-            f"In {columns.origin}, the variants of {preview(inherited, 3)} lie at frequencies of a half and of 1, as "
-            "germline SNPs do. Use somatic calls, or if these are, say so: `Mutation_Status` Somatic, or INFO SOMATIC."
-        )
+    own = kinds.groupby(unproven["sample"]).sum()
+    n, both, one = (own[kind].where(own["n"] >= _LEAST_SNPS, own[kind].sum()) for kind in kinds)
+    if len(inherited := n.index[(n >= _LEAST_POOLED) & (both >= _HOMOZYGOUS * n) & (one >= _HETEROZYGOUS * n)]):
+        remedy = "Use somatic calls, or if these are, say so: `Mutation_Status` Somatic, or INFO SOMATIC."
+        seen = f"the variants of {preview(inherited, 3)} lie at frequencies of a half and of 1, as germline SNPs do"
+        raise ValueError(f"In {columns.origin}, {seen}. {remedy}")
     return passed

@@ -14,7 +14,7 @@ from unbulk._io.text import pieces
 _COLUMNS = ["sample", "chrom", "pos", "ref", "alt", "alt_count", "depth", "n_alt_count", "n_ref_count"]
 _NORMAL, _TUMOUR = r"(?i)(.*[._-])?(normal|blood|germline)([._-].*)?", r"(?i:(dna_)?tumou?r|primary)|SAMPLE"
 _PARTNER = r"(.*[\d._-])?N|none|.*-match"  # beside a tumour: by habit, in MuTect 1 and in VarDict
-_LEAST_CALLS = 5
+_LEAST_CALLS = 5  # to tell the normal by
 _GERMLINE_CALLERS = r"(source=|<ID=)(HaplotypeCaller|UnifiedGenotyper)|germline small-variant"
 
 
@@ -25,9 +25,16 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     titles, *records = [line.split("\t") for line in lines if not line.startswith("##")] or [[""]]
     if broken := [cells for cells in [titles, *records] if not 8 <= len(cells) == len(titles) or titles[0] != "#CHROM"]:
         raise ValueError(f"{path} is truncated or is not VCF, at the line that starts {' '.join(broken[0][:5])!r}.")
-    samples = [*map(str.strip, titles[9:])] or ["TUMOR"]  # LoFreq writes none
-    tumours, normal = _roles(samples, header, records, tumour, path)
-    labels = {column: name if re.fullmatch(_TUMOUR, samples[column]) else samples[column] for column in tumours}
+    names = pd.Series([*map(str.strip, titles[9:])] or ["TUMOR"], dtype=object)  # LoFreq writes none
+    is_normal = _are_normal(names, header.split("\n"), records)
+    is_tumour = names.str.fullmatch(_TUMOUR) | ("##tumor_sample=" + names).isin(header.split("\n"))
+    if tumour is not None:
+        require_known(tumour, list(names), "VCF sample")
+        is_tumour = names == tumour
+    if not is_tumour.any() and (is_tumour := ~is_normal).sum() != 1:
+        raise ambiguous(path, "the column which is the tumour", names, "Pass `sample=`.")
+    normal = next(iter(names.index[is_normal & ~is_tumour]), None)
+    labels = names.mask(names.str.fullmatch(_TUMOUR), name)[is_tumour].to_dict()
     rows = [row for cells in records for row in _rows(cells, labels, normal)]
     table = pd.DataFrame(rows, columns=[*_COLUMNS, "filter", "status", "pop_af"])
     is_raw = "##source=Mutect2" in header and normal is None and len(table) and (table["filter"] == ".").all()
@@ -40,24 +47,15 @@ def read_vcf(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     return table
 
 
-def _roles(
-    samples: list[str], header: str, records: list[list[str]], tumour: str | None, path: Path
-) -> tuple[list[int], int | None]:
-    """Return the tumours' columns, and the normal's if one is known."""
-    lines, names = set(header.splitlines()), pd.Series(samples, dtype=object)
-    is_normal = is_tcga_normal(samples) | names.str.fullmatch(_NORMAL) | ("##normal_sample=" + names).isin(lines)
-    if len(names) == 2:  # a somatic caller gives the normal no mutant genotype, whatever the columns are called
-        called = [cells for cells in records if cells[8].startswith("GT")]
-        is_mutant = [any(re.match(r"[^:]*[1-9]", own[i]) for own in called) for i in (9, 10)]
-        by_name = is_normal if is_normal.any() else names.str.fullmatch(_PARTNER)
-        is_normal = ~pd.Series(is_mutant) if sum(is_mutant) == 1 and len(called) >= _LEAST_CALLS else by_name
-    declared = names.str.fullmatch(_TUMOUR) | ("##tumor_sample=" + names).isin(lines)
-    if tumour is not None:
-        require_known(tumour, samples, "VCF sample")
-        declared = names == tumour
-    if not declared.any() and (declared := ~is_normal).sum() != 1:
-        raise ambiguous(path, "the column which is the tumour", samples, "Pass `sample=`.")
-    return list(names.index[declared]), next(iter(names.index[is_normal & ~declared]), None)
+def _are_normal(names: pd.Series, header: list[str], records: list[list[str]]) -> pd.Series:
+    """Mark the normal. Of two columns, it is the one without a mutant genotype, whatever they are called."""
+    is_named = is_tcga_normal(names) | names.str.fullmatch(_NORMAL) | ("##normal_sample=" + names).isin(header)
+    if len(names) != 2:
+        return is_named
+    called = [cells for cells in records if cells[8].startswith("GT")]
+    is_mutant = pd.Series([any(re.match(r"[^:]*[1-9]", cells[i]) for cells in called) for i in (9, 10)])
+    by_name = is_named if is_named.any() else names.str.fullmatch(_PARTNER)
+    return ~is_mutant if is_mutant.sum() == 1 and len(called) >= _LEAST_CALLS else by_name
 
 
 def _rows(cells: list[str], labels: dict[int, str], normal: int | None) -> list[tuple[object, ...]]:
@@ -96,7 +94,7 @@ def _allele_counts(fields: dict[str, str], alleles: list[str]) -> list[float]:
     if len(values("RD")) == 1 and len(counts) < len(alleles):  # VarScan
         counts = values("RD", "AD")
     elif len(counts) >= len(alleles) and counts[0] >= 0:
-        pass
+        return counts[: len(alleles)]
     elif all(f"{allele}U" in fields for allele in alleles) or "TIR" in fields:  # Strelka's first tier
         counts = [values(name)[0] for name in (["TAR", "TIR"] if "TIR" in fields else [f"{a}U" for a in alleles])]
     elif all(f"F{allele}Z" in fields for allele in alleles):  # CaVEMan, by strand

@@ -1,14 +1,13 @@
 """Read bulk expression, as it comes, into an AnnData."""
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeGuard
+from typing import Any, Literal, TypeGuard
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData, read_h5ad
@@ -16,35 +15,19 @@ from scipy import sparse
 
 from unbulk._core.blocks import take_rows
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, preview, require_choice, require_unique_samples
+from unbulk._core.inputs import Data, modality, preview, require_choice, require_unique_samples
 from unbulk._core.log import logger, warn
-from unbulk._io.bulk import Bulk, gene_likeness, table_bulk
+from unbulk._io import expression
+from unbulk._io.bulk import Bulk, gene_likeness, require_samples, table_bulk
 from unbulk._io.clinical import join_clinical, saveable, storable
 from unbulk._io.cohorts import join_cohorts
-from unbulk._io.expression import (
-    UNIT_KEY,
-    from_raw,
-    linear_values,
-    record_unit,
-    refuse_gaps,
-    select_matrix,
-    settle_unit,
-    survey,
-    unclear_quantity,
-)
-from unbulk._io.gene_rows import restore_dates, sum_rows, transcript_genes
-from unbulk._io.quantifiers import files_in, read_files, sample_names
+from unbulk._io.gene_rows import TranscriptMap, restore_dates, sum_rows, transcript_genes
+from unbulk._io.quantifiers import SUFFIXES, files_in, read_files
+from unbulk._io.samples import names_from_paths
 from unbulk._io.sheet import frame_sheet
-from unbulk._io.strays import require_samples
 from unbulk._io.tables import distinct_names, existing_file
 from unbulk._io.text import file_type, require_within_limits, unpacked
 from unbulk._io.units import LOG_RATIO, UNKNOWN, Label, Unit, has_unusual_depth
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from unbulk._core.inputs import Data
-    from unbulk._io.gene_rows import TranscriptMap
 
 type _Path = str | PathLike[str]
 type _Source = _Path | Iterable[_Path] | pd.DataFrame | Data
@@ -134,7 +117,7 @@ def read_bulk(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* names are not unique")  # genes are summed, and samples refused
         names, cohorts = zip(*_cohorts(source, options), strict=True)
-        adata = cohorts[0] if len(cohorts) == 1 else _joined(dict(zip(distinct_names(names), cohorts, strict=True)))
+        adata = join_cohorts(dict(zip(distinct_names(names), cohorts, strict=True))) if cohorts[1:] else cohorts[0]
     require_unique_samples(adata)
     adata.obs, adata.uns["read_bulk"]["unmatched_samples"] = join_clinical(adata.obs, sheets)
     return adata
@@ -150,12 +133,10 @@ def _cohorts(source: Any, options: _Options) -> Iterator[tuple[str, AnnData]]:
         for name, entry in source.items():
             yield from ((str(name), cohort) for _, cohort in _cohorts(entry, options))
     elif _is_path(source) and file_type(Path(source)) == ".h5ad":
-        adata = _in_memory(modality(_read_h5ad(existing_file(source)), options.mod), options)
-        name = Path(source).name.split(".h5ad")[0]
+        name, adata = Path(source).name.split(".h5ad")[0], _in_memory(_read_h5ad(existing_file(source)), options)
         yield name, _settled(adata, Label.parse(options.layer or name), str(source), options)
     elif hasattr(type(source), "obs"):
-        adata = _in_memory(modality(source, options.mod), options)
-        yield "cohort", _settled(adata, Label.parse(options.layer or ""), "The input", options)
+        yield "cohort", _settled(_in_memory(source, options), Label.parse(options.layer or ""), "The input", options)
     elif isinstance(source, pd.DataFrame | pd.Series) and (source.ndim == 2 or source.dtype.kind in "iuf"):
         table = table_bulk(frame_sheet(pd.DataFrame(source)), options.genes_in, options.unit)
         table.obs = table.obs.rename(index={"": "sample"})
@@ -179,25 +160,8 @@ def _listed_cohorts(entries: list[Any], options: _Options) -> Iterator[tuple[str
         return
     files = [path for group in groups for path in group]
     tables = read_files(files, options.unit, options.genes_in)
-    for name, table in zip(sample_names(files if len(tables) > 1 else paths[:1]), tables, strict=True):
+    for name, table in zip(names_from_paths(files if len(tables) > 1 else paths[:1], SUFFIXES), tables, strict=True):
         yield name, _from_table(table, options)
-
-
-def _joined(cohorts: dict[str, AnnData]) -> AnnData:
-    units = {name: cohort.uns[UNIT_KEY] for name, cohort in cohorts.items()}
-    quantities, sources = ({unit[key] for unit in units.values()} for key in ("unit", "source_unit"))
-    if len(quantities) > 1:
-        described = ", ".join(f"{name} is {unit['unit']}" for name, unit in units.items())
-        raise ValueError(
-            f"The cohorts differ in their unit: {described}. "
-            "Read each, bring them to one unit with `pp.convert_units`, and pass the list of objects."
-        )
-    adata, left_out = join_cohorts(cohorts)
-    reports = [cohort.uns["read_bulk"] for cohort in cohorts.values()]
-    adata.uns["read_bulk"] = {key: [gene for report in reports for gene in report[key]] for key in reports[0]}
-    adata.uns["read_bulk"]["dropped_genes"] += left_out
-    record_unit(adata, quantities.pop(), ", ".join(sorted(sources)))
-    return adata
 
 
 def _from_table(table: Bulk, options: _Options) -> AnnData:
@@ -209,47 +173,45 @@ def _from_table(table: Bulk, options: _Options) -> AnnData:
     names_transcripts = sheet.labels.columns.isin(["Name", "target_id"]).any() and "genes." not in sheet.where
     options = replace(options, unit=options.unit or table.unit)
     adata = _settled(adata, table.label, sheet.where, options, of_transcripts=bool(table.unit and names_transcripts))
-    is_guessed = adata.uns[UNIT_KEY]["source_unit"] == "counts" and not (options.unit or table.label.quantity)
-    if is_guessed and "file" not in adata.obs and has_unusual_depth(adata.X):
-        raise unclear_quantity(Unit(UNKNOWN), sheet.where)
+    is_guessed = not (options.unit or table.label.quantity or "file" in adata.obs)
+    if is_guessed and adata.uns[expression.UNIT_KEY]["source_unit"] == "counts" and has_unusual_depth(adata.X):
+        raise expression.unclear_quantity(Unit(UNKNOWN), sheet.where)
     return adata
 
 
 def _settled(adata: AnnData, label: Label, where: str, options: _Options, *, of_transcripts: bool = False) -> AnnData:
     """Give one cohort linear values without gaps, one row a gene, and a record of its unit."""
     require_unique_samples(adata)
-    evidence = survey(select_matrix(adata, None, "table")[0])
+    evidence = expression.survey(expression.select_matrix(adata, None, "table")[0])
     is_logged = evidence.could_be_logged or LOG_RATIO in (options.unit, label.quantity)
     if -1 <= evidence.lowest < 0 and not is_logged and np.nanmean(evidence.rows) > 10:
         logger.info("Setting negatives above -1 to 0: undoing log2(x+1) after a batch correction leaves them.")
         adata.X = adata.X.maximum(0) if sparse.issparse(adata.X) else np.maximum(adata.X, 0)
-        evidence, label = survey(adata.X), replace(label, quantity=None) if label.quantity == "counts" else label
-    scale = settle_unit(adata, evidence, options.unit, label, where)
+        evidence, label = expression.survey(adata.X), Label(None, label.log) if label.quantity == "counts" else label
+    scale = expression.settle_unit(adata, evidence, options.unit, label, where)
     dropped: list[str] = []
     if evidence.has_gaps and scale.quantity != LOG_RATIO and options.missing != "keep":
         has_gap = np.isnan(np.ravel(adata.X.sum(axis=0)))
         # Counts have no gaps unless a cell is broken. Merged platforms leave some in normalised values.
         is_unmeasured = scale.quantity != "counts" and has_gap.mean() < _MOST_UNMEASURED
         if options.missing == "raise" or not (is_unmeasured or options.missing == "drop"):
-            refuse_gaps(adata, evidence, adata.X, where, remedy="Pass `missing='keep'` or `missing='drop'`.")
+            expression.refuse_gaps(adata, evidence, adata.X, where, remedy="Pass `missing='keep'` or `missing='drop'`.")
         dropped, adata = list(adata.var_names[has_gap]), adata[:, ~has_gap].copy()
         warn(f"Dropped {len(dropped)} genes that some samples have no value for: {preview(dropped, 5)}.")
     if scale.quantity == UNKNOWN:
-        raise unclear_quantity(scale, where)
-    adata.X = linear_values(adata.X, scale, evidence)
+        raise expression.unclear_quantity(scale, where)
+    adata.X = expression.linear_values(adata.X, scale, evidence)
     if scale == Unit("tpm") and evidence.are_shares:  # RSEM's scaled estimates
         adata.X = adata.X * 1e6
-    adata, report = _one_row_a_gene(adata, scale.quantity, options.transcript_map, of_transcripts)
-    adata.uns["read_bulk"] = report | {"dropped_genes": dropped}
+    adata = _one_row_a_gene(adata, scale.quantity, options, of_transcripts)
+    adata.uns["read_bulk"]["dropped_genes"] = dropped
     adata.uns.pop("log1p", None)  # scanpy's mark of logged values
-    record_unit(adata, scale.quantity, str(scale))
+    expression.record_unit(adata, scale.quantity, str(scale))
     logger.info("Read %d x %d values (samples x genes); unit: %s%s.", *adata.shape, scale, ", undone" * bool(scale.log))
     return adata
 
 
 def _read_h5ad(path: Path) -> AnnData:
-    import h5py
-
     try:
         with h5py.File(content := unpacked(path)) as file:
             if isinstance(matrix := file.get("X"), h5py.Dataset):
@@ -259,11 +221,10 @@ def _read_h5ad(path: Path) -> AnnData:
         raise ValueError(f"{path} is truncated or is not h5ad ({error}).") from error
 
 
-def _in_memory(adata: AnnData, options: _Options) -> AnnData:
+def _in_memory(data: Data, options: _Options) -> AnnData:
     """Copy an object, with the chosen matrix as X. scanpy's readers leave a table's genes in its rows."""
-    adata, layer = from_raw(adata, options.layer)
-    matrix = select_matrix(adata, layer, "input")[0]
-    values = take_rows(matrix, slice(None)).copy()
+    adata, layer = expression.from_raw(modality(data, options.mod), options.layer)
+    values = take_rows(expression.select_matrix(adata, layer, "input")[0], slice(None)).copy()
     copied = adata.to_memory(copy=True)
     copied.X = values
     in_rows, in_columns = (gene_likeness(names.tolist()) for names in (adata.obs_names, adata.var_names))
@@ -273,20 +234,18 @@ def _in_memory(adata: AnnData, options: _Options) -> AnnData:
     return copied
 
 
-def _one_row_a_gene(
-    adata: AnnData, quantity: str, transcript_map: TranscriptMap | None, of_transcripts: bool
-) -> tuple[AnnData, dict[str, list[str]]]:
+def _one_row_a_gene(adata: AnnData, quantity: str, options: _Options, of_transcripts: bool) -> AnnData:
     adata.var_names, restored, unclear = restore_dates(adata.var_names)
-    transcripts = transcript_genes(adata.var, transcript_map, expected=of_transcripts)
+    transcripts = transcript_genes(adata.var, options.transcript_map, expected=of_transcripts)
     genes = adata.var_names if transcripts is None else transcripts
     summed = list(genes[genes.duplicated()].unique()) if transcripts is None else []
     if summed:
-        verb = "Averaged" if quantity == LOG_RATIO else "Summed"
-        logger.info("%s the repeated rows of %d genes: %s.", verb, len(summed), preview(summed))
+        logger.info("%s repeated rows: %s.", "Averaged" if quantity == LOG_RATIO else "Summed", preview(summed))
     if summed or transcripts is not None:
         described = adata.var if transcripts is None else adata.var.filter(regex="^(effective_length|gene_name)$")
         values, var = sum_rows(adata.X, described, genes, quantity)
         if lost := [name for name in (*adata.layers, *adata.varm) if name]:
             warn(f"{preview(lost)} describe the rows before summing, and are left out.")
         adata = AnnData(values, obs=adata.obs, var=var, obsm=adata.obsm, obsp=adata.obsp, uns=adata.uns)
-    return adata, {"summed_genes": summed, "restored_genes": list(restored.values()), "unclear_dates": unclear}
+    adata.uns["read_bulk"] = {"summed_genes": summed, "restored_genes": [*restored.values()], "unclear_dates": unclear}
+    return adata
