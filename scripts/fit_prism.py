@@ -205,6 +205,7 @@ def interval_maker(cohort: Cohort) -> Callable[[], tuple[np.ndarray, np.ndarray]
     model = cohort.model()
     estimates, _, _, errors = model.fit_given(cohort.samples, cohort.has_cancer)
     shares, terms, correlation = estimates.fractions, model.terms, model.basis.correlation
+    errors = errors._replace(posterior=errors.posterior[:, : shares.shape[1]])
     return lambda: (np.abs(shares - cohort.truth), Z_90 * np.sqrt(share_variance(shares, errors, terms, correlation)))
 
 

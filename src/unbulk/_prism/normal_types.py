@@ -35,6 +35,8 @@ MARKERS = {
 ANY_CANCER, ORGAN_CELLS = "Cancer", "Other normal"
 LEAST_SHARE, LEAST_IN_SAMPLE = 0.03, 0.003  # by the markers: in some sample, and then in each that gets the type
 WHOLE_TRANSCRIPTOME = 5000  # genes; on a panel, CPM mean something else
+VESSELS = "CDH5 CLDN5 COL4A1 PLVAP RAMP2 SPARCL1 VWF"  # every solid tissue has them; blood and cultures do not
+_IN_ENDOTHELIUM = 1e-4  # the least share of reads that the median one has there
 _BACKGROUND_FOLD = 4.0
 _EXPLAINED = 0.1  # a reference's state with this much of a type's markers may stand for it
 
@@ -56,6 +58,13 @@ class MarkerShares:
         medians = np.maximum(np.median(levels, axis=2) - _BACKGROUND_FOLD * background, 0)
         cpm = 1e6 * medians / np.maximum(values.sum(axis=1, keepdims=True, dtype=float), 1e-300)
         return cpm / [pure for _, pure in MARKERS.values()]
+
+
+def has_vessels(reference: Reference) -> bool:
+    """Tell whether a reference is of solid tissue."""
+    states = reference.by_state(reference.counts)
+    own = states[:, gene_symbols(reference.var).isin(VESSELS.split())]
+    return bool(own.size and (np.median(own, axis=1) > _IN_ENDOTHELIUM * states.sum(axis=1)).any())
 
 
 def shown_types(shares: np.ndarray) -> pd.Series:

@@ -51,6 +51,7 @@ class Reference:
     per_length: bool = False  # whether the values were divided by gene length, as TPM are
     roles: Mapping[str, str] = field(default_factory=dict)  # of the types that have one: see normal_types.py
     stated_sizes: Mapping[str, float] = field(default_factory=dict)  # RNA per cell from other data, by type
+    is_solid: bool = False  # whether it is of a tissue with vessels; judged before the genes are matched
     saw_both: bool = False  # whether the learned types come from a cohort of tumours and of normal-looking samples
 
     def in_role(self, role: str) -> str | None:
@@ -96,10 +97,13 @@ class Reference:
     def without(self, names: Collection[str | None]) -> Self:
         """Leave out some types."""
         kept = np.array([name not in names for name in self.types])
-        rows = {name: getattr(self, name)[kept[self.row_type]] for name in _BY_ROW}
-        rows["row_type"] = (np.cumsum(kept) - 1)[rows["row_type"]]
-        types = [name for name in self.types if name not in names]
-        return replace(self, types=types, malignant=self.malignant if self.malignant in types else None, **rows)
+        rest, types = self.rows(kept[self.row_type]), [name for name in self.types if name not in names]
+        malignant = self.malignant if self.malignant in types else None
+        return replace(rest, types=types, malignant=malignant, row_type=(np.cumsum(kept) - 1)[rest.row_type])
+
+    def rows(self, kept: np.ndarray) -> Self:
+        """Keep some rows."""
+        return replace(self, **{name: getattr(self, name)[kept] for name in _BY_ROW})
 
     def with_type(self, name: str, counts: np.ndarray) -> Self:
         """Add a type, or replace one, with a patient for each row of `counts`. Its cells are of average size."""

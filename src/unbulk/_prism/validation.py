@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,7 +47,7 @@ def mix_and_fit(
 ) -> Mixtures:
     """Fit mixtures of each fold's held-out rows with the rest of the reference."""
     usable = are_usable(gene_status)
-    reference = _rows(reference, reference.counts @ usable > 0)
+    reference = reference.rows(reference.counts @ usable > 0)
     held_out, donor = _donors(reference)
     is_split = (held_out == COUNTS)[reference.row_type]
     counts = reference.counts
@@ -61,8 +61,8 @@ def mix_and_fit(
         unseen[is_split] = rng.binomial(whole, 0.5)
         seen[is_split] = whole - unseen[is_split]
         mixed = is_split | (held & _deep_enough(unseen.sum(axis=1), reference.row_type, donor))
-        truth, values, reads = _mix(unseen[mixed], _rows(reference, mixed), donor[mixed], held_out, size, rng)
-        estimates.append(_fit(_rows(replace(reference, counts=seen), ~held), usable, values, reads, n_jobs))
+        truth, values, reads = _mix(unseen[mixed], reference.rows(mixed), donor[mixed], held_out, size, rng)
+        estimates.append(_fit(replace(reference, counts=seen).rows(~held), usable, values, reads, n_jobs))
         truths.append(truth)
         tested |= mixed & held
     n_held_out = [len(np.unique(donor[tested & (reference.row_type == part)])) for part in range(len(held_out))]
@@ -110,11 +110,6 @@ def _detection(truth: np.ndarray, estimate: np.ndarray) -> tuple[float, float]:
     blank, present = np.quantile(estimate[truth == 0], _BLANK_QUANTILE), present[np.argsort(truth[present])]
     power = isotonic_regression((estimate[present] > blank).astype(np.float64)).x
     return blank, truth[present][power >= _POWER].min(initial=np.inf)
-
-
-def _rows(reference: Reference, kept: np.ndarray) -> Reference:
-    values = {field.name: getattr(reference, field.name) for field in fields(reference)}
-    return replace(reference, **{name: value[kept] for name, value in values.items() if isinstance(value, np.ndarray)})
 
 
 def _donors(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
@@ -189,8 +184,8 @@ def _fit(
     reference: Reference, usable: np.ndarray, values: np.ndarray, reads: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
     profiles, _ = ReadScale(usable, None, are_counts=False)(values)
-    unknown = np.full((len(reads), 2), np.nan)
-    samples = Samples(profiles, reads, unknown, unknown, np.zeros((len(reads), 1)), unknown)
+    unknown = np.full((len(reads), 3), np.nan)
+    samples = Samples(profiles, reads, unknown[:, :2], unknown, np.zeros((len(reads), 1)), unknown[:, :2])
     reference = replace(reference, roles={})  # every type is tested as it stands
     model, _, _ = Learner(reference, usable, np.zeros_like(usable), n_jobs).shares(samples.take, np.arange(len(reads)))
     return model.fit_all(samples, n_jobs).fractions

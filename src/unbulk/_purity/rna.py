@@ -86,7 +86,7 @@ class RnaModel:
         """Return the model of some of the genes."""
         return replace(self, **{field.name: getattr(self, field.name)[kept] for field in fields(self)[2:]})
 
-    def predict(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def predict(self, values: np.ndarray, least_genes: int = MIN_GENES) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each row's purity (with all genes, then without each fold), normal score and familiarity.
 
         A row leaves out the genes where it is NaN, and is NaN itself if too few are left.
@@ -96,7 +96,7 @@ class RnaModel:
         complete = ~np.isnan(values).any(axis=1)
         for rows in (np.flatnonzero(complete), *np.flatnonzero(~complete)[:, None]):
             known = ~np.isnan(values[rows[:1]]).any(axis=0)
-            if len(rows) and known.sum() >= MIN_GENES:
+            if len(rows) and known.sum() >= least_genes:
                 purity[rows], normal[rows], familiarity[rows] = self.subset(known)._predict(values[rows][:, known])
         return purity, normal, familiarity
 

@@ -12,7 +12,7 @@ from unbulk._core.log import logger
 from unbulk._core.obs import obs_table, sample_codes
 from unbulk._io.columns import find_columns, plain_name
 from unbulk._io.normals import normal_mask
-from unbulk._io.samples import is_tcga_normal
+from unbulk._io.samples import is_tcga_normal, is_tcga_tumour
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
@@ -27,11 +27,25 @@ def normal_samples(data: Data, normal: str | Sequence[bool] | None, *, mod: str 
     is_normal = is_tcga_normal(modality(data, mod).obs_names)
     for name in _columns_named(data, ("normal", "isnormal"), mod):
         is_normal |= obs_column(data, name, mod=mod).isin([True]).to_numpy()
-    for name in _columns_named(data, ("sampletype", "tissuetype", "tumornormal"), mod):
-        is_normal |= obs_column(data, name, mod=mod).astype("str").str.contains(r"(?i)(?<![a-z])normal").to_numpy(bool)
+    is_normal |= _sample_types(data, r"(?<![a-z])normal", mod)
     if is_normal.any():
         logger.info("Took %d samples to be normal tissue; `normal=` overrides this.", is_normal.sum())
     return is_normal
+
+
+def labelled_tumours(data: Data, *, mod: str | None) -> np.ndarray:
+    """Mark the samples that a TCGA barcode or a column of sample types calls a tumour."""
+    named = _sample_types(
+        data, r"^(?:primary|recurrent|metasta\w+|tumou?r|cancer)(?:[ _](?:solid|tumou?r|tissue))*$", mod
+    )
+    return named | is_tcga_tumour(modality(data, mod).obs_names)
+
+
+def _sample_types(data: Data, pattern: str, mod: str | None) -> np.ndarray:
+    found = np.zeros(modality(data, mod).n_obs, bool)
+    for name in _columns_named(data, ("sampletype", "tissuetype", "tumornormal"), mod):
+        found |= obs_column(data, name, mod=mod).astype("str").str.contains(f"(?i){pattern}").to_numpy(bool)
+    return found
 
 
 def find_patients(

@@ -18,6 +18,7 @@ _WHOLE_CELLS = "whole_cells"  # shipped: see scripts/fit_whole_cells.py
 _TPM_DEPTH = 1e7  # the melanoma atlas has no counts to recover
 _DEPTH = 1e6  # of a row that was not summed from counts
 _BROADLY_EXPRESSED = 5e-6  # an atlas that lacks such a gene has filtered it out; other genes it lacks are silent
+_REMOVED = r"M?RP[LS]\w+|DAP3|FAU|KGD4|RSL24D1|UBA52"  # ribosomal: gone from the tumour atlases, as are X and Y
 _AMBIENT = 0.1  # of the type that makes a gene: what cancer cells show below this is mostly leaked RNA
 
 # Mean UMIs a cell in the ovarian tumour of Hippen et al. (2023). "Other" is about that of its stromal cells.
@@ -93,11 +94,11 @@ LEARNED_TYPES: Recipe = {
 
 
 def profiles(recipe: Recipe) -> AnnData:
-    """Return a row of summed counts for each state, on every gene of the breast atlas and every one for a protein."""
+    """Return a row of summed counts for each state, on the genes that the breast atlas measured."""
     names = {"BRCA", *(name for states in recipe.values() for name, _ in states.values())}
     atlases = {name: _atlas(name) for name in names}
     breast = atlases["BRCA"]
-    genes = breast.columns.union(_protein_coding_genes(), sort=False)
+    genes = breast.columns.union(_silent_genes(), sort=False)
     usual = breast.div(breast.sum(axis=1), axis=0).median()
     usual = usual.where(usual > _BROADLY_EXPRESSED, 0).reindex(genes, fill_value=0)
     rows = {}
@@ -124,9 +125,11 @@ def without_ambient_rna(states: AnnData) -> AnnData:
     return states
 
 
-def _protein_coding_genes() -> pd.Index:
-    symbols = HUMAN.table.to_pandas().query("gene_type == 'protein_coding'")["symbol"].dropna()
-    return pd.Index(symbols[~symbols.str.startswith(HUMAN.prefix)].unique())
+def _silent_genes() -> pd.Index:
+    """Return the genes for a protein that the breast atlas would have listed, had its cells expressed them."""
+    genes = HUMAN.table.to_pandas().query("gene_type == 'protein_coding' and chromosome not in ('X', 'Y', 'M', 'MT')")
+    symbols = genes["symbol"].dropna()
+    return pd.Index(symbols[~symbols.str.startswith(HUMAN.prefix) & ~symbols.str.fullmatch(_REMOVED)].unique())
 
 
 def _atlas(name: str) -> pd.DataFrame:

@@ -38,14 +38,15 @@ def pan_cancer_reference() -> AnnData:
     :func:`unbulk.tl.prism` fits only in samples that show their markers. The profiles of `Cancer`, and of
     `Other normal`, the organ's remaining cells in samples without cancer, are learned from your cohort. A sample holds
     cancer if its genome is aneuploid or it does not look like normal tissue. For a cancer that is both quiet and well
-    differentiated, as of the thyroid or prostate, say which samples are tumours with ``tl.prism(normal=...)``.
+    differentiated, as of the thyroid or prostate, say which samples are tumours: in a `sample_type` column, or with
+    ``tl.prism(normal=...)``.
 
     Cell sizes are the mean UMIs a cell in Hippen et al. (2023). Types that it lacks get its stromal cells' size, and
     neutrophils and red cells its mast cells', so shares of cells are rough.
 
     Returns
     -------
-    A reference for :func:`unbulk.tl.prism` on bulk samples.
+    A reference for :func:`unbulk.tl.prism`, on bulk samples or spots with the whole transcriptome.
 
     Notes
     -----

@@ -293,7 +293,8 @@ def _assemble(
 def _report(result: AnnData, *, warn_of_one_donor: bool) -> None:
     by_type = result.obs.groupby("cell_type", observed=True)
     n_patients, patients, cells = result.obs["patient"].nunique(), by_type["patient"].nunique(), by_type["n_cells"]
-    logger.info("The reference has %d types from %d donor(s), on %d genes.", len(patients), n_patients, result.n_vars)
+    donors = f" from {n_patients} donors" if n_patients > 1 else ""
+    logger.info("The reference has %d types%s, on %d genes.", len(patients), donors, result.n_vars)
     if n_patients == 1 and warn_of_one_donor:
         warn("The reference has one donor, so donor variance is unknown. If it has more, pass `patient_key`.")
     elif n_patients > 1 and (patients == 1).any():

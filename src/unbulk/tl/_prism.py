@@ -86,7 +86,8 @@ def prism(
         the cohort. Leave NaN where the purity is unknown.
     normal
         A boolean `obs` column or a mask: which samples are normal tissue. They get no cancer, and the others keep
-        theirs. By default that is judged from each sample.
+        theirs. By default TCGA barcodes and columns such as `sample_type` say so, and a sample without such a label
+        is judged from its expression.
     unknown
         Add a part called ``"unknown"`` for a cell type that no atlas has; :func:`unbulk.datasets.complete_reference`
         adds the common ones by name. It needs eight samples, and is 0 where they show no sign of a missing type.

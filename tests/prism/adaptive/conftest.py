@@ -34,6 +34,18 @@ def fitted(small, reference):
 
 
 @pytest.fixture(scope="session")
+def unlabelled():
+    """Hide from the fit which real samples are normal: their barcodes and `sample_type` would tell it."""
+
+    def hide(bulk):
+        bulk = bulk.copy()
+        bulk.obs = bulk.obs.rename(columns={"sample_type": "truth"}).reset_index(drop=True).rename(index=str)
+        return bulk
+
+    return hide
+
+
+@pytest.fixture(scope="session")
 def error():
     """The root mean square error of a fit's RNA shares."""
 

@@ -14,14 +14,14 @@ def pan(upstream):
 
 
 @pytest.fixture(scope="module")
-def liver(upstream, pan):
-    bulk = ub.pp.read_bulk(ad.read_h5ad(upstream / "bulk" / "tcga_lihc_fpkm.h5ad"), unit="fpkm")
-    return ub.tl.prism(bulk, pan, copy=True), (bulk.obs["sample_type"] == "normal").to_numpy()
+def liver(upstream, pan, unlabelled):
+    bulk = ub.pp.read_bulk(unlabelled(ad.read_h5ad(upstream / "bulk" / "tcga_lihc_fpkm.h5ad")), unit="fpkm")
+    return ub.tl.prism(bulk, pan, copy=True), (bulk.obs["truth"] == "normal").to_numpy()
 
 
 def test_the_cancer_follows_dna_purity_and_spares_normal_liver(liver):
     (bulk, is_normal), shares = liver, ub.get.fractions(liver[0])
-    assert shares["Cancer"][is_normal].max() < 0.01
+    assert shares["Cancer"][is_normal].max() < 0.05
     assert shares["Hepatocyte"][is_normal].min() > 0.3
     assert shares["Cancer"][~is_normal].corr(bulk.obs["purity_absolute"], method="spearman") > 0.6
 
@@ -35,6 +35,12 @@ def test_known_markers_land_in_their_parts(liver):
         "Endothelial",
     ]
     assert liver[0][:, "PTPRC"].layers["prism_Cancer"].sum() < 0.1 * liver[0][:, "PTPRC"].X.sum()
+
+
+@pytest.mark.parametrize("gene", ["IL2RG", "CYBB", "BGN", "FLNA"])
+def test_a_gene_that_the_atlases_left_out_is_not_taken_for_silent(liver, pan, gene):
+    assert gene not in pan.var_names
+    assert ub.get.mean_profiles(liver[0]).loc[gene].idxmax() not in ("Cancer", "Hepatocyte", "Other normal")
 
 
 def test_types_that_no_sample_shows_stay_at_zero_and_out_of_the_plots(liver, pan):

@@ -16,11 +16,11 @@ def fit(bulk, reference, **options):
 
 
 @pytest.fixture(scope="module")
-def breast(shared_data):
+def breast(shared_data, unlabelled):
     """Real tumours and normal tissue, and a reference that has their fat."""
     states = ad.read_h5ad(shared_data / "single_cell" / "breast_wu2021_states.h5ad")
     bulk = ad.read_h5ad(shared_data / "bulk" / "tcga_brca_counts.h5ad")[::4]
-    bulk = bulk[:, bulk.var["biotype"] == "protein_coding"].copy()
+    bulk = unlabelled(bulk[:, bulk.var["biotype"] == "protein_coding"])
     reference = ub.pp.reference_from_profiles(states, "cell_type", state_key="state", malignant="Cancer Epithelial")
     with pytest.warns(UserWarning, match="'Adipocyte'.*complete_reference"):
         ub.tl.prism(bulk, reference)
@@ -53,6 +53,17 @@ def test_what_the_user_knows_overrules_the_evidence(remix, reference, option):
     fitted = fit(bulk, reference, **{option: "known"})
     assert ub.get.fractions(fitted)["Cancer"][said_normal].max() < 1e-3
     assert (fitted.obs["prism_cancer_probability"][~IS_TUMOUR] == 1).all() == (option == "normal")
+
+
+@pytest.mark.parametrize("labels", [("Solid Tissue Normal", "Primary Tumor"), ("normal", "tumour"), ("11A", "01A")])
+def test_labels_say_which_samples_are_normal(bulk, reference, labels):
+    bulk, labels = bulk[:12].copy(), np.repeat(labels, [3, 9])
+    if labels[0] == "11A":
+        bulk.obs_names = [f"TCGA-AA-{row:04}-{label}" for row, label in enumerate(labels)]
+    else:
+        bulk.obs["Sample Type"] = labels
+    assert fit(bulk, reference).obs["prism_cancer_probability"].tolist() == [0] * 3 + [1] * 9
+    assert fit(bulk, reference, normal=np.zeros(12, bool)).obs["prism_cancer_probability"].min() == 1
 
 
 def test_the_prior_does_not_grow_with_the_types(bulk, cells):
@@ -105,9 +116,27 @@ def test_a_reference_per_length_fits_counts_and_tpm_alike(bulk, cells, error):
 
 def test_real_normal_tissue_has_no_cancer(breast):
     bulk = breast[0]
-    cancer, is_normal = ub.get.fractions(bulk)["Cancer Epithelial"], bulk.obs["sample_type"] == "normal"
+    cancer, is_normal = ub.get.fractions(bulk)["Cancer Epithelial"], bulk.obs["truth"] == "normal"
     assert cancer[is_normal].mean() < 0.02
-    assert cancer[~is_normal].corr(bulk.obs["purity_absolute"], method="spearman") > 0.5
+    assert cancer[~is_normal].corr(bulk.obs["purity_absolute"], method="spearman") > 0.65
+
+
+@pytest.mark.filterwarnings("ignore:Some samples have the markers")
+def test_a_real_tumour_alone_gets_about_its_share_in_the_cohort(breast):
+    bulk, reference = breast
+    tumours = bulk[bulk.obs["prism_cancer_probability"] > 0.99][:5]
+    alone = [ub.get.fractions(fit(tumours[[row]], reference))["Cancer Epithelial"].item() for row in range(5)]
+    assert (ub.get.fractions(tumours)["Cancer Epithelial"] - alone).abs().mean() < 0.03
+
+
+def test_summed_single_cells_owe_nothing_to_the_rna_purity_model(upstream, monkeypatch):
+    cohorts = [ad.read_h5ad(upstream / "bulk" / f"hgsc_hippen2023_{kind}bulk.h5ad") for kind in ("", "scsum_")]
+    reference = ub.datasets.ovarian_reference()
+    default = [ub.get.fractions(fit(cohort, reference)) for cohort in cohorts]
+    monkeypatch.setattr("unbulk._prism.adaptive.constants.RNA_PURITY_WEIGHT", 0)
+    bulk, summed = (ub.get.fractions(fit(cohort, reference)) for cohort in cohorts)
+    assert (bulk - default[0]).abs().max(axis=None) > 0.02
+    pd.testing.assert_frame_equal(summed, default[1])
 
 
 @pytest.mark.parametrize(("gene", "part"), [("CD3D", "T-cells"), ("COL1A1", "CAFs"), ("C1QB", "Myeloid")])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,8 +18,9 @@ from unbulk._io.normals import normal_mask
 from unbulk._io.purity import read_purity
 from unbulk._prism.adapter.background import without_background
 from unbulk._prism.gene_filter import FITTED, are_usable, gene_status
-from unbulk._prism.normal_types import ANY_CANCER, ORGAN_CELLS
+from unbulk._prism.normal_types import ANY_CANCER, ORGAN_CELLS, has_vessels
 from unbulk._prism.problem import Problem, SharedGenes
+from unbulk._stats.samples import labelled_tumours, normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 
 _PURITY_SD = 0.05  # of a DNA caller, where `tl.purity` did not say
+_SOME_CANCER = 0.5, np.inf
 
 
 def read_problem(
@@ -54,7 +57,7 @@ def read_problem(
         )
     libraries = sample_codes(data, library_key, mod, distinct=False)
     replicates = sample_codes(data, replicate_key, mod, distinct=True)
-    purity = None if purity_key is None and normal is None else _purity(data, reference, purity_key, normal, mod)
+    purity = _purity(data, reference, purity_key, normal, mod)
     expression = linear_expression(adata, layer=layer, unit=unit)
     require_unique_samples(adata)
     match = match_genes(adata.var, reference.var)
@@ -65,7 +68,7 @@ def read_problem(
     # Ids of other species have no known symbol, but the reference may give one.
     given = gene_symbols(reference.var)[first_members(match.target)]
     var["symbol"] = symbols.where(~symbols.str.match(r"ENS[A-Z]*G\d|\d+$"), given)
-    matched = reference.on_genes(match.target, var)
+    matched = replace(reference.on_genes(match.target, var), is_solid=has_vessels(reference))
     factors = read_count_factors(adata, expression.quantity)
     if reference.per_length and factors is not None:  # the two agree as they are
         factors = None
@@ -87,7 +90,7 @@ def read_problem(
         warn(message)
     if merged := match.merged(adata.var_names):
         examples = preview(map(" + ".join, merged.values()), 5)
-        logger.info("Summed rows that name one gene, for %d genes: %s.", len(merged), examples)
+        logger.debug("Summed rows that name one gene, for %d genes: %s.", len(merged), examples)
     problem = Problem(
         expression.matrix,
         expression.quantity,
@@ -124,9 +127,11 @@ def tally(labels: np.ndarray) -> str:
 
 def _purity(
     data: Data, reference: Reference, purity_key: str | None, normal: str | ArrayLike | None, mod: str | None
-) -> np.ndarray:
+) -> np.ndarray | None:
     """Return each sample's known purity and its sd, which is infinite for a tumour of unknown purity."""
     if reference.malignant is None or len(reference.types) < 2:
+        if purity_key is None and normal is None:
+            return None
         raise ValueError("`purity_key` and `normal` speak of the cancer cells: build the reference with `malignant=`.")
     known = np.full((modality(data, mod).n_obs, 2), np.nan)
     if purity_key is not None:
@@ -136,6 +141,10 @@ def _purity(
         sd = _PURITY_SD if purity.sd is None else np.maximum(purity.sd, 0.01)
         known = np.column_stack([purity.values, sd + 0 * purity.values])
     if normal is not None:
-        known[np.isnan(known[:, 0])] = 0.5, np.inf
+        known[np.isnan(known[:, 0])] = _SOME_CANCER
         known[normal_mask(data, normal, mod)] = 0, _PURITY_SD
+    else:  # labels only fill in for purities
+        is_open = np.isnan(known[:, 0])
+        known[is_open & labelled_tumours(data, mod=mod)] = _SOME_CANCER
+        known[is_open & normal_samples(data, None, mod=mod)] = 0, _PURITY_SD
     return known

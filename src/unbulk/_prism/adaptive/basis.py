@@ -35,7 +35,8 @@ class Basis:
     covariates: np.ndarray  # the same for all types at once: what a sample's own platform effect follows
     malignant: int  # -1 without one
     organ_cells: int  # the type that stands in for the cancer in samples without it; -1 without one
-    saw_both: bool  # see `Reference`
+    is_solid: bool  # see `Reference`
+    saw_both: bool  # likewise
     usable: np.ndarray  # genes that compare between assays
     correlation: float  # between the deviations of two types in one patient
 
@@ -43,6 +44,11 @@ class Basis:
     def n_types(self) -> int:
         """The number of types."""
         return int(self.state_type[-1]) + 1
+
+    @property
+    def learns_cancer(self) -> bool:
+        """Whether the cancer's states come from the cohort, as those of the pan-cancer reference do."""
+        return self.organ_cells >= 0
 
     @property
     def membership(self) -> np.ndarray:
@@ -55,9 +61,10 @@ class Basis:
         types = np.arange(self.n_types)
         return absent | np.where(has_cancer[:, None], types == self.organ_cells, types == self.malignant)
 
-    def state_shares(self, amounts: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-        """Divide the types' fractions among the reference's states."""
-        return (amounts * (fractions / (amounts @ self.membership.T))[:, self.state_type]) @ self.state_map
+    def with_states(self, amounts: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+        """Return the types' fractions, and then those of the reference's states, among which they are divided."""
+        per_amount = fractions / (amounts @ self.membership.T)
+        return np.hstack([fractions, (amounts * per_amount[:, self.state_type]) @ self.state_map])
 
     def expected(self, amounts: np.ndarray, scores: np.ndarray, genes: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Return samples x types x genes: what each type contributes, for scores on the factors and covariates."""
@@ -115,7 +122,7 @@ def describe(reference: Reference, usable: np.ndarray) -> tuple[Basis, Variation
     columns = pd.Index(list(MARKERS)).get_indexer([reference.roles.get(name) for name in reference.types])
     basis = Basis(
         *(states, state_type, state_share, state_map, columns, factors, covariates),
-        *(malignant, organ_cells, reference.saw_both, usable, _correlation(rows)),
+        *(malignant, organ_cells, reference.is_solid, reference.saw_both, usable, _correlation(rows)),
     )
     return basis, Variation(rows.mean, unexplained, counting, np.bincount(rows.type))
 

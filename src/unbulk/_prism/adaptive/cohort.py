@@ -35,7 +35,7 @@ def learn_shares(
     weight = gene_weights(variation.mean, basis.usable & profiles.any(axis=0), kept)
     variance = variation.between_samples + variation.counting / 2
     zeros = np.zeros(len(weight))
-    terms = ShareTerms(weight, zeros, zeros, zeros, variance, c.FIRST_PLATFORM_VARIANCE, 1.0, len(reads))
+    terms = ShareTerms(weight, zeros, zeros, zeros, variance, c.FIRST_PLATFORM_VARIANCE, 1.0, 0.0, len(reads))
     model = ShareModel(basis, terms)
     cohort = _Learner(model, model.observe(profiles, reads, target, absent), variation)
     for index in range(c.ROUNDS):
@@ -108,6 +108,7 @@ class _Learner:
             malignant_shift=shift,
             platform_variance=platform_variance,
             scale=float(np.median(self.scale)),
+            bulk_slope=float(slopes[-1]),
         )
 
     def _common_step(

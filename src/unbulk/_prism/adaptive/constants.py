@@ -63,9 +63,8 @@ VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the 
 ANEUPLOID = 0.35  # the score over its noise that is even evidence
 ANEUPLOIDY_SLOPE = 3.0  # the log odds for each e-fold more
 EVEN_NORMAL_SCORE, NORMAL_SCORE_SLOPE = 0.45, 12.0  # the same for the RNA purity model's score of normal tissue
-SCORE_GENES, PURITY_GENES = 2000, 8000  # of that model: for the score alone, and where its purity is used too
 VESSEL_CPM = 3.0  # of the median vessel marker, in solid tissue
-LEAST_PROBABILITY = 0.05  # to keep a sample's cancer; missing one is taken as far worse than inventing one
+LEAST_PROBABILITY = 0.05  # to keep any of a sample's cancer
 SURE_PURITY = 0.1  # a known purity above this settles that there is cancer
 LEAST_TUMOURS = 5  # to learn from them alone
 MOST_SCANNED = 400  # samples that are searched for tumours to learn from
@@ -76,13 +75,20 @@ ORIGIN_SHARE = 0.05  # in the median tumour, of a normal type that is taken for 
 MARKER_FOLD = 10.0  # over a learned type's first profile, for a gene to be left to the type that it marks
 CLAIMED_FOLD = 5.0  # unless the samples have this many times what the marked type can give
 LEARNED_STATES, SAMPLES_A_STATE, LEARNED_READS = 8, 5, 1e6
-NORMAL_LOOKING = 0.1  # stands in for LEAST_PROBABILITY, which genome and tissue alone can hardly reach
+NORMAL_LOOKING = 0.1  # the probability by genome and tissue under which a sample is learned from as normal
 LEAST_NORMALS = 3  # to learn from, and in any learned state
 TUMOURS_A_NORMAL = 3  # among the samples that are learned from, where the cohort has enough of both
 EVEN_SCALE_RATIO, SCALE_RATIO_SLOPE = 1.2, 10.0  # of the fits without and with cancer; as for aneuploidy
 SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
-RNA_PURITY_WEIGHT = 0.7  # against the markers, in the log odds of the cancer's share
+
+# The cancer's share in real tissue, where markers and the RNA purity model are both off by about TISSUE_SD.
+UNLIKE_SCALES = (0.52, 0.72)  # of the residuals: blends of a reference's own profiles are under, real tumours over
+BULK_SLOPES = (0.05, 0.2)  # summed single cells are under, and bulk libraries over
+RNA_PURITY_WEIGHT = 0.7  # against the markers
+PURITY_GENES, LEAST_PURITY_GENES = 4000, 150  # of that model; more add little
+NOISY_PURITY_GENES = 400  # with as few, its variance is doubled
 USUAL_RNA_RATIO = 2.0  # of a cancer cell to the average other cell
+TISSUE_SD = 0.12  # at a share of a half
 
 # Intervals: see uncertainty.py. Fitted, and rounded.
 POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 1.5, 0.6, 1.0

@@ -45,16 +45,17 @@ def fit_adaptive(survey: Survey, terms: Sequence[Terms]) -> Fit:
     )
     estimates, sizes = joined(list(blocks)), np.bincount(codes[codes >= 0])
     is_unexplained = estimates.misfit > c.MOST_MISFIT
-    is_open = (survey.status == CONVERGED) & (estimates.converged == 0)
+    is_open = (survey.status == CONVERGED) & (estimates.converged < 0.5)
     status = np.select([is_unexplained, is_open], [UNEXPLAINED, NOT_CONVERGED], survey.status)
     require_fitted(status)
-    for array in (estimates.amounts, estimates.sd, estimates.state_sd, estimates.cancer_probability):
+    for array in (estimates.amounts, estimates.variance, estimates.cancer_probability):
         array[is_unexplained] = np.nan
     codes[is_unexplained] = -1
     floor, cell_sizes = c.LOG_FLOOR * sizes.sum(), problem.reference.sizes(basis.usable)
     fitted = np.any([one.shares.weight > 0 for one in terms], axis=0)
     presence = {"cancer_probability": estimates.cancer_probability} if basis.malignant >= 0 else {}
     reads_per_amount = np.average([one.reads_per_amount for one in terms], 0, sizes)
+    sd, state_sd = np.split(np.sqrt(estimates.variance), [basis.n_types], axis=1)
     return Fit(
         split=partial(_split_block, survey.to_reads, basis, [Splitter(basis, one.profiles) for one in terms]),
         per_row=(codes, estimates.amounts, estimates.scores, estimates.fractions),
@@ -63,9 +64,9 @@ def fit_adaptive(survey: Survey, terms: Sequence[Terms]) -> Fit:
         gene_status=np.where(fitted, FITTED, np.where(problem.suitable, UNINFORMATIVE, problem.gene_status)),
         obs={"scale": np.where(codes < 0, np.nan, survey.totals), "misfit": estimates.misfit, **presence},
         var={"excess": np.where(basis.usable, np.log2((observed + floor) / (expected + floor)), np.nan)},
-        sample_tables={"fraction_sd": estimates.sd},
+        sample_tables={"fraction_sd": sd},
         gene_tables={"reliability": np.average([one.profiles.reliability for one in terms], 0, sizes).T},
-        states=(basis.state_shares(estimates.amounts, estimates.fractions), estimates.state_sd),
+        states=(basis.with_states(estimates.amounts, estimates.fractions)[:, basis.n_types :], state_sd),
         rna_per_cell=None if cell_sizes is None else cell_sizes * reads_per_amount,
     )
 
@@ -80,13 +81,8 @@ def _fit_block(
 ) -> tuple[Any, ...]:
     """Return the sums of the observed and of the expected profiles, and the estimates in a list."""
     samples, basis = Samples(*to_reads(shared(block)), *known), models[0].basis
-    widths = (
-        len(basis.states),
-        len(basis.factors) + len(basis.covariates),
-        basis.n_types,
-        basis.n_types,
-        basis.state_map.shape[1],
-    )
+    n_scores, n_shares = len(basis.factors) + len(basis.covariates), basis.n_types + basis.state_map.shape[1]
+    widths = (len(basis.states), n_scores, basis.n_types, n_shares)
     estimates = Estimates(*(np.full((len(codes), *width), np.nan) for width in (*zip(widths), (), (), ())))
     expected = np.zeros(len(basis.usable))
     for code in np.unique(codes[codes >= 0]):

@@ -46,8 +46,8 @@ class Learner:
         purity = samples.bound_purity
         if self._is_enough(estimates) and len(purity) <= c.LEARNING_SAMPLES and not (purity > 0).any():
             return model, samples, estimates
-        chosen = self._are_tumours(estimates)
-        if self.basis.organ_cells >= 0 or chosen.sum() < max(c.LEAST_TUMOURS, c.TOLERATED_NORMALS * len(chosen)):
+        chosen = self._can_teach(estimates)
+        if chosen.sum() < max(c.LEAST_TUMOURS, c.TOLERATED_NORMALS * len(chosen)):
             chosen = estimates.misfit <= max(c.MOST_MISFIT, estimates.misfit.min())
         chosen = np.flatnonzero(chosen)[: c.LEARNING_SAMPLES]
         samples, ratio = samples.take(chosen), self._rna_ratio(estimates, purity)
@@ -57,20 +57,19 @@ class Learner:
     def screen(self, load: Callable[[np.ndarray], Samples], rows: np.ndarray) -> tuple[SampleModel, Samples, Estimates]:
         """Learn from the first rows as if they were tumours, and judge rows until enough tumours are found."""
         samples = load(rows[: c.LEARNING_SAMPLES])
-        may_have_cancer = samples.purity[:, 0] != 0
-        if self.basis.organ_cells >= 0:
-            may_have_cancer = expit(samples.log_odds) >= c.NORMAL_LOOKING
+        is_learned = self.basis.learns_cancer  # it would fit normal samples too, so a fit cannot find them
+        may_have_cancer = expit(samples.log_odds) >= c.NORMAL_LOOKING if is_learned else samples.purity[:, 0] != 0
         model = self.model(samples.unbound(), may_have_cancer)
         estimates = model.fit_all(samples.unbound(), self._n_jobs)
-        if self.basis.malignant >= 0 and self.basis.organ_cells < 0:
+        if self.basis.malignant >= 0:
             is_open = samples.known_log_odds == 0
             model.prior_log_odds = cohort_log_odds(estimates.cancer_probability[is_open])
             moved = expit(logit(estimates.cancer_probability) + model.prior_log_odds)
-            if ((moved >= c.LEAST_PROBABILITY) != (estimates.cancer_probability >= c.LEAST_PROBABILITY)).any():
+            if ((moved < 0.5) != ~estimates.has_cancer).any():
                 estimates = model.fit_all(samples.unbound(), self._n_jobs)
             estimates = estimates._replace(cancer_probability=moved)
         for start in range(c.LEARNING_SAMPLES, min(len(rows), c.MOST_SCANNED), c.LEARNING_SAMPLES):
-            if not self._is_enough(estimates) and self._are_tumours(estimates).sum() < c.LEARNING_SAMPLES:
+            if not self._is_enough(estimates) and self._can_teach(estimates).sum() < c.LEARNING_SAMPLES:
                 more = load(rows[start : start + c.LEARNING_SAMPLES])
                 estimates = joined([estimates, model.fit_all(more.unbound(), self._n_jobs)])
                 samples = joined([samples, more])
@@ -91,11 +90,11 @@ class Learner:
         return SampleModel(self.basis, terms, mitotic_genes(self._reference), ratio, prior)
 
     def _is_enough(self, estimates: Estimates) -> bool:
-        return self.basis.organ_cells >= 0 or bool(np.mean(~self._are_tumours(estimates)) <= c.TOLERATED_NORMALS)
+        return bool(np.mean(~self._can_teach(estimates)) <= c.TOLERATED_NORMALS)
 
-    @staticmethod
-    def _are_tumours(estimates: Estimates) -> np.ndarray:
-        return estimates.has_cancer & (estimates.misfit <= c.MOST_MISFIT)
+    def _can_teach(self, estimates: Estimates) -> np.ndarray:
+        """Mark the tumours that the reference describes, and normal samples too where they have a type of their own."""
+        return (estimates.has_cancer | self.basis.learns_cancer) & (estimates.misfit <= c.MOST_MISFIT)
 
     def _reads_per_amount(self, estimates: Estimates) -> np.ndarray:
         """Return how many of the bulk's reads each type gives for a usable read of the reference."""

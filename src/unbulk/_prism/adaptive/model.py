@@ -42,19 +42,17 @@ def learn(problem: Problem, *, unknown: bool) -> tuple[Survey, list[Terms]]:
     if unknown and UNKNOWN in problem.reference.types:
         raise ValueError(f"The reference already has a type called {UNKNOWN!r}. Rename it with `pp.merge_types`.")
     samples = survey(problem, are_usable(problem.gene_status))
-    reference = problem.reference.without(hidden_types(samples.markers[samples.codes >= 0], problem.reference))
-    samples = replace(samples, problem=replace(problem, reference=reference))
-    if reference.in_role(ANY_CANCER):
-        samples = replace(samples, problem=replace(problem, reference=reference_for_organ(samples)))
-    problem = samples.problem
+    hidden = hidden_types(samples.markers[samples.codes >= 0], problem.reference)
+    samples = samples.with_reference(problem.reference.without(hidden))
+    if problem.reference.in_role(ANY_CANCER):
+        samples = samples.with_reference(reference_for_organ(samples))
     if unknown and (counts := unknown_counts(samples)) is not None:
-        samples = replace(
-            samples, problem=replace(problem, reference=problem.reference.with_type(UNKNOWN, counts[None]))
-        )
+        samples = samples.with_reference(samples.problem.reference.with_type(UNKNOWN, counts[None]))
     learner = Learner(samples.problem.reference, samples.to_reads.usable, problem.kept, problem.n_jobs)
     draws = (samples.draw(samples.codes == code) for code in range(samples.codes.max() + 1))
-    is_learned = learner.basis.organ_cells >= 0
-    return samples, [learner.terms(samples.load, balanced(samples, rows) if is_learned else rows) for rows in draws]
+    if learner.basis.learns_cancer:
+        draws = (balanced(samples, rows) for rows in draws)
+    return samples, [learner.terms(samples.load, rows) for rows in draws]
 
 
 def _report(samples: Survey, fit: Fit) -> None:
@@ -65,4 +63,8 @@ def _report(samples: Survey, fit: Fit) -> None:
         )
     cancer = samples.problem.reference.malignant_index
     if cancer is not None and (n_without := np.sum((fit.shares[:, cancer] < _NONE) & (samples.purity[:, 0] != 0))):
-        logger.info("Found no cancer in %d samples. If you know which are tumours, pass `normal=`.", n_without)
+        logger.info(
+            "Found no cancer in %d of %d samples. If you know which are tumours, pass `normal=`.",
+            n_without,
+            len(fit.shares),
+        )

@@ -14,14 +14,14 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from unbulk._prism.adaptive import constants as c
-from unbulk._purity.rna import UNFAMILIAR, load_model
+from unbulk._prism.normal_types import VESSELS
+from unbulk._purity.rna import MIN_GENES, UNFAMILIAR, load_model
 
 if TYPE_CHECKING:
     from unbulk._prism.reference import Reference
 
 # Genes of mitosis, which is rarer in most normal tissue than the reference's cancers let expect.
 _MITOTIC = "ASPM AURKA BIRC5 CCNB1 CCNB2 CDC20 CDK1 CENPF CEP55 KIF20A MKI67 MYBL2 NUSAP1 PLK1 RRM2 TOP2A TPX2 UBE2C"
-_VESSELS = "CDH5 CLDN5 COL4A1 PLVAP RAMP2 SPARCL1 VWF"  # every solid tissue has them; blood and cultures do not
 # These keep the logarithms from telling small from tiny, or large from huge.
 _FLOORS, _CEILINGS = np.array([0.0, 0.02, 0.1, 0.05]), np.array([np.e, 1.0, 2.0, 2.0])
 
@@ -34,20 +34,26 @@ def mitotic_genes(reference: Reference) -> np.ndarray:
 class TissueScores:
     """Runs the RNA purity model, on its most influential genes. It knows only solid human tissue."""
 
-    def __init__(self, symbols: pd.Index, n_genes: int) -> None:
+    def __init__(self, symbols: pd.Index) -> None:
         model = load_model()
         first = pd.Series(np.arange(len(symbols)), symbols)[~symbols.duplicated()].reindex(model.genes)
-        used = first.notna() & (first.notna().cumsum() <= n_genes)
+        used = first.notna() & (first.notna().cumsum() <= c.PURITY_GENES)
         self._model, self._columns = model.subset(used.to_numpy()), first[used].to_numpy(int)
-        self._vessels = np.flatnonzero(symbols.isin(_VESSELS.split()))
+        self._vessels = np.flatnonzero(symbols.isin(VESSELS.split()))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """Return two columns for dense samples: the purity, and a score from 0 for a tumour to 1 for normal tissue."""
-        if not len(self._vessels):
-            return np.full((len(values), 2), np.nan)
-        purity, normal, familiarity = self._model.predict(values[:, self._columns])
-        is_solid = 1e6 * np.median(values[:, self._vessels], axis=1) > c.VESSEL_CPM * values.sum(axis=1)
-        return np.where((is_solid & (familiarity > UNFAMILIAR))[:, None], np.c_[purity[:, 0], normal], np.nan)
+        """Return three columns for dense samples: the purity, its relative variance, and the score of normal tissue.
+
+        That runs from 0 for a tumour to 1, and is too noisy on a panel.
+        """
+        purity, normal, familiarity = self._model.predict(values[:, self._columns], c.LEAST_PURITY_GENES)
+        n_genes, applies = len(self._columns), familiarity > UNFAMILIAR
+        if len(self._vessels):
+            applies &= 1e6 * np.median(values[:, self._vessels], axis=1) > c.VESSEL_CPM * values.sum(axis=1)
+        if n_genes < MIN_GENES or not len(self._vessels):
+            normal[:] = np.nan
+        variance = np.full(len(values), 1 + c.NOISY_PURITY_GENES / max(n_genes, 1))
+        return np.where(applies[:, None], np.column_stack([purity[:, 0], variance, normal]), np.nan)
 
 
 class Evidence(NamedTuple):

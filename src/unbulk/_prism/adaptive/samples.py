@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from unbulk._core.blocks import map_items
 from unbulk._prism.adaptive import constants as c
@@ -28,7 +28,7 @@ class Samples(NamedTuple):
     profiles: np.ndarray  # shares of the reads on the usable genes
     reads: np.ndarray
     aneuploidy: np.ndarray  # columns: the score, and its noise
-    tissue: np.ndarray  # columns: the purity from RNA, and the score of normal tissue
+    tissue: np.ndarray  # see `TissueScores`
     markers: np.ndarray  # rough shares of the types of normal_types.py
     purity: np.ndarray  # columns: the share of cancer cells, and its sd
 
@@ -44,7 +44,7 @@ class Samples(NamedTuple):
     @property
     def log_odds(self) -> np.ndarray:
         """The evidence for cancer that needs no fit."""
-        return self.known_log_odds + outside_log_odds(self.tissue[:, 1], self.aneuploidy)
+        return self.known_log_odds + outside_log_odds(self.tissue[:, 2], self.aneuploidy)
 
     @property
     def bound_purity(self) -> np.ndarray:
@@ -62,8 +62,7 @@ class Estimates(NamedTuple):
     amounts: np.ndarray  # of the states
     scores: np.ndarray  # on the basis's factors and covariates
     fractions: np.ndarray
-    sd: np.ndarray
-    state_sd: np.ndarray  # of the shares of the reference's states
+    variance: np.ndarray  # of the fractions, and then of the shares of the reference's states
     misfit: np.ndarray
     cancer_probability: np.ndarray
     converged: np.ndarray
@@ -95,6 +94,11 @@ def _with_share(fractions: np.ndarray, part: int, share: np.ndarray) -> np.ndarr
     return others
 
 
+def _kept(probability: np.ndarray) -> np.ndarray:
+    """Weigh the fit with cancer against that without: in full from even odds on, since missing a cancer is worse."""
+    return np.minimum(2 * probability, 1) ** 2 * (probability >= c.LEAST_PROBABILITY)
+
+
 @dataclass
 class SampleModel:
     """Fits each sample alone: with cancer, and again without it where the evidence is against it."""
@@ -120,38 +124,49 @@ class SampleModel:
         estimates, expected, evidence, _ = self.fit_given(samples, may_have_cancer)
         if malignant < 0 or basis.n_types == 1:
             return estimates, expected
-        if basis.organ_cells >= 0:
-            self._lean_on_rna_purity(estimates, samples)
-            log_odds, least = samples.log_odds, c.NORMAL_LOOKING
-        else:
-            log_odds, least = samples.known_log_odds + evidence.log_odds + self.prior_log_odds, c.LEAST_PROBABILITY
-        gap = estimates.fractions - _with_share(estimates.fractions, malignant, np.zeros(len(log_odds)))
-        limit = c.SURE_LOG_ODDS if basis.saw_both else logit(least)
-        if len(rows := np.flatnonzero(may_have_cancer & (log_odds < limit))):
+        share, tissue_variance = self._cancer_share(estimates.fractions[:, malignant], samples)
+        # How every type and state follows the cancer's share, while the others keep their proportions.
+        none, whole = (_with_share(estimates.fractions, malignant, 0 * share + end) for end in (0, 1))
+        slopes = basis.with_states(estimates.amounts, whole - none)
+        estimates.fractions[:] = none + share[:, None] * (whole - none)
+        estimates.variance[:] += tissue_variance[:, None] * slopes**2
+
+        log_odds = samples.log_odds if basis.learns_cancer else samples.known_log_odds + evidence.log_odds
+        log_odds += self.prior_log_odds
+        if len(rows := np.flatnonzero(may_have_cancer & (log_odds < c.SURE_LOG_ODDS * basis.saw_both))):
             without, its_expected, its_evidence, _ = self.fit_given(samples.take(rows), np.zeros(len(rows), bool))
             if basis.saw_both:  # the cohort's normals and its cancers are equally flexible, so their fits compare
                 log_odds[rows] += c.SCALE_RATIO_SLOPE * np.log(
                     its_evidence.scale / evidence.scale[rows] / c.EVEN_SCALE_RATIO
                 )
-            absent = log_odds[rows] < logit(least)
+            kept = _kept(expit(log_odds[rows]))
             for array, values in zip((*estimates, expected), (*without, its_expected), strict=True):
-                array[rows[absent]] = values[absent]
-        # The error is that around the chosen answer, with the chance that the other one is right.
+                array[rows] = (kept * array[rows].T + (1 - kept) * values.T).T
         probability = expit(log_odds)
-        doubt = np.where(probability >= least, 1 - probability, probability)
-        variance = estimates.sd**2 + doubt[:, None] * gap**2
+        doubt = probability * (1 - _kept(probability)) ** 2 + (1 - probability) * _kept(probability) ** 2
+        variance = estimates.variance + (doubt * share**2)[:, None] * slopes**2
         weight = purity_target(samples.purity, self.rna_ratio)[:, 1] / c.PURITY_DESIGN_EFFECT
         variance[:, malignant] /= 1 + weight * variance[:, malignant]
-        return estimates._replace(sd=np.sqrt(variance), cancer_probability=probability), expected
+        return estimates._replace(variance=variance, cancer_probability=probability), expected
 
-    def _lean_on_rna_purity(self, estimates: Estimates, samples: Samples) -> None:
-        """Markers cannot see normal cells that resemble a learned cancer, nor a cancer that resembles its stroma."""
-        fractions, malignant = estimates.fractions.copy(), self.basis.malignant
-        prior = logit(rna_share(samples.tissue[:, 0].clip(0.03, 0.97), c.USUAL_RNA_RATIO))
-        share = expit(c.RNA_PURITY_WEIGHT * prior + (1 - c.RNA_PURITY_WEIGHT) * logit(fractions[:, malignant]))
-        rows = np.isfinite(share) & np.isnan(samples.bound_purity) & (samples.purity[:, 0] != 0)
-        estimates.fractions[rows] = _with_share(fractions, malignant, share)[rows]
-        estimates.sd[:] = np.hypot(estimates.sd, estimates.fractions - fractions)
+    def _cancer_share(self, by_markers: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+        """Average the markers' share with that of the RNA purity model, and give the error that real tissue adds.
+
+        Markers cannot see normal cells that resemble the cancer, nor a cancer that resembles its stroma. That matters
+        as far as the tumours differ from the reference's. The model, for its part, knows only bulk of solid tissue.
+        """
+        terms, basis = self.terms, self.basis
+        # The platform effect takes up part of the residuals of a few samples.
+        unlike = np.interp(terms.scale + c.PRIOR_SCALE / terms.n_samples, c.UNLIKE_SCALES, (0, 1))
+        applies = np.interp(terms.bulk_slope, c.BULK_SLOPES, (0, basis.is_solid))
+        if basis.learns_cancer:  # from these very samples, so that their fit says nothing
+            unlike = applies = np.float64(1)
+        is_open = np.isnan(samples.bound_purity) & (samples.purity[:, 0] != 0)
+        purity, its_variance = np.nan_to_num(samples.tissue[:, :2].T)
+        weight = c.RNA_PURITY_WEIGHT * unlike * applies * (is_open & (its_variance > 0))
+        share = weight * rna_share(purity, c.USUAL_RNA_RATIO) + (1 - weight) * by_markers
+        variance = c.TISSUE_SD**2 * 4 * share * (1 - share) * (weight**2 * its_variance + (1 - weight) ** 2)
+        return share, is_open * unlike * variance
 
     def fit_given(self, samples: Samples, has_cancer: np.ndarray) -> tuple[Estimates, np.ndarray, Evidence, Errors]:
         """Fit with or without cancer. Also returns the expected profiles, and what is judged from the fit."""
@@ -166,17 +181,15 @@ class SampleModel:
         explained = c.EXPLAINED_FOLD * (expected + observed.read)
         misfit = np.maximum(profiles * basis.usable - explained, 0).sum(axis=1).astype(np.float64)
         posterior = shares.share_variance(mode, np.hstack([shares.membership.T, basis.state_map])) / mode.scale[:, None]
-        errors = Errors(posterior[:, : basis.n_types], mode.scale, misfit, samples.reads)
-        sd = np.sqrt(share_variance(fractions, errors, self.terms, basis.correlation))
-        of_states = basis.state_shares(amounts, fractions), errors._replace(posterior=posterior[:, basis.n_types :])
-        state_sd = np.sqrt(share_variance(*of_states, self.terms, basis.correlation))
-        estimates = Estimates(amounts, scores, fractions, sd, state_sd, misfit, 1.0 * has_cancer, mode.converged)
+        errors = Errors(posterior, mode.scale, misfit, samples.reads)
+        variance = share_variance(basis.with_states(amounts, fractions), errors, self.terms, basis.correlation)
+        estimates = Estimates(amounts, scores, fractions, variance, misfit, 1.0 * has_cancer, 1.0 * mode.converged)
         seen, usual = (values[:, self.mitotic].sum(axis=1) + 1 / samples.reads for values in (profiles, expected))
         share, rigid_share = fractions[:, basis.malignant], shares.type_shares(rigid.points)[:, basis.malignant]
         return (
             estimates,
             expected,
-            Evidence(share, rigid_share, mode.scale, seen / usual, samples.tissue[:, 1], samples.aneuploidy),
+            Evidence(share, rigid_share, mode.scale, seen / usual, samples.tissue[:, 2], samples.aneuploidy),
             errors,
         )
 

@@ -28,6 +28,7 @@ class ShareTerms:
     variance: np.ndarray  # types x genes
     platform_variance: float
     scale: float  # of a typical sample's variances
+    bulk_slope: float  # of the platform effect on the usual one of bulk against single cells
     n_samples: int  # that were learned from
 
 

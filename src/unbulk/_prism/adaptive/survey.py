@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from unbulk._copy_number.baseline import load_baseline
 from unbulk._copy_number.estimate import Estimator
@@ -17,12 +16,14 @@ from unbulk._core.subsets import spread_subset
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.presence import TissueScores
 from unbulk._prism.adaptive.samples import Samples
-from unbulk._prism.normal_types import ANY_CANCER, WHOLE_TRANSCRIPTOME, MarkerShares
+from unbulk._prism.normal_types import WHOLE_TRANSCRIPTOME, MarkerShares
 from unbulk._prism.problem import CONVERGED, LOW_COUNTS, NO_COUNTS
+from unbulk._stats.ranks import row_ranks
 
 if TYPE_CHECKING:
     from unbulk._core.blocks import Arrays, Block
     from unbulk._prism.problem import Problem, SharedGenes
+    from unbulk._prism.reference import Reference
 
 LOGGED = "looks log-transformed"
 UNLIKE = "genes unrelated to the reference's"
@@ -74,6 +75,10 @@ class Survey:
         codes[usable] = np.unique(self.problem.libraries[usable], return_inverse=True)[1]
         return codes
 
+    def with_reference(self, reference: Reference) -> Survey:
+        """Return the same samples, to be fitted with other types on the same genes."""
+        return replace(self, problem=replace(self.problem, reference=reference))
+
     def draw(self, members: np.ndarray) -> np.ndarray:
         """Order the members by lot, so that neither their order nor added samples decide which are learned from."""
         sound = members & (self.status == CONVERGED)
@@ -115,8 +120,7 @@ def survey(problem: Problem, usable: np.ndarray) -> Survey:
         c.LEAST_READS * (problem.quantity == "counts"),
     )
     estimator = Estimator(baseline, pd.Index(baseline.genes).get_indexer(problem.symbols))
-    tissue = TissueScores(problem.symbols, c.PURITY_GENES if problem.reference.in_role(ANY_CANCER) else c.SCORE_GENES)
-    look = partial(_survey_block, check, estimator, tissue, MarkerShares(problem.symbols))
+    look = partial(_survey_block, check, estimator, TissueScores(problem.symbols), MarkerShares(problem.symbols))
     totals, codes, lots, aneuploidy, scores, markers = stack_blocks(look, problem.matrix, n_jobs=problem.n_jobs)
     require_fitted(_STATUSES[codes])
     purity = np.full((len(totals), 2), np.nan) if problem.purity is None else problem.purity
@@ -170,7 +174,7 @@ def _survey_block(
 
 
 def _standardised_ranks(values: np.ndarray) -> np.ndarray:
-    centred = rankdata(values, axis=1) - (values.shape[1] + 1) / 2
+    centred = row_ranks(values) - (values.shape[1] + 1) / 2
     return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1)
 
 

@@ -59,6 +59,7 @@ def _from_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
         **values,
         "basis_covariates": shift[:0].astype(np.float32),
         "basis_organ_cells": -1,
+        "basis_is_solid": False,
         "basis_saw_both": False,
         "basis_marker_columns": np.full(len(shift), -1),
         "basis_state_map": np.empty((len(values["shares_state_share"]), 0)),
@@ -66,6 +67,7 @@ def _from_format_1(values: Mapping[str, Any]) -> dict[str, Any]:
         "shares_platform": platform,
         "shares_malignant_shift": shift[malignant] - platform,
         "shares_trend": values["shares_length_trend"],
+        "shares_bulk_slope": 0.0,
         "prior_log_odds": 0.0,
         "reads_per_amount": np.ones(len(shift)),
     }

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Errors(NamedTuple):
     """What the error of samples' shares depends on."""
 
-    posterior: np.ndarray  # samples x types: the variance, for a scale of 1 and independent genes
+    posterior: np.ndarray  # samples x shares: the variance, for a scale of 1 and independent genes
     scale: np.ndarray
     misfit: np.ndarray
     reads: np.ndarray

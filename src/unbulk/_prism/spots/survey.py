@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from unbulk._copy_number.baseline import load_baseline
 from unbulk._copy_number.estimate import Estimator
-from unbulk._prism.adaptive.constants import ORIGIN_SHARE, SCORE_GENES
+from unbulk._prism.adaptive.constants import ORIGIN_SHARE
 from unbulk._prism.adaptive.presence import TissueScores, outside_log_odds
 from unbulk._prism.normal_types import ANY_CANCER, LEAST_IN_SAMPLE, MARKERS, ORGAN_CELLS
 from unbulk._prism.spots.likelihood import to_shares
@@ -42,7 +42,7 @@ def cancer_log_odds(counts: np.ndarray, symbols: pd.Index) -> np.ndarray:
     """Judge each pool by genome and tissue."""
     baseline = load_baseline()
     genome = Estimator(baseline, pd.Index(baseline.genes).get_indexer(symbols))(counts)
-    normal_score = TissueScores(symbols, SCORE_GENES)(counts)[:, 1]
+    normal_score = TissueScores(symbols)(counts)[:, -1]
     if np.isnan(genome.aneuploidy).all() and np.isnan(normal_score).all():
         raise ValueError(
             "The pan-cancer reference tells cancer from normal cells by the whole human transcriptome, and a slide "
