@@ -1,7 +1,7 @@
 """Draw the figure of unbulk beside its peers: `python benchmarks/figure.py [--draw]`.
 
 It runs the cases of tissue.py and accuracy.py, and saves our errors in results.tsv. `--draw` only draws the saved ones.
-The cases of scripts/left_out.py are fitted as there, with shipped weights that have not seen the organ.
+Real tumours and normal tissue are fitted as in scripts/left_out.py, with shipped weights that have not seen the organ.
 """
 
 import argparse
@@ -102,13 +102,11 @@ def measure() -> pd.DataFrame:
     import left_out
     import tissue
 
-    results = []
+    organs, results = left_out.ORGANS | {"tcga_skcm": "skin"}, []
     for case in dict.fromkeys(case for panels in SECTIONS.values() for panel in panels for _, case in panel.rows):
-        if case in tissue.EVERY_CASE:
-            with left_out.weights_without(left_out.ORGANS[case]) if case in left_out.ORGANS else nullcontext():
-                errors = tissue.run(tissue.EVERY_CASE[case]())
-        else:
-            errors = accuracy.run(accuracy.CASES[case]())
+        module, cases = (tissue, tissue.EVERY_CASE) if case in tissue.EVERY_CASE else (accuracy, accuracy.CASES)
+        with left_out.weights_without(organs[case]) if case in organs else nullcontext():
+            errors = module.run(cases[case]())
         results += [(case, metric, error) for metric, error in errors.items()]
     return pd.DataFrame(results, columns=["case", "metric", "error"])
 
