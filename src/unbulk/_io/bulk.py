@@ -125,11 +125,11 @@ def _are_derived(some: pd.DataFrame) -> np.ndarray:
 
 def _is_sample(name: str, bulk: Bulk, some: pd.DataFrame, genes: slice) -> bool:
     """Whether a column of var follows the samples on their scale, and is no sum, mean, extreme or spread of theirs."""
-    own, typical = pd.to_numeric(bulk.var[name][genes], errors="coerce"), some.median(axis=1)
-    is_on_scale = (own > 0).sum() >= 20 and typical.sum() / 50 < own.sum() < 50 * typical.sum()
+    own = pd.to_numeric(bulk.var[name][genes], errors="coerce")
+    is_on_scale = (own > 0).sum() >= 20 and (total := some.sum().median()) / 50 < own.sum() < 50 * total
     if not is_on_scale or (whole(some).all(axis=None) and not whole(own).all()):
         return False
-    like_median, like_sd = _likeness(pd.concat([typical, some.std(axis=1)], axis=1), own)
+    like_median, like_sd = _likeness(pd.concat([some.median(axis=1), some.std(axis=1)], axis=1), own)
     column, rounding = pd.to_numeric(bulk.var[name], errors="coerce"), 0.51 if whole(own).all() else 0.02
     under, over = np.fmin.reduce(bulk.values) - column, column - np.fmax.reduce(bulk.values)
     is_summary = max(under.max(), over.max()) < rounding or over.min() > -rounding or like_sd > _SAME_ORDER

@@ -55,6 +55,7 @@ NAMES = {
     "program(me)? module cluster",
     "set_member": "target (official)?genesymbols? (hugo|hgnc)symbol symbols? gene genename genes markers? members",
     "weight": "weight mor direction (avg)?log2?(fc|foldchanges?)",
+    "pair": "interactors",
     "ligand": "ligandcomplex ligand(gene|approved)?symbols? sourcegenesymbol ligand(gene|human|mouse)? from",
     "receptor": "receptorcomplex receptor(gene|approved)?symbols? targetgenesymbol receptor(gene|human|mouse)? to",
     # Variants and segments
@@ -82,6 +83,7 @@ NAMES = {
     "log2copyratioposterior50 (seg)?medianlogr value mean median",
     "ratio": "(normalized|depth|copy)?ratio",
     "baf": "observedbaf baf bf minorallelefractionposterior50 mafobserved medianratio",
+    "median_ratio": "medianratio",
     "squared_log_odds": "mafr",
     "germline_baf": "(germline|normal)baf",
     "zygosity": "zygositynormal",

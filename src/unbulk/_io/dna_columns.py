@@ -42,7 +42,7 @@ class Columns:
     def require(self, wanted: Mapping[str, str]) -> None:
         """Refuse a table that lacks any of these things, each of which may have several roles."""
         if missing := [what for what, roles in wanted.items() if not self.has(*roles.split())]:
-            present = f"Its columns are {preview(self.header, most=25)}."
+            present = f"It needs a header that names them, and has {preview(self.header, most=25)}."
             raise ValueError(f"{self.origin} has no column for {', or for '.join(missing)}. {present}")
 
     def text(self, *roles: str) -> pd.Series:

@@ -18,9 +18,8 @@ def tidy_pairs(table: pd.DataFrame) -> pd.DataFrame:
         for place, side in enumerate(("ligand", "receptor")):
             is_named = ~is_known_gene(table[side].str.split("_").str[-1]) | table[side].str.contains(" ")
             table = table.assign(**{f"{side}_symbol": sides.str[place].where(is_named, table[side])})
-    if "interactors" in table:  # CellPhoneDB's "CDH1-ITGA2+ITGB1"
-        sides = table["interactors"].str.split(r"(?<!\bHLA)(?<!\bMT)-(?=[A-Z])", n=1, regex=True)
-        table = pd.DataFrame({"ligand": sides.str[0], "receptor": sides.str[1]})
+    if (both := find_column(table.columns, "pair")) is not None:  # CellPhoneDB's "CDH1-ITGA2+ITGB1"
+        table = as_text(table[both]).str.extract(r"(?P<ligand>.+?)(?:(?<!\bHLA)(?<!\bMT)-(?P<receptor>[A-Z].*))?$")
     for side in ("ligand", "receptor"):  # ICELLNET has a column for each subunit
         if len((subunits := table.filter(regex=rf"(?i)^{side}[ ._]?\d$")).columns):
             table = table.assign(**{side: ["_".join(row.dropna().str.strip()) for _, row in subunits.iterrows()]})

@@ -76,7 +76,7 @@ def read_measurements(
         values = table[column].astype(float)
         # A count in an annotation grows with its size.
         is_total = area is not None and _TOTAL.fullmatch(plain_name(column))
-        pieces.append(objects.assign(gene=gene, value=values / objects["weight"] if is_total else values))
+        pieces.append(objects.assign(gene=gene, value=values / table[area].astype(float) if is_total else values))
     measured = pd.concat(pieces, ignore_index=True).dropna(subset="value")
     named = measured.dropna(subset="compartment")
     if named.empty:

@@ -13,6 +13,7 @@ from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.columns import ambiguous, plain_name
 from unbulk._io.dna_columns import Columns, Source, read_files
+from unbulk._io.numbers import is_number
 from unbulk._io.tables import TextTable, read_table
 
 type Segmenter = Callable[[pd.DataFrame], pd.DataFrame]
@@ -26,12 +27,12 @@ def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = No
     """Return the table that `pp.read_segments` describes. `segment` turns one sample's SNPs into segments."""
 
     def read(path: Path, name: str) -> pd.DataFrame:
-        preamble = "".join(TextTable(path).layout.preamble) if path.suffix != ".parquet" else ""
-        if "##fileformat=VCF" in preamble:
+        layout = TextTable(path).layout if path.suffix != ".parquet" else None
+        if "##fileformat=VCF" in (preamble := "".join(layout.preamble) if layout else ""):
             raise ValueError(f"{path} is a VCF. Pass the caller's table of segments, such as its .seg file.")
-        named = re.search(r"(?m)^@RG\t.*SM:([^\t\n]+)", preamble)  # by GATK
-        is_headless = ".copynumber.caveman.csv" in path.name and re.fullmatch(r"\d+(,\w+){7}\s*", preamble)
-        table = pd.read_csv(path, names=_ASCAT_NGS, dtype={"chromosome": str}) if is_headless else read_table(path)
+        named, table = re.search(r"(?m)^@RG\t.*SM:([^\t\n]+)", preamble), read_table(path)  # GATK names its sample
+        if layout and "copynumber.caveman" in path.name and table.shape[1] == 8 and is_number(layout.header[0]):
+            table = pd.DataFrame([layout.header[:8], *table.to_numpy(object)], columns=_ASCAT_NGS).iloc[:, 1:]
         return _tidy(Columns(table, str(path)), sample or (named[1] if named else name), segment)
 
     if isinstance(source, pd.DataFrame):
@@ -41,25 +42,28 @@ def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = No
 
 def _tidy(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
     # Calls are relative to a sample's median level, which gains and losses alone do not show.
-    status, names = columns.text("status").fillna("").str.lower(), {*columns.header}
-    is_freec = "WilcoxonRankSumTestPvalue" in names or (names & {"gain", "loss"} and not columns.has("chromosome"))
+    status, names = columns.text("status").fillna("").str.lower(), set(map(plain_name, columns.header))
+    is_freec = "wilcoxonranksumtestpvalue" in names or (names & {"gain", "loss"} and not columns.has("chromosome"))
     if is_freec or (len(status) and status.isin(["gain", "loss"]).all()):
         raise ValueError(f"{columns.origin} lists only the altered regions. Pass Control-FREEC's `_ratio.txt`.")
-    if {"Ratio", "MedianRatio", "Start"} <= names:
-        columns = Columns(_from_windows(columns.table), columns.origin)
+    if {"chromosome", "start", "ratio", "medianratio"} <= names:
+        columns = Columns(_from_windows(columns), columns.origin)
     is_per_snp = columns.has("position") and not columns.has("end")
     table = _from_probes(columns, sample, segment) if is_per_snp else _from_segments(columns, sample)
     return table.reindex(columns=["sample", "chromosome", "start", "end", *_VALUES]).reset_index(drop=True)
 
 
-def _from_windows(windows: pd.DataFrame) -> pd.DataFrame:
-    """Join Control-FREEC's windows, each of which has its segment's median."""
-    windows = windows[windows["MedianRatio"] >= 0]
-    levels = windows.filter(["Chromosome", "MedianRatio", "CopyNumber"])
-    runs = windows.groupby((levels != levels.shift()).any(axis=1).cumsum())
-    table = runs[[*levels, "Start"]].first().rename(columns={"MedianRatio": "ratio"})
-    width = windows["Start"].diff().loc[lambda gaps: gaps > 0].min()
-    return table.assign(end=runs["Start"].last() + width - 1, n_probes=runs.size())
+def _from_windows(columns: Columns) -> pd.DataFrame:
+    """Join Control-FREEC's windows, each of which has its segment's median ratio."""
+    windows = columns.located("", start="start").assign(ratio=columns.numbers("median_ratio"))
+    windows = windows.assign(copy_number=columns.numbers("copy_number")).query("ratio >= 0")
+    levels = windows[["chromosome", "ratio", "copy_number"]].fillna(-1)
+    runs, gaps = windows.groupby((levels != levels.shift()).any(axis=1).cumsum()), windows["start"].diff()
+    return (
+        runs[[*levels, "start"]]
+        .first()
+        .assign(end=runs["start"].last() + gaps[gaps > 0].min() - 1, n_probes=runs.size())
+    )
 
 
 def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:

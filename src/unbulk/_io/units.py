@@ -210,7 +210,7 @@ def _quantity(stored: np.ndarray, scale: Unit, named: str | None, recorded: str 
     miss = abs(totals.mean() - 1e6) if rows.size and (totals != 1e6).any() else np.inf
     if is_whole.all() and (said := named or recorded) != "counts" and miss < 2e4 and np.ptp(totals) < 500 + miss:
         return said if said in _PER_MILLION else UNKNOWN
-    if np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
+    if positive.size and np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
         if recorded == "cpm" or _in_steps(stored, rows):
             return "cpm"
         # Steps would show in many values with fine decimals, and values that were rounded before scaling repeat.

@@ -84,7 +84,7 @@ def _passed(columns: Columns, table: pd.DataFrame) -> pd.Series:
     is_somatic, is_unpaired = status.str.contains("somatic|^2$"), in_normal.isna() & share.isna()
     is_in_normal = ~(in_normal < _LEAST_READS) & (share >= _IN_NORMAL)
     is_germline = (is_in_normal & ~is_somatic) | (is_unpaired & (columns.numbers("population") > _COMMON_ALLELE))
-    passed = columns.text("filter").fillna("").str.lower().str.fullmatch(_PASSING)
+    passed = columns.text("filter").fillna("").str.normalize("NFKC").str.lower().str.fullmatch(_PASSING)
     passed &= ~is_germline & (status.str.count(_NOT_SOMATIC) == 0)
     unproven = table[passed & is_unpaired & ~is_somatic & table["chromosome"].isin(AUTOSOMES)]
     kinds = pd.DataFrame({"n": 1, "both": unproven["vaf"] > 0.95, "one": unproven["vaf"].between(0.4, 0.6)})
