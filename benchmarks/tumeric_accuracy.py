@@ -11,6 +11,7 @@ import anndata as ad
 import cases
 import numpy as np
 import pandas as pd
+from _priors import priors_without
 
 import unbulk as ub
 
@@ -69,7 +70,8 @@ def one_cohort(source, seed):
 def mixtures(n_seeds):
     """Print each tissue's means over the seeds, and each seed's figures with the true share."""
     for tissue, source in (("breast", cases.BREAST), ("lung", cases.LUNG)):
-        table = pd.DataFrame([row for seed in range(n_seeds) for row in one_cohort(source, seed)])
+        with priors_without(tissue):
+            table = pd.DataFrame([row for seed in range(n_seeds) for row in one_cohort(source, seed)])
         print(f"\n{tissue}\n", table.groupby("purity", sort=False).mean().T.round(3).to_string(), sep="")
         by_seed = table[table["purity"] == "true RNA share"].reset_index().filter(regex="coverage|/paper")
         print(by_seed.T.round(3).to_string(), flush=True)

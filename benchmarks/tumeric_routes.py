@@ -3,7 +3,7 @@
 python benchmarks/tumeric_routes.py [--left-out FILE] [COHORT ...]
 
 The shipped RNA model has seen these cohorts. FILE, from `scripts/train_rna_purity.py --left-out`, has the purities of
-models that have not.
+models that have not. The genes' priors are always fitted without the cohort's own atlas.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from _data import read
+from _priors import priors_without
 from scipy import sparse
 
 import unbulk as ub
@@ -27,7 +28,7 @@ COHORTS = {
     "UCS": ("tcga_ucs_counts", None),
 }
 EXPRESSED = 10  # per million, in the mean tumour
-GENES = ("KRT8", "KRT18", "KRT19", "EPCAM", "SNRPB", "B2M")
+GENES = ("KRT8", "KRT18", "KRT19", "EPCAM", "SNRPB", "B2M", "COL1A1")
 
 
 def by_symbol(data):
@@ -59,7 +60,8 @@ def routes(name, left_out):
     expressed = values.div(values.sum(axis=1) / 1e6, axis=0).mean() > EXPRESSED
     ratios = {}
     for route, key in {"DNA": "purity_absolute", "RNA": "purity"}.items():
-        ub.tl.tumeric(bulk, key, n_bootstraps=200)
+        with priors_without(atlas):
+            ub.tl.tumeric(bulk, key, n_bootstraps=200)
         means = ub.get.mean_profiles(bulk)
         ratios[route] = (np.log2(means + 1) @ np.array([1, -1]))[expressed]
         ub.tl.specificity(bulk)

@@ -54,7 +54,7 @@ ATLASES = {
     "lung": "lung_xing2021_states",
     "ovary": "hgsc_hippen2023_ref",
 }
-NOT_STROMA = ["Normal Epithelial", "Epithelial", "Erythroblast"]
+NORMAL_EPITHELIUM = ["Normal Epithelial", "Epithelial"]
 CONNECTIVE = "(?i)fibroblast|CAF|PVL|endothelial"
 # Tissues that cancers invade and seldom mimic, as each of two atlases names them. The ridge already sees fat.
 HOSTS = ["smooth_muscle", "Esophagus - Muscularis"], ["cerebral_cortex", "Brain - Cortex"]
@@ -146,13 +146,18 @@ def read_samples(model: RnaModel) -> tuple[list[Samples], Samples]:
 
 
 @cache
-def _atlas_levels(organ: str) -> tuple[pd.Series, pd.DataFrame]:
-    """Return the cancer cells' CPM + 1 and that of each stromal type."""
+def atlas_levels(organ: str) -> tuple[pd.Series, pd.DataFrame]:
+    """Return the cancer cells' CPM + 1 and that of each other type."""
     values, obs = expression(f"single_cell/{ATLASES[organ]}")
-    levels = per_million(values.reindex(columns=blank_model().genes)) + 1
+    levels = per_million(values) + 1
     levels = levels.groupby(obs["cell_type"].astype(str).to_numpy()).mean()
     malignant = read(f"single_cell/{ATLASES[organ]}").uns.get("malignant", "Epithelial cells")
-    return levels.loc[malignant], levels.drop([malignant, *NOT_STROMA], errors="ignore")
+    return levels.loc[malignant], levels.drop([malignant, "Erythroblast"], errors="ignore")
+
+
+def _model_levels(organ: str) -> tuple[pd.Series, pd.DataFrame]:
+    (cancer, others), genes = atlas_levels(organ), blank_model().genes
+    return cancer.reindex(genes), others.drop(NORMAL_EPITHELIUM, errors="ignore").reindex(columns=genes)
 
 
 def stromal_markers(left_out: str = "") -> np.ndarray:
@@ -160,7 +165,7 @@ def stromal_markers(left_out: str = "") -> np.ndarray:
 
     The markers of connective tissue and vessels, which are few, weigh as much as those of immune cells.
     """
-    atlases = [_atlas_levels(organ) for organ in ATLASES if organ != left_out]
+    atlases = [_model_levels(organ) for organ in ATLASES if organ != left_out]
     folds = np.log2([stroma.mean() / cancer for cancer, stroma in atlases])
     leanings = np.log2([stroma.filter(regex=CONNECTIVE, axis=0).mean() / stroma.mean() for _, stroma in atlases])
     is_marker = (np.median(folds, axis=0) > MARKER_LOG2_FOLD) & (folds.min(axis=0) > LEAST_LOG2_FOLD)
@@ -182,5 +187,5 @@ def host_markers(cancers: list[Samples]) -> np.ndarray:
 
 def epithelial_markers() -> np.ndarray:
     """Tell which of the model's genes every carcinoma's cancer cells express, and its stroma does not."""
-    atlases = [_atlas_levels(organ) for organ in ATLASES if organ != "skin"]
+    atlases = [_model_levels(organ) for organ in ATLASES if organ != "skin"]
     return np.log2([cancer / stroma.mean() for cancer, stroma in atlases]).min(axis=0) > LEAST_LOG2_FOLD

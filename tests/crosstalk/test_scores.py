@@ -80,7 +80,7 @@ def test_prism_scores_its_types_by_cohort_group_and_sample(typed):
     table = ub.get.crosstalk(cohort)
     np.testing.assert_allclose(table["rc"], by_hand(table, ub.get.mean_profiles(typed)), rtol=1e-3)
     assert not cohort.uns["crosstalk"]["normal_term"]
-    assert table.groupby("source")["ligand_reliability"].max().nsmallest(2).tolist() == [0.05, 0.9]
+    assert table.groupby("source")["ligand_reliability"].max().nsmallest(2).tolist() == pytest.approx([0.05, 0.9])
     after = ub.tl.crosstalk(typed[typed.obs["phase"] == "after"], n_bootstraps=0, copy=True)
     np.testing.assert_allclose(ub.get.crosstalk(typed).query("group == 'after'")["rc"], ub.get.crosstalk(after)["rc"])
     name = typed.obs_names[3]
@@ -238,6 +238,21 @@ def test_contrasts_have_no_rows_that_cannot_differ(tumours):
     table = ub.get.crosstalk_contrasts(tumours, "basal")
     assert "normal" in set(ub.get.crosstalk(tumours)["source"]) - set(table["source"])
     assert table[["rc", "rc_reference"]].max(axis=1).min() >= 0.05
+
+
+def test_no_score_is_called_changed_whose_interval_holds_zero(tumours):
+    table = ub.get.crosstalk_contrasts(tumours, "basal")
+    unsure = (table["lower"] < 0) & (table["upper"] > 0)
+    assert (table["padj_any"][unsure] < 0.05).any()
+    assert not (table["padj"][unsure] < 0.05).any()
+
+
+def test_scores_are_stored_compactly_and_read_back_as_text(tumours):
+    stored, table = tumours.uns["crosstalk"]["scores"], ub.get.crosstalk(tumours)
+    assert sum(getattr(column.array, "codes", column).nbytes for _, column in stored.items()) < 50 * len(stored)
+    assert (table["ligand"] + "-" + table["receptor"]).str.contains("HGF-MET").any()
+    assert table["rc"].between(table["rc_lower"], table["rc_upper"]).all()
+    assert table.query("source == 'normal'")["support"].max() == 0
 
 
 def test_groups_with_and_without_a_normal_term_do_not_compare(tumours):

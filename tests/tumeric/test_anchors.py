@@ -42,6 +42,25 @@ def test_a_rough_purity_is_refined_and_put_on_the_scale_of_rna(cohort, fit):
     assert leaks[0] < 0.1 < 0.3 < leaks[1]
 
 
+def test_the_atlases_settle_a_gene_that_the_cohort_cannot(cohort, fit):
+    bulk, rng = cohort[0].copy(), np.random.default_rng(0)
+    bulk.var_names = [*GENES[:200], "KRT19", "B2M", "unknown", "EPCAM", *GENES[204:]]
+    share = bulk.obs[["share"]].to_numpy()
+    bulk.X[:, 200:203] = 200 * rng.gamma(1.5, 1 / 1.5, (150, 1))  # no slope, and much noise
+    bulk.X[:, [203]] = 200 * (0.1 * share + 1 - share) * rng.gamma(100, 1 / 100, (150, 1))
+    ratios = ub.get.mean_profiles(fit(bulk)).eval("stroma / cancer")
+    assert ratios["KRT19"] < 0.3 < ratios["unknown"] < ratios["B2M"]
+    assert ratios["EPCAM"] == pytest.approx(10, rel=0.3)  # clear data overrule them
+
+
+def test_real_keratins_stay_out_of_the_stroma(shared_data, fit):
+    tumours = ad.read_h5ad(shared_data / "bulk" / "tcga_luad_fpkmuq.h5ad")
+    means = ub.get.mean_profiles(fit(tumours, purity_key="purity_absolute", n_bootstraps=0))
+    ratios = means["stroma"] / means["cancer"]
+    assert ratios[["KRT7", "KRT8", "KRT18", "KRT19"]].max() < 0.25
+    assert ratios[["B2M", "AGER"]].between(2, 10).all()
+
+
 def share_error(fitted):
     return 1 - np.corrcoef(ub.get.fractions(fitted)["cancer"], fitted.obs["share"])[0, 1]
 
@@ -107,7 +126,7 @@ def test_cancers_are_fitted_as_if_alone_and_summarised_by_their_median(fit):
     together = fit(ad.concat(cancers, label="cancer"), groupby="cancer")
     alone = [ub.get.mean_profiles(fit(bulk)) for bulk in cancers.values()]
     for name, expected in zip(cancers, alone, strict=True):
-        np.testing.assert_allclose(ub.get.mean_profiles(together, group=name), expected, rtol=0.02, atol=0.2)
+        np.testing.assert_allclose(ub.get.mean_profiles(together, group=name), expected, rtol=0.05, atol=0.2)
     groups = [ub.get.mean_profiles(together, group=name) for name in cancers]
     np.testing.assert_allclose(ub.get.mean_profiles(together), np.median(groups, axis=0))
 

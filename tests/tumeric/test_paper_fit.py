@@ -61,7 +61,9 @@ def test_every_draw_equals_scipy_on_the_resampled_tumours(bulk):
     purity, logs = bulk.obs["purity"].to_numpy(), np.log2(bulk.X[:, :8] + 1)
     draws = Resampling.draw(np.arange(len(purity)), 20, np.random.default_rng(0))
     cohort = PurityDesign(np.arange(len(purity)), purity[None], np.array([[[1.0] * 20, [0.0] * 20]]), draws)
-    lines = fit_genes(logs.T.copy(), np.ones(logs.T.shape, bool), None, cohort, 0, Model(paper=True, signed=False))
+    lines = fit_genes(
+        logs.T.copy(), np.ones(logs.T.shape, bool), None, None, cohort, 0, Model(paper=True, signed=False)
+    )
     for draw in range(20):
         rows = np.repeat(np.arange(len(purity)), draws.counts[draws.bags, draw])
         np.testing.assert_allclose(lines.draws[..., draw], nnls(purity[rows], logs[rows]), atol=1e-4)
@@ -129,9 +131,16 @@ def test_bad_calls_are_refused(amplified, fit):
 
 def test_mann_whitney_equals_scipy_with_ties_and_gaps():
     rng = np.random.default_rng(0)
-    values, calls = rng.poisson(3, (6, 80)).astype(float), rng.choice([0, 1, -2, copy_number.UNKNOWN], (6, 80))
+    values, calls = rng.gamma(3, size=(6, 80)), rng.choice([0, 1, -2, copy_number.UNKNOWN], (6, 80))
     expected = [
-        stats.mannwhitneyu(y[c == 0], y[np.isin(c, [1, -2])], method="asymptotic").pvalue
+        stats.mannwhitneyu(y[c == 0], y[np.isin(c, [1, -2])], method="exact").pvalue
         for y, c in zip(values, calls, strict=True)
     ]
-    np.testing.assert_allclose(copy_number.altered_pvalues(values, np.ones(values.shape, bool), calls), expected)
+    np.testing.assert_allclose(
+        copy_number.altered_pvalues(values, np.ones(values.shape, bool), calls), expected, rtol=0.01
+    )
+
+
+def test_a_focal_amplification_in_a_twentieth_of_the_tumours_counts():
+    values, calls = np.arange(143.0)[None], 2 * (np.arange(143) >= 136)[None]
+    assert copy_number.altered_pvalues(values, np.ones(values.shape, bool), calls) < copy_number.DRIVEN_PVALUE

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 KIND = "crosstalk"
 MOST_ROWS = 30_000_000
+_LABELS = ("ligand", "receptor", "source", "target", "group", "ligand_complex", "receptor_complex")
 _CHUNK_VALUES = 500_000
 _DRAWS_FOR_SD = 250
 # A reference errs by a factor, and by about this many CPM in a gene that it hardly saw.
@@ -73,6 +74,23 @@ def score_table(
     )
     table.insert(6, "magnitude", np.sqrt(table["ligand_means"] * table["receptor_means"]))
     return table.assign(ligand_complex=table["ligand"], receptor_complex=table["receptor"])
+
+
+def compact(table: pd.DataFrame) -> pd.DataFrame:
+    """Shrink a table for storage: labels become categories, and all numbers but the score single precision."""
+    kinds = dict.fromkeys(table.select_dtypes("float").columns.drop("rc"), "float32")
+    return table.astype(kinds | dict.fromkeys(_LABELS, "category"))
+
+
+def expanded(table: pd.DataFrame) -> pd.DataFrame:
+    """Undo `compact`. Users join and compare the labels as text, which categories refuse."""
+    table = table.astype(dict.fromkeys(table.select_dtypes("float").columns, float))
+    labels = {name: table[name].astype("category").cat for name in _LABELS}
+    return table.assign(
+        **{name: label.categories.astype("str").array.take(label.codes) for name, label in labels.items()},
+        rc_lower=np.minimum(table["rc_lower"], table["rc"]),  # rounding may have carried a bound past its score
+        rc_upper=np.maximum(table["rc_upper"], table["rc"]),
+    )
 
 
 def require_rows(n_labels: int, n_pairs: int, n_directions: int) -> None:

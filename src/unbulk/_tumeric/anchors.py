@@ -32,8 +32,8 @@ _MARKER_LEAK = 0.1  # of the markers' mean level, what pure cancer keeps
 # Epithelial genes also vary with the cancer cells' state. So they count only where they clearly fall with the stroma,
 # and only as far as purity is in doubt: this much of the rest, were it all noise.
 _OF_EPITHELIUM, _CARCINOMA_CORRELATION = 0.5, 0.3
-# Single-cell atlases have 0.4 to 1.1% of expressed genes ten times lower in the stroma, and noise adds to that.
-_CANCER_ONLY = 0.0125
+# Single-cell atlases have 0.4 to 1.1% of expressed genes ten times lower in the stroma.
+_CANCER_ONLY = 0.009
 _RATIO_RANGE = (0.25, 6.0)  # of the RNA of a cancer cell over that of a stromal cell
 RATIO_LOG_SD = 0.25  # how well the ends fix that ratio
 # Cancers of different organs have 0.4 to 0.6 of their log expression's variance between them, subtypes up to 0.3.
@@ -116,7 +116,7 @@ def mean_stroma_share(values: np.ndarray, levels: np.ndarray, mean_purity: float
     share, genes = np.sqrt(least * most), np.ascontiguousarray(values.T, float)
     for _ in range(2):  # the fit's weights depend a little on the share
         x = 1 - share * levels
-        cancer, stroma = kernels.fit_lines(genes, kernels.reweight(genes, np.ones_like(genes), x), x, False)[0].T
+        cancer, stroma = kernels.fit_lines(genes, kernels.reweight(genes, np.ones_like(genes), x), x)[0].T
         # A gene that only cancer cells express falls by share / (1 - share) of its mean for each unit of `levels`.
         fall = max(np.quantile(share * (cancer - stroma) / (cancer - share * (cancer - stroma)), 1 - _CANCER_ONLY), 0)
         share = np.clip(fall / (1 + fall), least, most)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from unbulk._core.blocks import dense, stack_blocks, sum_blocks
 from unbulk._core.inputs import preview
@@ -32,11 +33,15 @@ _ENOUGH_TO_WARN = 50  # with this many tumours, a purity that owes nothing to th
 
 @dataclass(frozen=True)
 class Landmarks:
-    """The columns of the stroma's markers, of the epithelial genes and of the mitochondrial ones."""
+    """The columns of the stroma's markers, of the epithelial genes and of the mitochondrial ones.
+
+    `atlas` is each gene's row of `prior.atlas_table`, or NaN.
+    """
 
     stromal: np.ndarray
     epithelial: np.ndarray
     mitochondrial: np.ndarray
+    atlas: np.ndarray
 
     @property
     def markers(self) -> np.ndarray:
@@ -46,8 +51,9 @@ class Landmarks:
 
 @dataclass(frozen=True)
 class _Excerpt:
-    """Some expressed genes of a few `rows` of each cohort, and the markers of all samples."""
+    """Some expressed `genes` of a few `rows` of each cohort, and the markers of all samples."""
 
+    genes: np.ndarray
     rows: list[np.ndarray]
     values: list[np.ndarray]
     markers: np.ndarray
@@ -133,7 +139,10 @@ def _anchored(tumours: Tumours, excerpt: _Excerpt, genes: Landmarks, cohorts: li
             f"In {preview(unrelated, 5)}, the stroma's marker genes do not fall as purity rises. "
             "Check that the purities belong to these samples."
         )
-    return replace(tumours, shares=shares, folds=folds) if is_anchored.any() else None
+    if not is_anchored.any():
+        return None
+    unit = pd.Series(excerpt.values[0].mean(axis=0) / genes.atlas[excerpt.genes, -1]).dropna().median()
+    return replace(tumours, shares=shares, folds=folds, atlas_unit=float(unit))
 
 
 def _explained(values: np.ndarray, purity: np.ndarray) -> float:
@@ -156,10 +165,10 @@ def _excerpt(
     genes = np.flatnonzero(totals >= _EXPRESSED * np.nansum(totals))
     # Chosen in order of level, so that the genes' order in the matrix does not matter.
     genes = genes[np.argsort(totals[genes], kind="stable")]
-    genes = genes[spread_subset(len(genes), min(max(_MOST_VALUES // int(chosen.sum()), 1000), _MOST_GENES))]
-    take = partial(_take, source.to_linear, np.sort(genes), markers)
+    genes = np.sort(genes[spread_subset(len(genes), min(max(_MOST_VALUES // int(chosen.sum()), 1000), _MOST_GENES))])
+    take = partial(_take, source.to_linear, genes, markers)
     values, of_markers = stack_blocks(take, source.matrix, scale, chosen, n_jobs=n_jobs)
-    return _Excerpt(rows, [values[np.cumsum(chosen)[own] - 1] for own in rows], of_markers)
+    return _Excerpt(genes, rows, [values[np.cumsum(chosen)[own] - 1] for own in rows], of_markers)
 
 
 def _nuclear_totals(to_linear: Callable[[Block], Block], mitochondrial: np.ndarray, block: Block) -> Arrays:

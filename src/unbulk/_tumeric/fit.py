@@ -8,6 +8,7 @@ import numpy as np
 
 from unbulk._stats.bootstrap import Resampling, spread
 from unbulk._tumeric import copy_number, kernels
+from unbulk._tumeric.prior import posterior_draws, posterior_ends
 
 FEWEST_SAMPLES = 5
 # Purities with a smaller standard deviation span about 0.1 or less.
@@ -21,6 +22,7 @@ class Model:
 
     paper: bool
     signed: bool
+    anchored: bool = False
 
     @property
     def logs(self) -> bool:
@@ -58,7 +60,13 @@ class Lines:
 
 
 def fit_genes(
-    values: np.ndarray, use: np.ndarray, calls: np.ndarray | None, cohort: PurityDesign, fold: int, model: Model
+    values: np.ndarray,
+    use: np.ndarray,
+    priors: np.ndarray,
+    calls: np.ndarray | None,
+    cohort: PurityDesign,
+    fold: int,
+    model: Model,
 ) -> Lines:
     """Fit genes of one fold, given on the fit's own scale with 0 in the gaps; NaN where too few values are left."""
     x = cohort.shares[fold]
@@ -71,8 +79,10 @@ def fit_genes(
     weights = in_line.astype(float)
     if model.weighs:
         weights = kernels.reweight(values, weights, x)
-    free, mean = kernels.fit_lines(values, weights, x, model.weighs)
-    if model.signed:
+    free, mean = kernels.fit_lines(values, weights, x)
+    if model.weighs:
+        mean, ratio_sds = posterior_ends(kernels.centred_lines(values, weights, x, free), priors, model.anchored)
+    elif model.signed:
         mean = free.copy()
 
     # Draws are fitted to the residuals, against a centred share, which keeps single precision enough.
@@ -86,6 +96,10 @@ def fit_genes(
     free_sd = spread(draws)
     if model.logs:
         kernels.hold_draws(draws, design, x.mean())
+    elif model.anchored and draws.size:
+        cancer_end, stroma_end = cohort.ends[fold]
+        shares = ((x.mean() - stroma_end) / (cancer_end - stroma_end)).clip(0.01, 0.99).astype(np.float32)
+        draws = posterior_draws(draws, shares, mean, ratio_sds)
     elif model.weighs:
         np.maximum(draws, 0, out=draws)
     lines = Lines(mean, free, free_sd, draws, two_step)

@@ -11,8 +11,6 @@ _CANCER_EXCESS = 2.0
 _VARIANCE_FLOOR = 0.05
 # How many samples' worth of belief holds each part's variance to the working one.
 _PRIOR_SAMPLES = 20.0
-# Within this many standard errors of zero, an estimate bends smoothly towards zero.
-_BEND = 3.0
 
 
 @kernel
@@ -43,12 +41,6 @@ def _normal_equations(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> tupl
 
 
 @kernel
-def _bent(estimate: float, error: float) -> float:
-    reach = _BEND * error
-    return max(estimate, 0.0) if abs(estimate) >= reach else (estimate + reach) ** 2 / (4 * reach)
-
-
-@kernel
 def reweight(values: np.ndarray, use: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Weigh each value by the inverse of the variance that the fitted means imply."""
     weights = use.copy()
@@ -68,34 +60,33 @@ def reweight(values: np.ndarray, use: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def fit_lines(values: np.ndarray, weights: np.ndarray, x: np.ndarray, bend: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the free and the non-negative (cancer, stroma) of each gene; `bend` rounds off the corner at zero."""
+def fit_lines(values: np.ndarray, weights: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the free and the non-negative (cancer, stroma) of each gene."""
     free, held = np.empty((len(values), 2)), np.empty((len(values), 2))
     for gene in range(len(values)):
-        y, w = values[gene], weights[gene]
-        aa, ab, bb, ay, by = _normal_equations(y, x, w)
-        cancer, stroma = _solve(aa, ab, bb, ay, by)
-        free[gene, 0], free[gene, 1] = cancer, stroma
-        if bend:
-            ra = rab = rb = 0.0
-            for i in range(len(y)):
-                square = (w[i] * (y[i] - x[i] * cancer - (1 - x[i]) * stroma)) ** 2
-                ra += square * x[i] ** 2
-                rab += square * x[i] * (1 - x[i])
-                rb += square * (1 - x[i]) ** 2
-            determinant, level = aa * bb - ab * ab, (ay + by) / (aa + 2 * ab + bb)
-            if cancer < stroma:
-                error = np.sqrt(max(bb * bb * ra - 2 * bb * ab * rab + ab * ab * rb, 0.0)) / determinant
-                cancer = min(_bent(cancer, error), level)
-                stroma = max((by - ab * cancer) / bb, 0.0)
-            else:
-                error = np.sqrt(max(ab * ab * ra - 2 * aa * ab * rab + aa * aa * rb, 0.0)) / determinant
-                stroma = min(_bent(stroma, error), level)
-                cancer = max((ay - ab * stroma) / aa, 0.0)
-        else:
-            cancer, stroma = _solve_non_negative(aa, ab, bb, ay, by)
-        held[gene, 0], held[gene, 1] = cancer, stroma
+        sums = _normal_equations(values[gene], x, weights[gene])
+        free[gene, 0], free[gene, 1] = _solve(*sums)
+        held[gene, 0], held[gene, 1] = _solve_non_negative(*sums)
     return free, held
+
+
+@kernel
+def centred_lines(values: np.ndarray, weights: np.ndarray, x: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Return for each gene the weighted mean share, the line's height there, its slope, the slope's error, and n."""
+    lines = np.empty((len(values), 5))
+    for gene in range(len(values)):
+        y, w, stroma, slope = values[gene], weights[gene], free[gene, 1], free[gene, 0] - free[gene, 1]
+        total = moment = spread = squares = n = 0.0
+        for i in range(len(y)):
+            total += w[i]
+            moment += w[i] * x[i]
+            n += w[i] > 0
+        share = moment / total
+        for i in range(len(y)):
+            spread += w[i] * (x[i] - share) ** 2
+            squares += (w[i] * (x[i] - share) * (y[i] - stroma - slope * x[i])) ** 2
+        lines[gene] = share, stroma + slope * share, slope, np.sqrt(squares) / spread, n
+    return lines
 
 
 @kernel

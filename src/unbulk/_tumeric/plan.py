@@ -58,14 +58,19 @@ class Plan:
         return values / kilobases[:, None] if self.model.logs else values
 
     def tables(
-        self, block: np.ndarray, folds: np.ndarray, kilobases: np.ndarray, calls: np.ndarray | None = None
+        self,
+        block: np.ndarray,
+        folds: np.ndarray,
+        kilobases: np.ndarray,
+        priors: np.ndarray,
+        calls: np.ndarray | None = None,
     ) -> tuple[np.ndarray]:
         """Fit a genes x samples block: genes x `TABLES` x cohorts x columns."""
         result = np.full((len(block), len(TABLES), len(self.cohorts), self.n_columns), np.nan)
         table = dict(zip(TABLES, result.swapaxes(0, 1), strict=True))
         values = self.linear(block, kilobases)
         logs = values if self.model.signed or calls is None else np.log2(values + 1)
-        for index, cohort, genes, fold, lines in self._lines(values, folds, calls):
+        for index, cohort, genes, fold, lines in self._lines(values, folds, priors, calls):
             own, use = _filled(values[genes], cohort.rows)
             mean, x = reported_scale(lines.mean, self.model), cohort.shares[fold]
             lower, upper = interval(lines.draws, self.level, cohort.resampling.n_patients, 2)
@@ -102,13 +107,18 @@ class Plan:
         return (result,)
 
     def draws(
-        self, block: np.ndarray, folds: np.ndarray, kilobases: np.ndarray, calls: np.ndarray | None = None
+        self,
+        block: np.ndarray,
+        folds: np.ndarray,
+        kilobases: np.ndarray,
+        priors: np.ndarray,
+        calls: np.ndarray | None = None,
     ) -> tuple[np.ndarray, ...]:
         """Fit a genes x samples block: the means, genes x cohorts x columns, and their draws along a further axis."""
         means = np.full((len(block), len(self.cohorts), self.n_columns), np.nan)
         draws = np.full((*means.shape, self.n_bootstraps), np.nan, np.float32)
         values = self.linear(block, kilobases)
-        for index, _, genes, _, lines in self._lines(values, folds, calls):
+        for index, _, genes, _, lines in self._lines(values, folds, priors, calls):
             means[genes, index, :2] = reported_scale(lines.mean, self.model)
             draws[genes, index, :2] = reported_scale(lines.draws, self.model)
         for indices, _, mean, drawn in self._normals(values):
@@ -118,7 +128,7 @@ class Plan:
         return means, draws
 
     def _lines(
-        self, values: np.ndarray, folds: np.ndarray, calls: np.ndarray | None
+        self, values: np.ndarray, folds: np.ndarray, priors: np.ndarray, calls: np.ndarray | None
     ) -> Iterator[tuple[int, PurityDesign, slice, int, Lines]]:
         values = fit_scale(values, self.model)
         starts = [0, *(np.flatnonzero(np.diff(folds)) + 1)]
@@ -127,7 +137,8 @@ class Plan:
             for index, cohort in enumerate(self.cohorts):
                 if cohort is not None and (index or len(self.cohorts) == 1):
                     own_calls = None if calls is None else calls[genes][:, cohort.rows]
-                    lines = fit_genes(*_filled(values[genes], cohort.rows), own_calls, cohort, fold, self.model)
+                    own, use = _filled(values[genes], cohort.rows)
+                    lines = fit_genes(own, use, priors[genes], own_calls, cohort, fold, self.model)
                     yield index, cohort, genes, fold, lines
 
     def _normals(self, values: np.ndarray) -> Iterator[tuple[list[int], Normals, np.ndarray, np.ndarray]]:

@@ -21,8 +21,17 @@ from unbulk._tumeric import shares
 from unbulk._tumeric.calibration import calibrate
 from unbulk._tumeric.fit import Model, PurityDesign
 from unbulk._tumeric.plan import TABLES, Normals, Plan
+from unbulk._tumeric.prior import gene_priors
 from unbulk._tumeric.split import cancer_contributions
-from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_SAMPLE, WHOLE_COHORT, check_design, warn_if_shaky
+from unbulk._tumeric.tumours import (
+    CONVERGED,
+    FEWEST_NORMALS,
+    NORMAL_BARCODE,
+    NORMAL_SAMPLE,
+    WHOLE_COHORT,
+    check_design,
+    warn_if_shaky,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -77,12 +86,12 @@ def decompose(problem: Problem, rna_ratio: float | None, n_jobs: int | None) -> 
     if tumours.shares is not None:
         share, purity = (values[0, tumours.members[0]].mean() for values in (tumours.shares, tumours.purity))
         params["rna_ratio"] = float(share * (1 - purity) / (purity * (1 - share)))
+        params["atlas_unit"] = tumours.atlas_unit
     _report(tumours, params)
 
     plan, genes = make_plan(source, scale, tumours, params), np.arange(len(tumours.folds))
-    (found,) = over_genes(
-        plan.tables, source.matrix, genes, tumours.folds, problem.kilobases, problem.calls, n_jobs=n_jobs
-    )
+    per_gene = problem.kilobases, gene_priors(problem.landmarks.atlas, tumours.atlas_unit), problem.calls
+    (found,) = over_genes(plan.tables, source.matrix, genes, tumours.folds, *per_gene, n_jobs=n_jobs)
     tables = dict(zip(TABLES, found.swapaxes(0, 1), strict=True))
     layers = split_samples(source.matrix, plan, tumours.folds, tables["mean"], tables.pop("variance"), n_jobs)
     tables["at_zero"] = (tables["free"] <= 0) & (not params["signed"])
@@ -129,7 +138,7 @@ def make_plan(source: Expression, scale: np.ndarray, tumours: Tumours, params: M
         name: Normals(rows, Resampling.draw(tumours.patients[rows], n_bootstraps, rng))
         for name, rows in distinct.items()
     }
-    model = Model(paper=params["model"] == "paper", signed=bool(params["signed"]))
+    model = Model(params["model"] == "paper", bool(params["signed"]), anchored=tumours.shares is not None)
     by_cohort = [normals.get(rows.tobytes()) for rows in tumours.normals]
     return Plan(model, source.to_linear, scale, cohorts, by_cohort, n_bootstraps, float(params["level"]))
 
@@ -139,14 +148,12 @@ def over_genes(
     matrix: Matrix,
     genes: np.ndarray,
     folds: np.ndarray,
-    kilobases: np.ndarray,
-    calls: np.ndarray | None,
-    *,
+    *others: np.ndarray | None,
     n_jobs: int | None,
 ) -> Arrays:
     """Run one of a plan's functions on these genes, a fold after another; the other arrays have a row for each."""
     order = np.argsort(folds, kind="stable")
-    per_gene = [folds[order], kilobases[order], *([] if calls is None else [calls[order]])]
+    per_gene = [values[order] for values in (folds, *others) if values is not None]
     results = stack_genes(function, matrix, genes[order], *per_gene, n_jobs=n_jobs, progress="Fitting genes")
     return results if (folds == folds[0]).all() else tuple(result[np.argsort(order)] for result in results)
 
@@ -179,6 +186,8 @@ def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
     left_out = pd.Series(tumours.status[tumours.status != CONVERGED]).value_counts()
     reasons = "".join(f"; {count} left out ({reason})" for reason, count in left_out.items())
     logger.info("Fitting %d tumours, read as %s%s.", len(tumours.members[0]), params["unit"], reasons)
+    if NORMAL_BARCODE in tumours.status:
+        logger.info("With `normal=`, the normal samples are averaged too, and give crosstalk its normal term.")
     if len(tumours.purity) > 1:
         logger.info("Purity came from this RNA, so each gene is regressed on a purity that was made without it.")
     if params["anchored"]:
@@ -186,7 +195,7 @@ def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
     elif (noise := tumours.noise[tumours.members[0]]).any():
         logger.info("Correcting for an error in purity of SD %.2g.", np.sqrt(noise.mean()))
     if params["rna_ratio_log_sd"]:
-        logger.info("The cohort shows %.2f times a stromal cell's RNA in a cancer cell.", params["rna_ratio"])
+        logger.info("A cancer cell holds %.2f times the RNA of a stromal cell.", params["rna_ratio"])
     without = [group for group, rows in zip(tumours.groups, tumours.normals[1:], strict=True) if not len(rows)]
     if without and NORMAL_SAMPLE in tumours.status:
         logger.info(

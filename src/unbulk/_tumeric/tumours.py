@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unbulk._core.inputs import (
-    preview,
-)
+from unbulk._core.inputs import preview
 from unbulk._core.log import warn
 from unbulk._tumeric.fit import FEWEST_SAMPLES, LEAST_SPREAD
 from unbulk._tumeric.shares import LEAST_RELIABILITY, reliability
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
-CONVERGED, NORMAL_SAMPLE = "converged", "normal sample"
+CONVERGED, NORMAL_SAMPLE, NORMAL_BARCODE = "converged", "normal sample", "barcode of normal tissue"
 WHOLE_COHORT = "all"
 # Groups' scores are compared, so none may rest on the normal tissue of one or two patients.
 FEWEST_NORMALS = 3
@@ -31,7 +29,8 @@ class Tumours:
     """Each sample's role. `purity` is folds x samples, with the purity itself first, and `folds` is each gene's row.
 
     `noise` is the variance of the error that flattens a slope. `members` and `normals` list rows for the whole
-    cohort, then for each group. Where there are anchored `shares`, folds x samples, they take the place of purity.
+    cohort, then for each group. Where there are anchored `shares`, folds x samples, they take the place of purity,
+    and `atlas_unit` is what the atlases' 1 per million comes to in this cohort.
     """
 
     status: np.ndarray
@@ -45,6 +44,7 @@ class Tumours:
     members: list[np.ndarray]
     normals: list[np.ndarray]
     shares: np.ndarray | None = None
+    atlas_unit: float | None = None
 
     def obstacle(self, rows: np.ndarray) -> str:
         """Say why these tumours cannot be fitted; empty if they can."""

@@ -87,7 +87,8 @@ def crosstalk_contrasts(
     """Test which scores differ between groups.
 
     A score differs if it moved by `min_difference`, and the test of :func:`unbulk.tl.differential` finds that the
-    ligand in the sender, or the receptor in the receiver, moved the same way. Scores of sorted cells get a t-test.
+    ligand in the sender, or the receptor in the receiver, moved the same way. Its own interval must leave out 0 too:
+    no p-value is under that of the scores' t-test, which is the only test for sorted cells.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ from unbulk._core.results import read_result
 from unbulk._crosstalk.adapter.profiles import normal_last
 from unbulk._crosstalk.adapter.samples import score_samples
 from unbulk._crosstalk.pairs import describe_pairs, read_pairs, resolve_pairs, species_of
-from unbulk._crosstalk.table import KIND, score_table
+from unbulk._crosstalk.table import KIND, expanded, score_table
 from unbulk._tumeric.tumours import WHOLE_COHORT
 
 if TYPE_CHECKING:
@@ -67,8 +67,8 @@ def crosstalk(
     `ligand`, `receptor`, `source`, `target` and `reliability`: the lesser of the ligand's and the receptor's.
 
     Rank by `support`: the lower bound of the score, lessened where a gene is barely expressed or, after PRISM,
-    unreliable. `pathway` is the ligand's family, `signalling` says whether it is secreted or needs contact, and
-    `curated` marks the shipped pairs that CellPhoneDB's curators, or both sources, vouch for.
+    unreliable; 0 for the normal term. `pathway` is the ligand's family, `signalling` says whether it is secreted or
+    needs contact, and `curated` marks the shipped pairs that CellPhoneDB's curators, or both sources, vouch for.
 
     Examples
     --------
@@ -97,7 +97,8 @@ def crosstalk(
         return score_samples(data, result, table[ROW[:2]].drop_duplicates(), mod)
     weaker = table[["ligand_means", "receptor_means"]].min(axis=1)
     level = 1.0 if (floor := result["params"]["min_expression"]) == 0 else weaker / (weaker + _WEAK * floor)
-    table = table.assign(support=table["rc_lower"].fillna(table["rc"]) * pair_reliability(table) * level)
+    support = table["rc_lower"].fillna(table["rc"]) * pair_reliability(table) * level
+    table = table.assign(support=support * (table["source"] != NORMAL))
     return describe_pairs(
         _median(table) if by == "median" else table.reset_index(drop=True), result["params"]["resource"]
     )
@@ -105,7 +106,8 @@ def crosstalk(
 
 def read_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
     """Return the stored result."""
-    return read_result(modality(data, mod), key, KIND, made_by="`tl.crosstalk`")[1]
+    result = read_result(modality(data, mod), key, KIND, made_by="`tl.crosstalk`")[1]
+    return {**result, "scores": expanded(result["scores"])}
 
 
 def pair_reliability(table: pd.DataFrame) -> pd.Series:

@@ -9,16 +9,12 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.decomposition import read_decomposition
-from unbulk._core.inputs import (
-    modality,
-    obs_column,
-    preview,
-)
+from unbulk._core.inputs import modality, obs_column, preview
 from unbulk._core.log import logger
 from unbulk._core.results import write_result
 from unbulk._crosstalk.adapter.profiles import from_prism, from_rows, from_tumeric
 from unbulk._crosstalk.pairs import resolve_pairs
-from unbulk._crosstalk.table import KIND, require_rows
+from unbulk._crosstalk.table import KIND, compact, require_rows
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -74,7 +70,7 @@ def write_scores(
     groups = _describe_groups(profiles)
     params = {"key": inputs.key, "resource": pairs.resource, "groupby": request.groupby, "part_key": inputs.part_key}
     uns = {
-        "scores": table[table["rc"].notna()].reset_index(drop=True),
+        "scores": compact(table[table["rc"].notna()].reset_index(drop=True)),
         "pairs": _describe_pairs(pairs, table, len(groups)),
         "groups": groups,
         "profiles_from": inputs.origin,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unbulk._core.decomposition import NORMAL, read_decomposition
 from unbulk._core.inputs import preview
-from unbulk._crosstalk.pairs import resolve_pairs
+from unbulk._crosstalk.pairs import describe_pairs, resolve_pairs
 from unbulk._differential.adapter.contrasts import compared_groups, contrast_genes
 from unbulk._differential.pairs import compare_signals
 from unbulk._stats.bootstrap import compare
@@ -48,14 +48,17 @@ def contrast_scores(
     table = table.assign(lower=table["lower"].clip(-1), upper=table["upper"].clip(upper=1))
     table = table.dropna(subset="difference").reset_index()
     if params.get("key") is not None:
+        # A gene can change beyond doubt, and its share of the pair's signal not, so both tests must pass.
+        of_score = table["pvalue"].fillna(0).to_numpy()[:, None]
         table[_OF_GENES] = _test_genes(data, params, groups, table, mod)
+        table[["pvalue", "padj"]] = np.maximum(table[["pvalue", "padj"]], of_score)
     elif table["pvalue"].isna().all():
         raise ValueError("These scores have no bootstrap draws. A test needs `n_bootstraps` and 3 samples in a group.")
     else:  # the rows are pure profiles, so there is no mixture to see through
         table["padj"] = adjust(table["pvalue"])
     table.loc[table["difference"].abs() < least, ["pvalue", "padj"]] = 1.0
     notes = scores[scores["group"] == groups[0]].filter(regex="^(ligand|receptor|source|target|magnitude)$|reliability")
-    table = table.merge(notes, how="left", on=_ROW)
+    table = describe_pairs(table.merge(notes, how="left", on=_ROW), params["resource"])
     return table.iloc[np.lexsort([-table["difference"].abs(), table["pvalue"]])].reset_index(drop=True)
 
 

@@ -24,6 +24,7 @@ from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
 from unbulk._tumeric.adapter.samples import sort_samples
 from unbulk._tumeric.anchors import epithelial_markers, stromal_markers
 from unbulk._tumeric.calibration import Landmarks
+from unbulk._tumeric.prior import atlas_table, gene_priors
 from unbulk._tumeric.regression import Problem, make_plan, over_genes, sample_scales
 from unbulk._tumeric.tumours import NORMAL_SAMPLE
 
@@ -36,7 +37,8 @@ if TYPE_CHECKING:
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
     from unbulk._tumeric.adapter.calls import Calls
-    from unbulk._tumeric.regression import Fit
+    from unbulk._tumeric.prior import atlas_table, gene_priors
+from unbulk._tumeric.regression import Fit
 
 PARTS = ["cancer", "stroma"]
 
@@ -130,9 +132,8 @@ def draw_again(
         tumours = replace(tumours, shares=shares, folds=folds)
     plan = make_plan(source, scale, tumours, params)
     calls = unpack_calls(fit.uns.get("calls", {}), adata.var_names[genes], adata.obs_names)
-    fitted = over_genes(
-        plan.draws, source.matrix, genes, tumours.folds[genes], stored_kilobases(fit)[genes], calls, n_jobs=n_jobs
-    )
+    per_gene = stored_kilobases(fit)[genes], gene_priors(_atlas_rows(adata.var)[genes], params.get("atlas_unit")), calls
+    fitted = over_genes(plan.draws, source.matrix, genes, tumours.folds[genes], *per_gene, n_jobs=n_jobs)
     return *fitted, np.array([len(np.unique(tumours.patients[rows])) for rows in tumours.members])
 
 
@@ -144,7 +145,14 @@ def stored_kilobases(fit: Decomposition) -> np.ndarray:
 def _landmarks(var: pd.DataFrame) -> Landmarks:
     found = (pd.unique(locate_genes(var, markers)) for markers in (stromal_markers(), epithelial_markers()))
     stromal, epithelial = (columns[columns >= 0] for columns in found)
-    return Landmarks(stromal, epithelial, np.flatnonzero(gene_info(var)["chromosome"].isin(["MT"])))
+    return Landmarks(stromal, epithelial, np.flatnonzero(gene_info(var)["chromosome"].isin(["MT"])), _atlas_rows(var))
+
+
+def _atlas_rows(var: pd.DataFrame) -> np.ndarray:
+    table, found = atlas_table(), locate_genes(var, atlas_table().index)
+    rows = np.full((len(var), table.shape[1]), np.nan)
+    rows[found[found >= 0]] = table[found >= 0]
+    return rows
 
 
 def _kilobases(var: pd.DataFrame) -> np.ndarray:

@@ -11,7 +11,7 @@ from unbulk._core.inputs import modality, obs_column, obs_groups
 from unbulk._core.obs import sample_codes
 from unbulk._io.purity import read_purity
 from unbulk._io.samples import is_tcga_normal
-from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_SAMPLE, Tumours
+from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_BARCODE, NORMAL_SAMPLE, Tumours
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -26,8 +26,8 @@ def sort_samples(
     adata = modality(data, mod)
     purity = read_purity(data, params["purity_key"], mod=mod, strict=True)
     status = np.select(
-        [~has_reads, normal, np.isnan(purity.values), is_tcga_normal(adata.obs_names)],
-        ["no expression", NORMAL_SAMPLE, "no purity", "barcode of normal tissue"],
+        [~has_reads, normal, is_tcga_normal(adata.obs_names), np.isnan(purity.values)],
+        ["no expression", NORMAL_SAMPLE, NORMAL_BARCODE, "no purity"],
         CONVERGED,
     )
     suspect = (status == CONVERGED) & (False if purity.suspect is None else purity.suspect)
