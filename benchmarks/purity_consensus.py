@@ -32,6 +32,7 @@ if __name__ == "__main__":
     cases = {
         "complete": (published, CALLERS),
         "a fifth removed": (published.assign(**published[CALLERS].mask(gaps)), CALLERS),
+        "ASCAT and PurBayes": (published, ["ASCAT", "PurBayes"]),
         "callers' names hidden": (published.rename(columns=nameless), list("abcd")),
     }
     for name, case in cases.items():

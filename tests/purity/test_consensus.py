@@ -138,3 +138,13 @@ def test_the_agreement_plot_tells_a_shift_from_a_poor_correlation():
     ub.tl.purity(adata, estimates=["a", "b"])
     # Both variances are 0.01, so Lin's concordance is 0.02 / (0.02 + 0.04).
     assert ub.pl.purity_agreement(adata, ["a", "b"]).get_title() == "r = 1.00, 4 samples\nconcordance 0.33, bias +0.20"
+
+
+def test_callers_that_differ_in_level_widen_the_error():
+    rng = np.random.default_rng(0)
+    agreeing = rng.uniform(0.3, 0.7, (40, 1)) + rng.normal(0, 0.02, (40, 3))
+    errors = []
+    for offsets in ([0, 0, 0], [-0.15, 0, 0.15]):
+        table = pd.DataFrame(agreeing + offsets, columns=["AbsCNseq", "ASCAT", "PurBayes"]).rename(index=str)
+        errors.append(ub.tl.purity(ad.AnnData(obs=table), estimates=list(table), copy=True).obs["purity_sd"].mean())
+    assert errors[0] < 0.1 < 0.14 < errors[1]

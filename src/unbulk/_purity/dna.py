@@ -12,7 +12,7 @@ from unbulk._purity.abscnseq import call_abscnseq
 from unbulk._purity.ascat import call_ascat, is_balanced
 from unbulk._purity.genome import Call
 from unbulk._purity.joint import call_joint
-from unbulk._purity.methods import OTHER_SD, SHARED_SD, TYPICAL_SD, Method
+from unbulk._purity.methods import OTHER_SD, TYPICAL_SD, Method
 from unbulk._purity.purbayes import call_purbayes
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def run_dna(genomes: Sequence[tuple[Segments, Variants]], callers: DnaCallers, n
         purity, sd, ploidy, fit = np.array([(call.purity, call.sd, call.ploidy, call.fit) for call in calls]).T
         sd[np.isnan(sd)] = TYPICAL_SD.get(name, OTHER_SD)
         method = Method(name, purity, sd, [call.note for call in calls], ploidy, fit, is_posterior_mean=name == "joint")
-        method.shared_sd = 0 if name == "joint" else SHARED_SD
+        method.errs_with_others = name != "joint"
         if surfaces := {row: call.surface for row, call in enumerate(calls) if call.surface is not None}:
             blank = np.full_like(next(iter(surfaces.values())), 255)
             method.surfaces = np.array([surfaces.get(row, blank) for row in range(len(calls))])

@@ -19,8 +19,9 @@ NOT_GIVEN = "no value given"
 # Typical errors against ABSOLUTE, which a cohort's own disagreements then correct.
 TYPICAL_SD = {"absolute": 0.08, "ascat": 0.1, "purbayes": 0.14, "abscnseq": 0.16, "estimate": 0.14, "rna": 0.14}
 OTHER_SD = 0.12
-# Published callers err alike, so averaging them does not remove this part: see benchmarks/purity_consensus.py.
-SHARED_SD = 0.11
+# Published callers err alike, so averaging them does not remove this part, which grows with their disagreement: in
+# quiet genomes all read low, each by its own amount. See benchmarks/purity_consensus.py.
+_SHARED_SD, _OF_DISAGREEMENT, _USUAL_DISAGREEMENT = 0.08, 0.8, 0.1
 CONSENSUSES = {"weighted": weighted_consensus, "paper": paper_consensus}
 
 
@@ -35,7 +36,7 @@ class Method:
     ploidy: np.ndarray | float = np.nan
     fit: np.ndarray | float = np.nan
     scale: Scale = Scale.DNA
-    shared_sd: float = 0.0  # an error besides `sd`, which it has in common with other methods
+    errs_with_others: bool = False  # besides `sd`, it has an error in common with other methods
     is_posterior_mean: bool = False
     is_rna_share: bool = False
     repeats: np.ndarray | bool = False  # in which samples a better method has read the same data
@@ -60,6 +61,14 @@ def join(methods: Sequence[Method], values: np.ndarray, groups: np.ndarray, cons
     ]
     order = np.argsort(np.concatenate(members))
     return Consensus(*(np.concatenate([getattr(part, f.name) for part in parts])[order] for f in fields(Consensus)))
+
+
+def total_sd(methods: Sequence[Method], values: np.ndarray, result: Consensus) -> np.ndarray:
+    """Add to a consensus's error the part that its methods have in common."""
+    alike = np.array([method.errs_with_others for method in methods])
+    callers = pd.DataFrame(values).mask(result.imputed).loc[:, alike & (by_method(methods, "scale")[0] == Scale.DNA)]
+    disagreement = callers.std(axis=1).fillna(_USUAL_DISAGREEMENT).to_numpy(float)
+    return np.hypot(result.sd, result.weights @ alike * np.hypot(_SHARED_SD, _OF_DISAGREEMENT * disagreement))
 
 
 def join_without_folds(

@@ -30,7 +30,7 @@ from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, ru
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import run_dna
 from unbulk._purity.genomes import read_genomes
-from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, SHARED_SD, TYPICAL_SD, Method
+from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, TYPICAL_SD, Method
 from unbulk._purity.rna import MIN_GENES
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def run_methods(
     if dna_methods := [name for name in callers.methods if name in chosen]:
         ran += run_dna(inputs.genomes, replace(callers, methods=dna_methods), n_jobs)
     if "estimate" in chosen and estimate_genes is not None:
-        ran.append(replace(run_estimate(inputs.matrix, inputs.var, estimate_genes, n_jobs), shared_sd=SHARED_SD))
+        ran.append(replace(run_estimate(inputs.matrix, inputs.var, estimate_genes, n_jobs), errs_with_others=True))
     if "rna" in chosen:
         ran.append(run_rna(inputs.matrix, inputs.var, rna_genes, inputs.is_tumour, n_jobs))
     return ran + inputs.given
@@ -138,14 +138,14 @@ def _read_given(data: Data, name: str, mod: str | None) -> Method:
             logger.info("Taking obs[%r] for ESTIMATE's purity: its order counts, but not its level.", name)
         scale = Scale.RELATIVE if caller == "estimate" else Scale.DNA
         notes = np.where(np.isnan(values), NOT_GIVEN, "")
-        shared = 0 if caller == "absolute" else SHARED_SD  # the errors are measured against ABSOLUTE
-        return Method(name, values, TYPICAL_SD.get(caller, OTHER_SD), notes, scale=scale, shared_sd=shared)
+        alike = caller != "absolute"  # the errors are measured against ABSOLUTE
+        return Method(name, values, TYPICAL_SD.get(caller, OTHER_SD), notes, scale=scale, errs_with_others=alike)
     fit = read_decomposition(adata, name)
     if fit.method == "tumeric" or fit.malignant is None:
         raise ValueError(f"{name!r} has no malignant share. Run `tl.prism` with a reference made with `malignant=`.")
     values = fit.fractions[fit.malignant].to_numpy(float)
     notes = np.where(np.isnan(values), "PRISM could not fit this sample", "")
-    return Method(name, values, OTHER_SD, notes, scale=Scale.RELATIVE, shared_sd=SHARED_SD, is_rna_share=True)
+    return Method(name, values, OTHER_SD, notes, scale=Scale.RELATIVE, errs_with_others=True, is_rna_share=True)
 
 
 def _possible_with_dna(genomes: Sequence[tuple[Segments, Variants]]) -> dict[str, bool]:

@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from unbulk._core.inputs import (
-    preview,
-    require_unique_samples,
-)
+from unbulk._core.inputs import preview, require_unique_samples
 from unbulk._core.log import logger, warn
 from unbulk._core.results import require_writable, safe_names, slot_name, write_result
 from unbulk._io.purity import edited_columns
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import NO_TUMOUR, shows_no_tumour, vaf_histogram
-from unbulk._purity.methods import NOT_GIVEN, by_method, join, join_without_folds
+from unbulk._purity.methods import NOT_GIVEN, by_method, join, join_without_folds, total_sd
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -68,7 +65,7 @@ def _slots(adata: AnnData, methods: list[Method], inputs: PurityInputs, consensu
     atypical = next((method.atypical for method in methods if method.atypical is not None), None)
     record = {
         "purity": result.purity,
-        "sd": np.maximum(np.hypot(result.sd, result.weights @ [m.shared_sd for m in methods]), _DOUBTED_SD * no_tumour),
+        "sd": np.maximum(total_sd(methods, values, result), _DOUBTED_SD * no_tumour),
         "scatter": result.sd,
         "from_rna": result.weights @ reads_rna,
         "calibrated": result.weights @ [method.is_posterior_mean for method in methods],
