@@ -140,8 +140,9 @@ def test_a_position_needs_exactly_one_segment():
 
 def test_mixed_builds_and_foreign_ids_are_refused(genomes):
     obs, segments, snvs = genomes
+    one_each = segments.drop_duplicates("sample")
     with pytest.raises(ValueError, match="hg19 and the variants on hg38"):
-        run(obs, segments=segments.assign(chrom=2, end=243_000_000), snvs=snvs.assign(chrom=17, position=83_000_000))
+        run(obs, segments=one_each.assign(chrom=2, end=243_000_000), snvs=snvs.assign(chrom=17, position=83_000_000))
     with pytest.raises(ValueError, match=r"'T0'.*'other'"):
         run(obs, snvs=snvs.assign(sample="other"))
 

@@ -53,6 +53,17 @@ def test_the_atlases_settle_a_gene_that_the_cohort_cannot(cohort, fit):
     assert ratios["EPCAM"] == pytest.approx(10, rel=0.3)  # clear data overrule them
 
 
+def test_one_amplified_tumour_does_not_hand_a_gene_to_the_prior(cohort, fit):
+    bulk = cohort[0].copy()
+    bulk.var_names = [*GENES[:-1], "DLL1"]  # the atlases have it in vessels; here it is the cancer cells' alone
+    bulk.X[:, -1] *= 10 / bulk.X[:, -1].mean()
+    bulk.X[np.argsort(bulk.obs["share"].to_numpy())[120], -1] = 2000
+    fitted = fit(bulk)
+    means = ub.get.mean_profiles(fitted).loc["DLL1"]
+    assert means["cancer"] > 3 * means["stroma"]
+    assert means @ ub.get.fractions(fitted).mean() == pytest.approx(bulk.X[:, -1].mean(), rel=0.1)
+
+
 def test_real_keratins_stay_out_of_the_stroma(shared_data, fit):
     tumours = ad.read_h5ad(shared_data / "bulk" / "tcga_luad_fpkmuq.h5ad")
     means = ub.get.mean_profiles(fit(tumours, purity_key="purity_absolute", n_bootstraps=0))

@@ -70,6 +70,8 @@ def fit_genes(
 ) -> Lines:
     """Fit genes of one fold, given on the fit's own scale with 0 in the gaps; NaN where too few values are left."""
     x = cohort.shares[fold]
+    if model.anchored:
+        values, restoring = _without_lone_peaks(values)
     two_step, in_line = np.zeros(len(values), bool), use
     if calls is not None:
         diploid = use & (calls == 0)
@@ -105,6 +107,9 @@ def fit_genes(
     lines = Lines(mean, free, free_sd, draws, two_step)
     if two_step.any():
         _second_step(lines, values[two_step], use[two_step], cohort, fold, model)
+    if model.anchored:
+        mean *= restoring[:, None]
+        draws *= restoring[:, None, None]
     if not is_complete:
         for array in (mean, free, free_sd, draws):
             array[~_enough(in_line, x)] = np.nan
@@ -125,6 +130,16 @@ def reported_scale(values: np.ndarray, model: Model) -> np.ndarray:
     np.exp(linear, out=linear)
     linear -= 1
     return linear
+
+
+def _without_lone_peaks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lower each gene's highest value to twice its next; also return the factors that restore the means.
+
+    One amplified tumour would else make the slope so unsure that the prior decided, against all the other tumours.
+    """
+    means = values.mean(axis=1)
+    lowered = np.minimum(values, np.maximum(2 * np.partition(values, -2)[:, -2], means)[:, None])
+    return lowered, means / np.maximum(lowered.mean(axis=1), 1e-300)
 
 
 def _enough(use: np.ndarray, x: np.ndarray) -> np.ndarray:
