@@ -19,10 +19,14 @@ def run(data, **options):
     return ub.get.survival(data).set_index(["cell_type", "feature"])
 
 
+def bartlett(event, fit):
+    return 1 + (len(fit.params) + 1) / (2 * np.sum(event))
+
+
 def likelihood_ratio(time, event, shared, added):
     full = PHReg(time, np.column_stack([shared, added]), event, ties="efron").fit()
     statistic = 2 * (full.llf - PHReg(time, shared, event, ties="efron").fit().llf)
-    return full, stats.chi2.sf(statistic, len(full.params) - shared.shape[1])
+    return full, stats.chi2.sf(statistic / bartlett(event, full), len(full.params) - shared.shape[1])
 
 
 @pytest.mark.parametrize(
@@ -38,7 +42,7 @@ def test_equals_statsmodels_and_scipy_on_the_exported_table(cohort, part, gene, 
     for bound in row[["lower", "upper"]]:
         offset = np.log(bound) * stats.zscore(patients["value"].to_numpy(), ddof=1)
         held = PHReg(patients["time"], shared, patients["event"], offset=offset, ties="efron").fit()
-        assert np.sqrt(2 * (fit.llf - held.llf)) == pytest.approx(1.96, abs=0.05)
+        assert np.sqrt(2 * (fit.llf - held.llf) / bartlett(patients["event"], fit)) == pytest.approx(1.96, abs=0.05)
     halves = patients.groupby(patients["value"] > patients["value"].median())
     expected = stats.logrank(*(stats.CensoredData.right_censored(h["time"], h["event"] == 0) for _, h in halves))
     assert row["logrank_pvalue"] == pytest.approx(expected.pvalue)
@@ -79,6 +83,14 @@ def test_pvalues_are_uniform_when_patients_are_permuted(cohort):
     for column in ("pvalue", "logrank_pvalue"):
         assert stats.kstest(results[column], "uniform").pvalue > 0.01
         assert (results[column] < 0.05).mean() < 0.07
+
+
+def test_few_events_make_no_false_discoveries():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(30):
+        outcome = FollowUp(rng.exponential(size=40), np.arange(40) < 8, rng.normal(size=(40, 3)))
+        pvalues.append(scan(outcome, rng.normal(size=(200, 40)))[:, STATISTICS.index("pvalue")])
+    assert 0.005 < (np.array(pvalues) < 0.01).mean() < 0.013
 
 
 def test_adjusting_for_composition_removes_a_share_in_disguise(cohort):

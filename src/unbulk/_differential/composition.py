@@ -24,6 +24,7 @@ def compare_shares(
     shares, n_tested = fractions.to_numpy(np.float64), len(design.labels)
     rest = 1 - shares if relative_to is None else relative_to.to_numpy(np.float64)[:, None]
     ratios = np.log2((shares + _PSEUDO_SHARE) / (rest + _PSEUDO_SHARE))
+    ratios[:, shares.max(axis=0) < _PSEUDO_SHARE / 10] = 0  # a part that no sample holds is not tested
     columns = np.column_stack([design.tested, design.covariates])
     model = regress(ratios, columns, design.patients, n_tested)
     correlation, rank_pvalue = (table[:n_tested] for table in partial_rank_correlations(ratios, columns))

@@ -42,4 +42,5 @@ SHARE_FLOOR = 0.2  # over its mean: a type is seldom as absent as its share says
 PROGRAMME_ERROR = 0.3  # of a change that is predicted from the hidden factors, over its size
 EFFECT_SD = 1.5  # the prior's, of a type's log fold change in the estimates
 ESTIMATE_SHARE_SD = 0.45  # SHARE_SD for the estimates, with heavy tails: a wide one would inflate every fold change
+SOME_DOUBT = 0.1  # from this probability of another source on, it is a type's p-value
 EVEN_ODDS = 0.05  # the least adjusted p-value of a call that is as likely wrong as right, however sure the others

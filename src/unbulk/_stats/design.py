@@ -41,9 +41,11 @@ class Design:
         return ~self.tested.any(axis=1) if self.params["design"] == GROUPS else None
 
 
-def complete_samples(data: Data, names: str | Sequence[str], *, mod: str | None = None) -> np.ndarray:
-    """Mark the samples that have a value in every one of these columns, and say how many do not."""
-    complete = np.ones(modality(data, mod).n_obs, bool)
+def complete_samples(
+    data: Data, names: str | Sequence[str], *, mod: str | None = None, among: np.ndarray | bool = True
+) -> np.ndarray:
+    """Mark the samples, of those `among`, that have a value in every one of these columns, and say how many do not."""
+    complete = np.ones(modality(data, mod).n_obs, bool) & among
     for name in as_names(names):
         column = obs_column(data, name, mod=mod)
         missing = (column.isna() | column.isin([np.inf, -np.inf, ""])).to_numpy()
@@ -113,8 +115,8 @@ def read_design(
     if both := set(variables) & set(covariates):
         raise ValueError(f"{preview(both)} is confounded with itself: it is both in `groupby` and a covariate.")
     read = [name for name in (*variables, *covariates) if name not in parts]
-    used = complete_samples(data, [*read, *([patient_key] if patient_key else [])], mod=mod)
-    used &= shares.notna().all(axis=1).to_numpy()
+    decomposed = shares.notna().all(axis=1).to_numpy()
+    used = complete_samples(data, [*read, *([patient_key] if patient_key else [])], mod=mod, among=decomposed)
     patient_key, patients = find_patients(data, patient_key, mod=mod, taken=read)
     patients = pd.factorize(patients[used])[0]
     table = {

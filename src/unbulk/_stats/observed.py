@@ -33,9 +33,9 @@ def linear_profiles(decomposition: Decomposition) -> np.ndarray:
     return np.exp2(means.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)) if decomposition.params.get("signed") else means
 
 
-def read_shares(decomposition: Decomposition) -> pd.DataFrame:
-    """Return each part's share of each gene's reads in the mean sample: all genes x parts."""
-    reads = linear_profiles(decomposition) * decomposition.fractions.mean().to_numpy()
+def read_shares(decomposition: Decomposition, samples: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+    """Return each part's share of each gene's reads in the mean of these samples: all genes x parts."""
+    reads = linear_profiles(decomposition) * decomposition.fractions[samples].mean().to_numpy()
     with np.errstate(invalid="ignore"):
         shares = reads / reads.sum(axis=1, keepdims=True)
     names = decomposition.adata.var_names

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,6 @@ import pandas as pd
 from unbulk._core.inputs import preview
 from unbulk._core.log import warn
 from unbulk._io.columns import find_columns, plain_name
-
-if TYPE_CHECKING:
-    pass
 
 _UNKNOWN = {
     *("", "na", "nan", "nd", "none", "null", "missing", "unknown", "notavailable", "notreported", "notapplicable"),

@@ -37,6 +37,10 @@ class FollowUp:
         """Return how many events a model of the covariates and this many more columns needs."""
         return max(FEWEST_EVENTS, self.covariates.shape[1] + n_columns + 1)
 
+    def inflation(self, n_columns: int = 1) -> float:
+        """Return Bartlett's factor, roughly: how much too large a likelihood ratio is, with this few events a term."""
+        return 1 + (self.covariates.shape[1] + n_columns + 1) / (2 * self.event.sum())
+
 
 def upper_half(values: np.ndarray) -> np.ndarray:
     """Mark each row's values above its median; where the median is the maximum, those at it."""
@@ -87,7 +91,7 @@ def compare_groups(follow_up: FollowUp, codes: np.ndarray) -> np.ndarray:
     if len(indicators) and follow_up.event.sum() >= follow_up.fewest_events(len(indicators)):
         fit = cox_fits(follow_up.time, follow_up.event, indicators[None], covariates=follow_up.covariates)
         added = _rank(np.column_stack([follow_up.covariates, indicators.T])) - _rank(follow_up.covariates)
-        results[4] = stats.chi2.sf(fit.statistic[0], added)
+        results[4] = stats.chi2.sf(fit.statistic[0] / follow_up.inflation(added), added)
         results[6:] = survdiff(follow_up.time, follow_up.event.astype(float), codes)
     return results
 
@@ -102,8 +106,9 @@ def _scan_complete(follow_up: FollowUp, values: np.ndarray) -> np.ndarray:
     scaled = (values - values[:, :1]) / units[:, None]
     fits = cox_fits(follow_up.time, follow_up.event, scaled[:, None], covariates=follow_up.covariates)
     squares = logrank(follow_up.time, follow_up.event, upper_half(values)) ** 2
-    pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic, fits.trend, squares]))
-    return np.column_stack([fits.coefficient, fits.error, pvalues[0], pvalues[1], squares, pvalues[2]])
+    inflation = follow_up.inflation()
+    pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic / inflation, fits.trend, squares]))
+    return np.column_stack([fits.coefficient, fits.error * np.sqrt(inflation), pvalues[0], pvalues[1], squares, pvalues[2]])
 
 
 def likelihood_interval(coefficient: np.ndarray, error: np.ndarray, pvalue: np.ndarray, level: float) -> np.ndarray:

@@ -29,7 +29,7 @@ def compare_genes(
     source: Source, design: Design, gene_sets: GeneSets | None, *, n_factors: int, level: float, n_jobs: int | None
 ) -> dict[str, Any]:
     """Return the tables that `tl.differential` stores."""
-    fit, shares = source.fit, read_shares(source.fit).to_numpy()
+    fit, shares = source.fit, read_shares(source.fit, design.used).to_numpy()
     located = (
         None if gene_sets is None else locate_sets(gene_sets, fit.adata.var[fit.covered], min_genes=FEWEST_MEMBERS)
     )

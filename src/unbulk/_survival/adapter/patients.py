@@ -56,23 +56,25 @@ def read_follow_up(
     left_out["patient's later sample"] = _later_samples(adata.obs_names, patients, usable)
     status = np.select(list(left_out.values()), list(left_out), "converged")
     used = status == "converged"
-    _require_events(event[used], status, FEWEST_EVENTS)
-    design = design_matrix(covariate_terms(data, covariates, used, mod=mod), int(used.sum()))
-    follow_up = FollowUp(time[used], event[used] == 1, design)
-    _require_events(event[used], status, follow_up.fewest_events())
+    _require_events(event[used], status, FEWEST_EVENTS, "Check the event column, or use more patients.")
+    terms = covariate_terms(data, covariates, used, mod=mod)
+    follow_up = FollowUp(time[used], event[used] == 1, design_matrix(terms, int(used.sum())))
+    widths = ", ".join(f"{columns.shape[1]} for {name!r}" for name, columns in terms.items())
+    remedy = f"Each of the covariates' columns takes one ({widths}): merge labels, or use fewer covariates."
+    _require_events(event[used], status, follow_up.fewest_events(), remedy)
     logger.info("Testing %d patients with %d events.", used.sum(), follow_up.event.sum())
 
     samples = pd.DataFrame({"time": time, "event": event, "status": pd.Categorical(status)}, adata.obs_names)
     return samples, follow_up, {"time_key": time_keys[0], "follow_up_key": time_keys[1:], "patient_key": patient_key}
 
 
-def _require_events(event: np.ndarray, status: np.ndarray, fewest: int) -> None:
+def _require_events(event: np.ndarray, status: np.ndarray, fewest: int, remedy: str) -> None:
     if event.sum() < fewest:
         counts = pd.Series(status[status != "converged"]).value_counts()
         reasons = "".join(f" Left out as {reason!r}: {count}." for reason, count in counts.items())
         raise ValueError(
             f"Too few events: {event.sum():.0f} among {len(event)} patients, and this model needs {fewest}.{reasons} "
-            "Check the event column, or use fewer covariates or more patients."
+            + remedy
         )
 
 
