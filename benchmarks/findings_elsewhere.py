@@ -1,10 +1,11 @@
 """findings.py in other cancers and on other results: `python benchmarks/findings_elsewhere.py [STEP ...]`.
 
-The steps are `known`, `planted`, `small` and `random`; each function's docstring defines its figures.
+The steps are `known`, `on_top`, `planted`, `small` and `random`; each function's docstring defines its figures.
 """
 
 import sys
 from collections.abc import Iterator
+from itertools import islice
 
 import anndata as ad
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from _data import read, reference_of
 from _folder import DATA
 from cases import BREAST, LUNG
-from findings import ALPHA, bulk_test, rates, tumours
+from findings import ALPHA, bulk_test, rates, split, tumours
 from scipy import optimize, special, stats
 
 import unbulk as ub
@@ -97,9 +98,49 @@ def known() -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+def on_top(n_genes: int = 200) -> pd.DataFrame:
+    """Add reads to some of the fibroblasts' genes in one subtype: in step with the fibroblasts, or with the purity.
+
+    So the true source is the fibroblasts, or cancer cells that switch those genes on. Only genes count that hardly
+    differed before and are now found to have changed. `right` and `wrong` are the shares called in the true type and in
+    another; `sure_right` is how often a probability over 0.9 was right.
+    """
+    rows = {}
+    for name, bulk, states in (breast(), *islice(comparisons(), 2)):
+        bulk, rng = usable(bulk), np.random.default_rng(0)
+        counts, in_group, purity = bulk.X.astype(float), bulk.obs["group"] == "a", bulk.obs["purity_absolute"]
+        fibroblast = next(label for label in states.obs["cell_type"] if "CAF" in label or "ibroblast" in label)
+        depth = counts.sum(axis=1, keepdims=True) / 1e6
+        own, cpm = split(counts, states[:, bulk.var_names], fibroblast) * counts / depth, np.median(counts / depth, 0)
+        before = bulk_test(bulk.to_df(), in_group.to_numpy(), purity.to_numpy())["log2fc"].reindex(bulk.var_names)
+        eligible = (own.mean(axis=0) > 0.5 * (counts / depth).mean(axis=0)) & (cpm > 10) & (cpm < 300)
+        genes = rng.permutation(np.flatnonzero(eligible & (before.abs() < 0.5)))[:n_genes]
+        gains = own[:, genes].mean(axis=0) * rng.choice([1, 3, 15], len(genes))
+        gains = gains * (in_group.to_numpy()[:, None] == (rng.random(len(genes)) < 0.5))
+        for source, amount, spread in (("fibroblasts", own.sum(axis=1), 0.4), ("cancer", purity.to_numpy(), 0.6)):
+            changed = bulk.copy()
+            added = gains * depth * (amount / amount.mean())[:, None] * rng.lognormal(0, spread, gains.shape)
+            changed.X[:, genes] += added.astype(changed.X.dtype)
+            ub.tl.prism(changed, reference(states), profiles=False)
+            ub.tl.tumeric(changed, "purity_absolute", groupby="group", n_bootstraps=0)
+            for key, normal in (("prism", fibroblast), ("tumeric", "stroma")):
+                ub.tl.differential(changed, "group", key=key)
+                table = ub.get.differential(changed).query("padj_any < @ALPHA")
+                table = table[table["gene"].isin(bulk.var_names[genes])]
+                is_true = table["cell_type"] == (changed.uns[key]["malignant"] if source == "cancer" else normal)
+                called = table["padj"] < ALPHA
+                rows[name, source, key] = {
+                    "genes": is_true.sum(),
+                    "right": called[is_true].mean(),
+                    "wrong": called[~is_true].sum() / is_true.sum(),
+                    "sure_right": is_true[table["probability"] > 0.9].mean(),
+                }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
 def planted() -> pd.DataFrame:
-    """Run the planted changes of findings.py in melanomas."""
-    return rates("bulk/tcga_skcm_counts", MELANOMA[0], (MELANOMA[1], "Macrophages/Monocytes"))
+    """Run the planted changes of findings.py in melanomas, with twice its seeds."""
+    return rates("bulk/tcga_skcm_counts", MELANOMA[0], (MELANOMA[1], "Macrophages/Monocytes"), seeds=(0, 1, 2, 3))
 
 
 def moderated_test(bulk: ad.AnnData) -> np.ndarray:
@@ -169,6 +210,6 @@ def random(n_splits: int = 20) -> pd.DataFrame:
 
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
-    steps = {step.__name__: step for step in (known, planted, small, random)}
+    steps = {step.__name__: step for step in (known, on_top, planted, small, random)}
     for name in sys.argv[1:] or steps:
         print(steps[name]().round(4).to_string(), flush=True)

@@ -102,6 +102,14 @@ def test_genes_that_are_high_in_a_few_tumours_do_not_pass_in_a_small_group(simul
     assert (run(simulation.decompose())["pvalue_any"] < 0.002).mean() < 0.004
 
 
+def test_a_gene_that_two_of_three_samples_happen_to_express_does_not_pass(simulate):
+    simulation = simulate(20, 1000, treated=np.arange(20) < 3)
+    simulation.expression[:2, :, :10] *= np.array([4, 100])[:, None, None]
+    simulation.expression[:3, :, 10:20] *= 30
+    changed = (run(simulation.decompose())["padj_any"] < 0.05).to_numpy()[::3]
+    assert changed[:10].sum() <= 1 and changed[10:20].all()
+
+
 def test_a_shift_that_unsure_shares_have_missed_is_not_taken_for_a_change(simulate):
     simulation = simulate(120, 1200)
     hidden = simulation.rng.normal(size=120) + 1.2 * simulation.treated
@@ -329,6 +337,27 @@ def test_another_types_share_finds_a_response_but_not_that_types_own_genes(simul
     table = ub.get.differential(ub.tl.differential(simulation.decompose(), T_CELL, copy=True))
     right, wrong = right_and_wrong(table, "Cancer", pd.Series(0, genes))
     assert right >= 22 and wrong <= 2
+
+
+def test_a_bent_share_is_no_response_to_it(simulate):
+    bulk = simulate(400, 300).decompose(share_error=0)
+    shares = bulk.obsm["prism_fractions"] ** 0.6
+    bulk.obsm["prism_fractions"] = shares.div(shares.sum(axis=1), axis=0)
+    table = ub.get.differential(ub.tl.differential(bulk, T_CELL, copy=True))
+    assert not (table["padj_any"] < 0.05).any()
+
+
+def test_a_normal_types_change_keeps_its_type_between_very_different_cancers(simulate):
+    simulation = simulate(80, 1500)
+    simulation.expression[simulation.treated, 0] *= simulation.rng.lognormal(0, 1, 1500)
+    planted = simulation.plant("Fibroblast", fold=6)
+    table = run(simulation.decompose())
+    calls = table[table["padj"] < 0.05]
+    assert (calls["cell_type"] == "Cancer").sum() > 500
+    types = calls.loc[calls["gene"].isin(planted.index), "cell_type"]
+    assert (types == "Fibroblast").sum() >= 30 and (types != "Fibroblast").sum() <= 2
+    sure = calls[calls["probability"] > 0.95]
+    np.testing.assert_array_equal(sure["pvalue"], sure["pvalue_any"])
 
 
 def test_an_interaction_finds_only_what_differs_in_one_subtype(simulate):

@@ -5,6 +5,7 @@ import numpy as np
 # The regression of each gene
 PSEUDO_LEVEL = np.float32(0.05)  # pseudocount, over the gene's mean, so that zeros are no outliers
 LEVEL_FLOOR = 0.1  # a type's level has a prior SD of its mean profile plus this: it may make a gene that it lacks
+CURVATURE_SAMPLES = 5.0  # that a cohort counts as, to tell a response to a type's share from that type's own reads
 HUBER = 2.0  # residuals are winsorised at this many SDs, as amplifications give real tumours heavy tails
 CHANCE_SPREAD = 1.7  # a gene's sandwich variance counts where it is more than this many times the model's
 MOST_PRIOR_DF = 30.0  # of the moderated variance

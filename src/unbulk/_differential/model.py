@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from unbulk._differential.constants import HUBER, LEVEL_FLOOR, PSEUDO_LEVEL
+from unbulk._differential.constants import CURVATURE_SAMPLES, HUBER, LEVEL_FLOOR, PSEUDO_LEVEL
 
 if TYPE_CHECKING:
     from unbulk._stats.patients import Patients
@@ -47,6 +47,16 @@ class Samples:
     def mean_shares(self) -> np.ndarray:
         """Each type's share of the mean sample."""
         return self.shares.mean(axis=1)
+
+    @cached_property
+    def stiffness(self) -> float:
+        """How many times its weight the levels' prior gets: 1, unless the term is nearly one of the shares.
+
+        Only the curve's shape would then tell the term from that type's level, and errors in the shares bend it.
+        """
+        deviations = self.shares - self.mean_shares[:, None]
+        squares = (deviations @ self.term) ** 2 / (np.vecdot(deviations, deviations) * (self.term @ self.term) + _TINY)
+        return 1 + float(squares.max()) ** 8 * len(self.term) / CURVATURE_SAMPLES
 
 
 class Strata(NamedTuple):
@@ -108,11 +118,12 @@ class Regression:
         moments = _gram(self._columns, self._columns)
 
         information, penalty = moments[:, :-1, :-1], np.full((n_genes, n_types + 1), _TINY)
-        penalty[:, :-1] = self.variance[:, None] / (self._prior + LEVEL_FLOOR) ** 2
+        penalty[:, :-1] = samples.stiffness * self.variance[:, None] / (self._prior + LEVEL_FLOOR) ** 2
         penalty[:, :-1] += _DAMPING * _diagonal(information)[:, :-1]
         self._covariance = np.linalg.inv(information + penalty[..., None] * np.eye(n_types + 1))
         solution = (self._covariance @ moments[:, :-1, -1:])[..., 0].astype(np.float32)
-        self.effect, self.unscaled = solution[:, -1], self._covariance[:, -1, -1]
+        from_prior = np.vecdot(self._covariance[:, -1] ** 2, penalty)  # whose errors are no smaller for its weight
+        self.effect, self.unscaled = solution[:, -1], self._covariance[:, -1, -1] + (samples.stiffness - 1) * from_prior
         self.levels = np.maximum(self._prior + solution[:, :-1], self.levels / 4)
 
         to_residual = np.append(-solution, np.ones((n_genes, 1), np.float32), axis=1)[:, None]

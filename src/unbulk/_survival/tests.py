@@ -108,7 +108,9 @@ def _scan_complete(follow_up: FollowUp, values: np.ndarray) -> np.ndarray:
     squares = logrank(follow_up.time, follow_up.event, upper_half(values)) ** 2
     inflation = follow_up.inflation()
     pvalues = 2 * stats.norm.sf(np.sqrt([fits.statistic / inflation, fits.trend, squares]))
-    return np.column_stack([fits.coefficient, fits.error * np.sqrt(inflation), pvalues[0], pvalues[1], squares, pvalues[2]])
+    return np.column_stack(
+        [fits.coefficient, fits.error * np.sqrt(inflation), pvalues[0], pvalues[1], squares, pvalues[2]]
+    )
 
 
 def likelihood_interval(coefficient: np.ndarray, error: np.ndarray, pvalue: np.ndarray, level: float) -> np.ndarray:
