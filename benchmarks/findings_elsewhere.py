@@ -179,7 +179,7 @@ def random(n_splits: int = 20) -> pd.DataFrame:
     (_, bulk, states), rng, rows = breast(), np.random.default_rng(0), []
     bulk, pathways = usable(bulk), ub.datasets.hallmark()
     ub.tl.prism(bulk, reference_of(states))
-    for split in range(1 + n_splits):
+    for draw in range(1 + n_splits):
         ub.tl.tumeric(bulk, "purity_absolute", groupby="group", n_bootstraps=0)
         for key in ("prism", "tumeric"):
             ub.tl.differential(bulk, "group", key=key, gene_sets=pathways)
@@ -193,7 +193,7 @@ def random(n_splits: int = 20) -> pd.DataFrame:
             }
             for test, table in tables.items():
                 small = {f"p < {cut}": (table["pvalue"].dropna() < cut).mean() for cut in (0.05, 0.001)}
-                rows.append({"key": key, "test": test, "split": split, "calls": (table["padj"] < ALPHA).sum(), **small})
+                rows.append({"key": key, "test": test, "split": draw, "calls": (table["padj"] < ALPHA).sum(), **small})
         bulk.obs["group"] = rng.permutation(bulk.obs["group"].to_numpy())
     table = pd.DataFrame(rows).set_index(["key", "test"])
     null = table[table["split"] > 0].groupby(["key", "test"], sort=False)

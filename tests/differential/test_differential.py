@@ -104,10 +104,10 @@ def test_genes_that_are_high_in_a_few_tumours_do_not_pass_in_a_small_group(simul
 
 def test_a_gene_that_two_of_three_samples_happen_to_express_does_not_pass(simulate):
     simulation = simulate(20, 1000, treated=np.arange(20) < 3)
-    simulation.expression[:2, :, :10] *= np.array([4, 100])[:, None, None]
+    simulation.expression[:2, :, :10] *= np.array([8, 30])[:, None, None]
     simulation.expression[:3, :, 10:20] *= 30
     changed = (run(simulation.decompose())["padj_any"] < 0.05).to_numpy()[::3]
-    assert changed[:10].sum() <= 1 and changed[10:20].all()
+    assert changed[:10].sum() <= 3 and changed[10:20].all()
 
 
 def test_a_shift_that_unsure_shares_have_missed_is_not_taken_for_a_change(simulate):

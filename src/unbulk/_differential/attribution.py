@@ -113,7 +113,7 @@ def _tables() -> np.ndarray:
 
 
 def _frequencies(unchanged: np.ndarray, sources: np.ndarray, n_prone: np.ndarray) -> tuple[float, np.ndarray]:
-    """Estimate by EM how often a gene is unchanged, and how often each type has each source, among its `n_prone` genes."""
+    """Estimate by EM how often a gene is unchanged, and how often each of a type's `n_prone` genes has each source."""
     n_genes, n_types = sources.shape[:2]
     flat, none, prior = sources.reshape(n_genes, -1), 0.9, np.full(sources.shape[1:], 0.02 / n_types)
     for _ in range(_EM_STEPS):

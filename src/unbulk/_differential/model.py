@@ -154,7 +154,7 @@ class Regression:
         return own.mean(axis=0) + (self._solver.swapaxes(1, 2) * self._covariates)[rows].sum(axis=1).mean(axis=0)
 
     def departures(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the skewness of each effect's estimate, and its variance by the sandwich estimator over the model's."""
+        """Return each estimate's skewness, and its variance by the sandwich estimator over the model's."""
         residuals = (self.observed - self._response + self.residuals) * self.seen * self.samples.weights
         influence = (self.samples.term * self.samples.weights) ** 2
         squares = residuals**2 / (1 - influence / influence.sum()).clip(0.1)
