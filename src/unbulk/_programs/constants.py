@@ -32,6 +32,7 @@ LEAST_SPREAD = 0.2  # the log2 SD that the members share: errors in the shares m
 # A programme is another part's if its genes are unreliable and its size follows that part's share.
 LEAK_RELIABILITY, LEAK_CORRELATION = 0.5, 0.25
 LEAK_SHARE = 0.9  # with two parts: the part's share of the programme's reads, over its share of all
+RIM_VARIANCE = 0.15  # of a programme of spots that the distance to the section's rim may explain
 LEAST_STABILITY = 0.72
 SAME_PROGRAMME = 0.8  # the correlation of scores past which the less stable of two is dropped
 SAME_GENES = 0.5  # and that of weights

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.stats import rankdata
@@ -12,6 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from unbulk._programs import constants as c
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _TINY = 1e-12
 
@@ -35,11 +39,12 @@ def factorise(
     others: np.ndarray | None = None,
     damping: np.ndarray | float = 1.0,
     n_rounds: int = 1,
+    are_artefacts: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Factors:
     """Factorise samples x genes log values into `n` programmes, or the stable ones.
 
     Halves keep `units` whole. `others` holds the other parts' shares over this one's, by sample.
-    `damping` is the share of each gene's log fold changes that its pseudocount leaves.
+    `damping` is the share of each gene's log fold changes that its pseudocount leaves. `are_artefacts` judges scores.
     """
     values = (values - values.mean(axis=0)).astype(np.float32)
     worth, scaled = (values.std(axis=0) * reliability).astype(np.float32), _unit_columns(values)
@@ -64,6 +69,9 @@ def factorise(
             break
         basis = np.linalg.qr(scores[:, kept])[0]
         left = values - basis @ (basis.T @ values)
+    if are_artefacts is not None:  # dropped only now, since later rounds must search what they leave
+        is_sound &= ~are_artefacts(scores)
+        kept = [index for index in kept if is_sound[index]]
     if n:  # the best of the rest make up the number, and then seeds that have not settled
         weights, stability = np.hstack([weights, seeds]), np.append(stability * is_sound, 0 * stability)
         scores, order = _unit_columns(scaled @ weights), np.argsort(-stability, kind="stable")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from unbulk._programs.adapter.names import column_names, describe
 from unbulk._programs.adapter.rows import read_whole
 from unbulk._programs.factorise import factorise
 from unbulk._programs.profiles import Layer, log_levels, pool_spots, residuals
+from unbulk._programs.rim import depths, follow_rim
 from unbulk._programs.scores import arithmetic_levels, composition_slopes, geometric_levels, within_slides
 from unbulk._stats.signals import MIN_RELIABILITY, gene_reliability
 
@@ -74,15 +76,25 @@ def learn_programs(
             "with a larger share, or join it to its relatives with `pp.merge_types` and fit again."
         )
     values, pseudocount = log_levels(sums[:, genes], mean[genes], counted=_unit(fit) == "counts")
-    pooled = members @ covariates.fillna(0).to_numpy() / members.getnnz(axis=1)[:, None]
-    values = residuals(values, pooled, rows.libraries[first_members(pools)])
+
+    def average(table: np.ndarray) -> np.ndarray:
+        return members @ table / members.getnnz(axis=1)[:, None]
+
+    pooled, batches = average(covariates.fillna(0).to_numpy()), rows.libraries[first_members(pools)]
+    values = residuals(values, pooled, batches)
     varied = np.sort(np.argsort(-values.var(axis=0) * reliability[genes], kind="stable")[: c.N_GENES])
     units = np.arange(len(values)) if rows.are_spots else rows.patients(first_members(pools))
-    values, chosen, n_rounds = values[:, varied], genes[varied], c.SPOT_ROUNDS if rows.are_spots else 1
+    values, chosen = values[:, varied], genes[varied]
     damping = mean[chosen] / (mean[chosen] + pseudocount)
     own = fit.parts.index(part)
     others = np.delete(pooled[:, : len(fit.parts)], own, axis=1) / pooled[:, [own]]
-    factors = factorise(values, reliability[chosen], units, n, rng, others=others, damping=damping, n_rounds=n_rounds)
+    search = partial(factorise, others=others, damping=damping)
+    if rows.are_spots:
+        places = average(
+            depths(rows.coordinates, rows.libraries, layer.shares >= np.nanquantile(layer.shares, 0.9) / 2)
+        )
+        search = partial(search, n_rounds=c.SPOT_ROUNDS, are_artefacts=partial(follow_rim, places, batches))
+    factors = search(values, reliability[chosen], units, n, rng)
     _report(factors.stability, n, part)
 
     weights, used = np.zeros((len(mean), len(factors.stability))), np.isin(np.arange(len(mean)), genes)
