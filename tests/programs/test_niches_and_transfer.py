@@ -152,15 +152,24 @@ def test_scores_go_into_the_tests_and_maps(cohort, spots, tissue):
     assert (ub.get.differential(cohort)["padj"] < 0.05).sum() < 10
 
 
-def test_a_type_that_the_target_does_not_show_has_a_share_of_zero(cohort, spots):
-    fit = cohort.uns["prism"]
+def test_a_type_that_the_target_does_not_show_has_a_share_of_zero(spots):
+    target = spots.copy()
+    fit = target.uns["prism"]
     kept = [index for index, part in enumerate(fit["parts"]) if part != "B cell"]
     fit |= {"all_parts": fit["parts"]} | {
         name: [fit[name][index] for index in kept] for name in ("parts", "part_names")
     }
-    ub.tl.project(cohort, spots)
-    assert ub.get.niches(cohort)["B cell"].max() < 0.05
-    assert np.allclose(ub.get.niches(cohort).sum(axis=1), 1)
+    ub.tl.project(target, spots)
+    assert set(target.obs["niches"]) == set(spots.obs["niches"]) - {"B cell"}
+
+
+def test_another_platform_a_panel_or_one_sample_gets_about_the_same_niches(cohort, spots, tissue):
+    usual = ub.get.niches(ub.tl.project(cohort, spots, copy=True))
+    other = ad.AnnData(cohort.to_df() * np.random.default_rng(0).lognormal(0, 0.5, cohort.n_vars))
+    ub.tl.prism(other, tissue.reference)
+    for target in (other, cohort[:, 400:].copy(), cohort[:1].copy()):
+        found = ub.get.niches(ub.tl.project(target, spots, results="niches", copy=True))
+        assert (found - usual).abs().mean(axis=None) < 0.06
 
 
 def test_states_of_normal_types_shape_ecotypes():

@@ -12,6 +12,7 @@ from scipy import sparse
 import unbulk as ub
 from unbulk._programs import constants
 from unbulk._programs.profiles import pool_spots
+from unbulk._programs.rim import depths, follow_rim
 from unbulk._programs.scores import composition_slopes
 
 PLANTED = ["first", "second"]
@@ -92,7 +93,7 @@ def test_pools_are_compact_of_even_depth_and_on_one_slide():
     points = np.tile(np.indices((30, 30)).reshape(2, -1).T, (2, 1))
     slides, reads = np.repeat([0, 1], 900), np.random.default_rng(0).poisson(600, 1800)
     pools = pd.DataFrame({"x": points[:, 0], "slide": slides, "reads": reads}).groupby(
-        pool_spots(reads, slides, points)
+        pool_spots(reads, slides, points, 3000)
     )
     assert pools["reads"].sum().between(constants.POOL_READS / 2, 2 * constants.POOL_READS).all()
     assert pools["slide"].nunique().max() == 1
@@ -193,3 +194,13 @@ def test_the_plot_shows_each_groups_scores(cohort):
     n_high = (cohort.obs["first"] > 0).sum()
     assert row[:n_high].mean() > 0.5 > -0.5 > row[n_high:].mean()
     assert ax.get_xticklabels()[0].get_text() == r"\$high\$"
+
+
+@pytest.mark.parametrize(("tumour_radius", "is_artefact"), [(np.inf, True), (6, False)])
+def test_a_pattern_of_the_rim_is_an_artefact_but_one_of_a_tumours_core_is_not(tumour_radius, is_artefact):
+    points, slides = np.indices((20, 20)).reshape(2, -1).T - 9.5, np.zeros(400, int)
+    radius = np.hypot(*points.T)
+    inside = radius < tumour_radius
+    scores = np.column_stack([radius, points[:, 0]])[inside]
+    places = depths(points, slides, inside.astype(float))[inside]
+    assert list(follow_rim(places, slides[inside], scores - scores.mean(axis=0))) == [is_artefact, False]

@@ -59,6 +59,13 @@ FEWEST_SLIDES = 4  # for halves of whole slides; fewer are cut into tiles
 RECURRING_SHARE = 0.02  # of a slide's spots
 LEAST_AUTOCORRELATION = 0.1
 NAMING_SD = 0.5
-N_REGIONS = 1200
-FEWEST_A_REGION = 15  # spots
+
+# Transfer
+LEAST_FOUND = 0.5  # of a programme's weight, or of the niches' regression, on genes that the target has
+MOST_TILES, N_DISCS = 1500, 800
+FEWEST_A_DISC = 15  # spots
+PSEUDO_FOLD = 0.3  # of a gene's mean
 SHARE_ERROR, RELATIVE_ERROR = 0.02, 0.5  # of a share in bulk against the spots': absolute, and in its SDs
+GENE_RIDGE = 0.1  # the penalty for each disc, in a gene's mean variance
+GENE_WEIGHT = 0.7  # more suits sums of spots, and less suits real bulk
+SOFT_SHARE = 0.04  # the width of the bend at a share of 0

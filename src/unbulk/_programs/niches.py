@@ -1,4 +1,4 @@
-"""Cluster compositions by what they are rich in, and learn to read the clusters' shares off a sum of spots."""
+"""Cluster compositions by what they are rich in."""
 
 from __future__ import annotations
 
@@ -10,17 +10,13 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
 from unbulk._core.indicator import indicator
 from unbulk._programs import constants as c
 from unbulk._programs.factorise import halves
-from unbulk._spatial.graph import slide_rows
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from scipy import sparse
 
 _N_STARTS, _N_HALF_STARTS = 6, 2
@@ -62,42 +58,6 @@ def cluster(
 def memberships(points: np.ndarray, centres: np.ndarray, variance: float) -> np.ndarray:
     """Give each point's probability of each cluster, with one variance for all."""
     return softmax(-cdist(points, centres, "sqeuclidean") / (2 * variance), axis=1)
-
-
-def bulk_model(
-    shares: np.ndarray,
-    members: np.ndarray,
-    reads: np.ndarray,
-    slides: np.ndarray,
-    coordinates: np.ndarray,
-    rng: np.random.Generator,
-) -> dict[str, np.ndarray]:
-    """Regress the niches' shares of the spots on the parts' shares of the reads, in discs of tissue of any size.
-
-    A part's share is first divided by its `density`, the relative depth of its spots: stroma has much area a read.
-    """
-    pieces, sums = list(slide_rows(slides)), []
-    depths = reads / (np.bincount(slides, reads)[slides] / np.bincount(slides)[slides])
-    density = (depths @ shares + 1) / (shares.sum(axis=0) + 1)
-    table = np.hstack([shares * reads[:, None] / density, members])
-    for index in range(c.N_REGIONS):
-        rows = pieces[index % len(pieces)]
-        size = round(np.exp(rng.uniform(*np.log([min(c.FEWEST_A_REGION, len(rows)), len(rows)]))))
-        distances = ((coordinates[rows] - coordinates[rng.choice(rows)]) ** 2).sum(axis=1)
-        sums.append(table[rows[np.argpartition(distances, size - 1)[:size]]].sum(axis=0))
-    parts, niches = map(_as_shares, np.hsplit(np.array(sums), [shares.shape[1]]))
-    errors = np.sqrt(c.SHARE_ERROR**2 + c.RELATIVE_ERROR**2 * parts.var(axis=0))
-    model = Ridge(c.N_REGIONS).fit(parts / errors, niches)  # as if each share were measured with this error
-    return {"density": density, "intercepts": model.intercept_, "slopes": (model.coef_ / errors).T}
-
-
-def bulk_shares(shares: np.ndarray, model: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Estimate the share of each sample's area that each niche takes."""
-    return _as_shares(np.maximum(model["intercepts"] + _as_shares(shares / model["density"]) @ model["slopes"], 0))
-
-
-def _as_shares(amounts: np.ndarray) -> np.ndarray:
-    return amounts / amounts.sum(axis=1, keepdims=True)
 
 
 def _k_means(points: np.ndarray, k: int, splits: list[np.ndarray], seed: int) -> tuple[np.ndarray, np.ndarray]:

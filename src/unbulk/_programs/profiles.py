@@ -51,18 +51,18 @@ class Layer:
         return {"rows": _SPARSE_ROWS if is_sparse(self.matrix) else None, "n_jobs": self.n_jobs}
 
 
-def pool_spots(reads: np.ndarray, slides: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    """Halve each slide along its longer side until a piece has few enough reads. Spots without reads get -1."""
+def pool_spots(reads: np.ndarray, slides: np.ndarray, coordinates: np.ndarray, size: float) -> np.ndarray:
+    """Halve each slide along its longer side until a piece has about `size` reads. Spots without reads get -1."""
     pools, n_pools = np.full(len(reads), -1), 0
     pieces = [rows[reads[rows] > 0] for rows in slide_rows(slides)]
     while pieces:
         rows = pieces.pop()
-        if len(rows) > 1 and reads[rows].sum() > 2 * c.POOL_READS:
+        if len(rows) > 1 and reads[rows].sum() > 2 * size:
             points = coordinates[rows]
             rows = rows[np.lexsort((*points.T, points[:, np.ptp(points, axis=0).argmax()]))]
             totals = np.cumsum(reads[rows])
             pieces += np.split(rows, [np.abs(totals[:-1] - totals[-1] / 2).argmin() + 1])
-        elif reads[rows].sum() >= c.POOL_READS / 3:
+        elif reads[rows].sum() >= size / 3:
             pools[rows], n_pools = n_pools, n_pools + 1
     return pools
 

@@ -9,9 +9,9 @@ from unbulk._programs import constants as c
 from unbulk._spatial.graph import slide_rows
 
 
-def depths(coordinates: np.ndarray, slides: np.ndarray, in_part: np.ndarray) -> np.ndarray:
-    """Return two columns: each spot's distance to the nearest that lacks the part, and to its section's rim."""
-    result = np.zeros((len(slides), 2))
+def depths(coordinates: np.ndarray, slides: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return two columns: each spot's distance to the nearest with little of the part, and to its section's rim."""
+    result, in_part = np.zeros((len(slides), 2)), shares >= np.nanquantile(shares, 0.9) / 2
     for rows in slide_rows(slides):
         points = coordinates[rows, :2]
         if np.linalg.matrix_rank(points - points[0]) < 2:
@@ -24,7 +24,7 @@ def depths(coordinates: np.ndarray, slides: np.ndarray, in_part: np.ndarray) -> 
 
 
 def follow_rim(depths: np.ndarray, slides: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Tell the scores that the rim explains beyond the part's own border, so that a tumour's core keeps its programme."""
+    """Tell the scores that the rim explains beyond the part's own border, which spares those of a tumour's core."""
     gain = np.zeros(scores.shape[1])
     for rows in slide_rows(slides):
         if len(rows) >= c.FEWEST_ROWS:

@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from unbulk._core.indicator import first_members, indicator
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._core.results import result_keys, write_result
+from unbulk._io.genes import gene_symbols, locate_genes
 from unbulk._programs import constants as c
 from unbulk._programs.adapter.names import column_names, numbered
 from unbulk._programs.adapter.programs import KIND as PROGRAMS
 from unbulk._programs.adapter.programs import read_programs
 from unbulk._programs.adapter.rows import read_whole
+from unbulk._programs.areas import draw_discs, fit_areas, gene_scores, predict_areas, type_density, weight_found
 from unbulk._programs.niches import (
     autocorrelation,
-    bulk_model,
-    bulk_shares,
     cluster,
     directions,
     memberships,
     with_neighbours,
 )
-from unbulk._programs.profiles import Layer
-from unbulk._stats.signals import find_signals
+from unbulk._programs.profiles import Layer, pool_spots
+from unbulk._stats.signals import BULK, find_signals
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -105,8 +107,7 @@ def learn_niches(
     in_bulk = None
     if rows.are_spots:
         summary["n_slides"] = (pd.DataFrame(members).groupby(slides).mean() >= c.RECURRING_SHARE).sum()
-        shares, reads = rows.fit.fractions.to_numpy()[taken], _reads(rows)[taken]
-        in_bulk = bulk_model(shares, members, reads, slides, rows.coordinates[taken], rng)
+        in_bulk = _learn_areas(rows, taken, members, rng)
     logger.info("Found %d niches, with a stability of %.2f to %.2f.", len(centres), stability.min(), stability.max())
     choice = pd.DataFrame({"n": list(weakest), "stability": list(weakest.values())})
     niches = Niches(summary, features, profiles, centres, core, variance, in_bulk)
@@ -127,7 +128,8 @@ def project_niches(niches: Niches, rows: Rows, scored: Scored, parts: Mapping[st
     totals = values[:, is_type].sum(axis=1, keepdims=True)
     values[:, is_type] /= np.where(totals > 0, totals, np.nan)  # the target may have further parts
     if niches.in_bulk is not None and not rows.are_spots:
-        return replace(niches, features=features), bulk_shares(values[:, is_type], niches.in_bulk)
+        areas = predict_areas(niches.in_bulk, values[:, is_type], _gene_scores(niches.in_bulk, rows))
+        return replace(niches, features=features), areas
     points = directions(_standardised(_neighbourhoods(rows, values), features), niches.core)
     return replace(niches, features=features), memberships(points, niches.centres, niches.variance)
 
@@ -189,9 +191,30 @@ def _units(rows: Rows, sample: np.ndarray) -> np.ndarray:
     return tiles.groupby([slides, *tiles.columns]).ngroup().to_numpy()
 
 
-def _reads(rows: Rows) -> np.ndarray:
-    matrix = find_signals(rows.data, rows.fit.key, mod=rows.mod).bulk.matrix
-    return Layer(matrix, np.ones(matrix.shape[0]), False, rows.n_jobs).times(np.ones((matrix.shape[1], 1)))[:, 0]
+def _learn_areas(rows: Rows, taken: np.ndarray, members: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Sum the `taken` spots into tiles, and learn from the best expressed genes."""
+    bulk, reads = find_signals(rows.data, rows.fit.key, mod=rows.mod).bulk.matrix, np.zeros(rows.fit.adata.n_obs)
+    layer, symbols = Layer(bulk, np.ones(len(reads)), False, rows.n_jobs), gene_symbols(rows.fit.adata.var)
+    reads[taken] = layer.times(np.ones((len(symbols), 1)))[taken, 0]
+    tiles = pool_spots(reads, rows.libraries, rows.coordinates, reads.sum() / min(c.MOST_TILES, len(taken)))
+    sums, in_tile = layer.pooled(tiles), indicator(tiles[taken], tiles.max() + 1)
+    totals = np.asarray(sums.sum(axis=0)).ravel() * ~(rows.is_nuisance | symbols.duplicated(keep=False))
+    genes = np.sort(np.argsort(-totals, kind="stable")[: min(c.N_GENES, np.count_nonzero(totals))])
+    first, shares = first_members(tiles), rows.fit.fractions.to_numpy()[taken]
+    discs = draw_discs(rows.libraries[first], rows.coordinates[first], c.FEWEST_A_DISC * len(first) / len(taken), rng)
+    density = type_density(shares, reads[taken], rows.libraries[taken])
+    tables = in_tile @ members, in_tile @ (shares * reads[taken, None] / density), sums[:, genes].toarray()
+    model = fit_areas(*(discs @ table.astype(np.float32) for table in tables))
+    return model | {"density": density, "genes": symbols[genes].to_numpy(object)}
+
+
+def _gene_scores(model: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray | None:
+    """Apply the genes' regression, unless the samples are log ratios or lack most of its genes."""
+    signals = find_signals(rows.data, rows.fit.key, mod=rows.mod)
+    columns = locate_genes(rows.fit.adata.var.iloc[signals.genes], list(model["genes"]))
+    if signals.signed or weight_found(model, columns >= 0) < c.LEAST_FOUND:
+        return None
+    return signals.apply(BULK, partial(gene_scores, model, columns), n_jobs=rows.n_jobs)
 
 
 def _names(profiles: np.ndarray, features: pd.DataFrame) -> list[str]:

@@ -14,7 +14,7 @@ from unbulk._core.inputs import preview, require_known
 from unbulk._core.log import logger, warn
 from unbulk._core.results import slot_name, write_result
 from unbulk._core.subsets import spread_subset
-from unbulk._io.genes import gene_symbols, match_genes
+from unbulk._io.genes import match_genes
 from unbulk._programs import constants as c
 from unbulk._programs.adapter.names import column_names, describe
 from unbulk._programs.adapter.rows import read_whole
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 KIND = "programs"
 _DEPTH = "log reads"
-_LEAST_FOUND = 0.5  # of a programme's weight, on genes that the target has
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,7 @@ def learn_programs(
     sums, members = layer.pooled(pools), indicator(pools, pools.max() + 1)
     mean = _mean_cpm(sums, fit.covered)
     reliability = np.nan_to_num(gene_reliability(fit, part))
-    is_nuisance = np.asarray(gene_symbols(fit.adata.var).str.fullmatch(c.NUISANCE_GENES, case=False), bool)
-    genes = np.flatnonzero((mean >= c.PSEUDO_CPM) & (reliability >= MIN_RELIABILITY) & ~is_nuisance)
+    genes = np.flatnonzero((mean >= c.PSEUDO_CPM) & (reliability >= MIN_RELIABILITY) & ~rows.is_nuisance)
     if len(genes) < c.FEWEST_GENES:
         raise ValueError(
             f"Only {len(genes)} genes speak of {part!r} itself, and programmes need {c.FEWEST_GENES}. Choose a part "
@@ -90,9 +88,7 @@ def learn_programs(
     others = np.delete(pooled[:, : len(fit.parts)], own, axis=1) / pooled[:, [own]]
     search = partial(factorise, others=others, damping=damping)
     if rows.are_spots:
-        places = average(
-            depths(rows.coordinates, rows.libraries, layer.shares >= np.nanquantile(layer.shares, 0.9) / 2)
-        )
+        places = average(depths(rows.coordinates, rows.libraries, layer.shares))
         search = partial(search, n_rounds=c.SPOT_ROUNDS, are_artefacts=partial(follow_rim, places, batches))
     factors = search(values, reliability[chosen], units, n, rng)
     _report(factors.stability, n, part)
@@ -127,8 +123,8 @@ def project_programs(
     weights, mean = np.zeros((fit.adata.n_vars, len(programs.table))), np.full(fit.adata.n_vars, np.nan)
     weights[ours], mean[ours] = programs.weights[theirs], programs.mean[theirs]
     found = weights.sum(axis=0) * programs.table.get("weight_found", 1.0)
-    weights /= np.where(found >= _LEAST_FOUND, weights.sum(axis=0), np.inf)
-    if (lost := programs.table["name"][found < _LEAST_FOUND]).size:
+    weights /= np.where(found >= c.LEAST_FOUND, weights.sum(axis=0), np.inf)
+    if (lost := programs.table["name"][found < c.LEAST_FOUND]).size:
         warn(f"The target lacks most of the genes of {preview(lost)}, whose scores are NaN.")
     layer, unit = rows.layer(part), _unit(fit)
     covariates = _covariates(rows, layer)
@@ -211,7 +207,7 @@ def _pools(rows: Rows, layer: Layer, taken: np.ndarray, covariates: pd.DataFrame
     pools = np.where(taken, np.cumsum(taken) - 1, -1)
     if rows.are_spots:
         reads = np.where(taken, np.exp(covariates[_DEPTH]) * layer.shares, 0)
-        pools = pool_spots(reads, rows.libraries, rows.coordinates)
+        pools = pool_spots(reads, rows.libraries, rows.coordinates, c.POOL_READS)
     if (n_pools := pools.max() + 1) < c.FEWEST_ROWS:
         what = (
             f"patches of spots with {c.POOL_READS:,} reads of it"

@@ -12,6 +12,7 @@ import numpy as np
 from unbulk._core.inputs import preview
 from unbulk._core.obs import sample_codes
 from unbulk._core.results import read_result
+from unbulk._io.genes import gene_symbols
 from unbulk._programs import constants as c
 from unbulk._programs.profiles import Layer
 from unbulk._spatial.adapter.tissue import has_positions, read_coordinates, read_slides, read_tissue
@@ -62,6 +63,11 @@ class Rows:
     def graph(self) -> sparse.csr_matrix | None:
         """The neighbours, of spots that have positions."""
         return read_tissue(self.data, self.library_key, self.mod).graph if self.are_spots else None
+
+    @cached_property
+    def is_nuisance(self) -> np.ndarray:
+        """Which genes say more of the patient or the library than of any cell."""
+        return np.asarray(gene_symbols(self.fit.adata.var).str.fullmatch(c.NUISANCE_GENES, case=False), bool)
 
     def layer(self, part: str) -> Layer:
         """Return a part's contribution."""
