@@ -83,7 +83,7 @@ def test_one_biopsy_is_scored_and_called_as_in_its_cohort(cohort, tissue):
     ub.tl.subtypes(cohort, sets)
     for name in cohort.obs_names[:3]:
         biopsy = ad.AnnData(cohort[[name]].to_df())
-        ub.tl.prism(biopsy, frozen)
+        ub.tl.prism(biopsy, frozen, unit="counts")
         ub.tl.project(biopsy, cohort)
         ub.tl.subtypes(biopsy, sets, cohort=cohort)
         assert np.allclose(ub.get.programs(biopsy).X, ub.get.programs(cohort)[name].X, atol=0.02)
