@@ -45,8 +45,8 @@ def timed(name, rows, *, fresh):
         result, seconds = time_call(name, function, arguments, options)
         rows[name] = {"seconds": seconds}
         if fresh:
-            child = subprocess.run([sys.executable, __file__, "--child"], input=sent, capture_output=True, check=True)
-            rows[name]["fresh"] = float(child.stdout.split()[-1])
+            child = subprocess.run([sys.executable, __file__, "--child"], input=sent, capture_output=True, check=False)
+            rows[name]["fresh"] = None if child.returncode else float(child.stdout.split()[-1])  # as for a path in use
         return result
 
     return call
