@@ -48,7 +48,8 @@ def listing():
 def test_a_whole_run_gives_what_the_functions_give(bulk, small, capsys):
     options = "--group phase --control before --normal normal --time os_time --event os_event --covariate age"
     assert main([*BASE, *options.split()]) == 0
-    assert "[8/9]" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "[8/9]" in printed.out and "with no 'phase" not in printed.err
     written = {path.name for path in Path("out").iterdir()}
     assert written <= set(OWN_FILES)
     assert {"differential.csv", "crosstalk_contrasts.csv", "survival_fractions.csv", "survival_genes.csv"} <= written

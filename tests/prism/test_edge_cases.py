@@ -26,8 +26,8 @@ def test_one_sample_gets_shares_and_a_purity_but_no_regression(simulated, simula
 
 def test_the_unit_is_stated_and_cells_compare_with_dna_purity(decomposed):
     assert [ub.pl.fractions(decomposed, of=of).get_ylabel() for of in ("rna", "cells")] == [
-        "Share of RNA",
-        "Share of cells",
+        "Fraction of RNA",
+        "Fraction of cells",
     ]
     rna, cells = (
         ub.get.fractions(decomposed, of=of)["Cancer"] - decomposed.obs["dna_purity"] for of in ("rna", "cells")

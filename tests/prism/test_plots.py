@@ -17,7 +17,7 @@ def test_boxes_show_each_groups_quartiles(fitted):
     ax = ub.pl.fractions(fitted, groupby="arm", of="cells", parts=["Fibroblast"])
     expected = ub.get.fractions(fitted, of="cells")["Fibroblast"].groupby(fitted.obs["arm"]).quantile([0.25, 0.75])
     np.testing.assert_allclose(np.ravel([box.get_path().get_extents().intervaly for box in ax.patches]), expected)
-    assert ax.get_ylabel() == "Share of cells"
+    assert ax.get_ylabel() == "Fraction of cells"
 
 
 def test_lines_join_the_patients_seen_in_two_groups(fitted):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from dataclasses import dataclass, field
 from functools import partial
@@ -86,7 +87,7 @@ class Analysis:
             tests["Testing each cell type's genes"] = self._differential
             tests["Scoring crosstalk"] = self._crosstalk
         if self.time:
-            tests["Testing shares against survival"] = partial(self._survival, "fractions")
+            tests["Testing fractions against survival"] = partial(self._survival, "fractions")
             tests["Testing genes against survival"] = partial(self._survival, "genes")
         steps |= {name: partial(_attempt, name, test) for name, test in tests.items()}
         run_steps(steps | {"Writing the result and the report": self._write}, self.warned, quiet=self.quiet)
@@ -149,6 +150,8 @@ class Analysis:
             control = groups[0] if self.control is None else self.control
             require_known(control, groups, "--control group")
             column = column.cat.reorder_categories(sorted(groups, key=lambda group: group != control))
+        if not (column.isna() & ~is_normal).any():  # no tumour is lost, so there is nothing to warn of
+            warnings.filterwarnings("ignore", rf"Left out \d+ samples with no {re.escape(repr(name))}")
         obs[name] = column
         return name
 

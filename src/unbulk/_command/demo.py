@@ -27,7 +27,7 @@ def run_demo(folder: Path) -> None:
     ub.tl.crosstalk(bulk, key="tumeric")
 
     print(f"\nSimulated: {bulk.n_obs} bulk tumours, {bulk.n_vars} genes, and {cells.n_obs} cells of other patients.")
-    print("\nPRISM, from the single cells: each type's share of the RNA")
+    print("\nPRISM, from the single cells: each type's fraction of the RNA")
     print(_shares(bulk).to_string(float_format="{:.3f}".format))
     print("\nTUMERIC, from DNA purity alone: mean expression in CPM")
     print(_markers(bulk).to_string(float_format="{:.0f}".format))
@@ -80,6 +80,6 @@ def _figure(bulk: AnnData) -> Figure:
     for kind, color in part_colors(read_decomposition(bulk, "prism")).items():
         if kind in estimate:
             left.scatter(bulk.obsm["true_fractions"][kind], estimate[kind], s=10, color=color, linewidths=0)
-    left.set(title="PRISM against the truth", xlabel="True share of RNA", ylabel="Estimated share of RNA")
+    left.set(title="PRISM against the truth", xlabel="True fraction of RNA", ylabel="Estimated fraction of RNA")
     ub.pl.crosstalk(bulk, n_top=12, ax=right).set_title("TUMERIC: who signals to whom")
     return figure

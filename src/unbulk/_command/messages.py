@@ -39,8 +39,7 @@ def one_line(message: object, options: Mapping[str, str] = _OPTIONS) -> str:
 
 class _Printer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if not record.getMessage().startswith("Stored under"):
-            tqdm.write("      " + one_line(record.getMessage()))
+        tqdm.write("      " + one_line(record.getMessage()))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The tests of the parts' shares, as a table."""
+"""The tests of the parts' fractions, as a table."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def composition(data: Data, *, key: str | None = None, mod: str | None = None) -
     -------
     A row for each `group` but the reference and each `cell_type`.
 
-    - `mean_reference`, `mean_group`: the mean RNA shares, unadjusted.
+    - `mean_reference`, `mean_group`: the mean RNA fractions, unadjusted.
     - `log2fc`, `lower`, `upper`, `pvalue`, `padj`: the change in the ratio of the type to the rest.
     - `rank_correlation`, `rank_pvalue`, `rank_padj`: the partial rank correlation of that ratio with the group.
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """Return how far each type's expression of each gene comes from the samples, and not from the reference.
 
-    A gene's variation between samples, less its noise, is divided among the types by their squared shares of its
+    A gene's variation between samples, less its noise, is divided among the types by their squared fractions of its
     reads. Near 1, the type makes the gene, and its values follow each sample. Near 0, they repeat the cohort's mean or
     echo other types. It speaks of differences between samples, not of the mean level.
 
@@ -32,7 +32,8 @@ def reliability(data: Data, *, key: str | None = None, mod: str | None = None) -
 
     Returns
     -------
-    Genes x types, from 0 to 1; a gene that was split by the shares scores only as far as the cohort shows whose it is.
+    Genes x types, from 0 to 1; a gene that was split by the fractions scores only as far as the cohort shows whose it
+    is.
 
     Examples
     --------

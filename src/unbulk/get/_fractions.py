@@ -1,4 +1,4 @@
-"""Each sample's shares of the parts."""
+"""Each sample's fractions of the parts."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def fractions(
     rna_per_cell: Mapping[str, float] | pd.Series | None = None,
     mod: str | None = None,
 ) -> pd.DataFrame:
-    """Return each sample's shares of the parts.
+    """Return each sample's fractions of the parts.
 
     Parameters
     ----------
@@ -37,9 +37,9 @@ def fractions(
     {key: fit}
     level
         ``"state"`` gives a column for each state of the reference; a type's states sum to the type. Similar states
-        trade shares, so read :func:`unbulk.get.fraction_intervals` too.
+        trade fractions, so read :func:`unbulk.get.fraction_intervals` too.
     of
-        ``"rna"`` gives shares of the reads. ``"cells"`` divides them by each part's RNA per cell, and compares with
+        ``"rna"`` gives fractions of the reads. ``"cells"`` divides them by each part's RNA per cell, and compares with
         DNA purity or flow cytometry. It is an error where the sizes are unknown.
     rna_per_cell
         The relative RNA content of a cell of each part, in place of the stored one.
@@ -62,7 +62,7 @@ def fractions(
     require_choice(of, ("rna", "cells"), "of")
     decomposition = read_decomposition(data, key, mod=mod)
     if of == "rna" and rna_per_cell is not None:
-        raise ValueError('`rna_per_cell` converts shares of RNA to shares of cells. Pass `of="cells"` with it.')
+        raise ValueError('`rna_per_cell` converts fractions of RNA to fractions of cells. Pass `of="cells"` with it.')
     shares = decomposition.fractions if of == "rna" else cell_fractions(decomposition, rna_per_cell)
     if not is_state_level(level):
         return with_absent(shares, decomposition.all_parts)

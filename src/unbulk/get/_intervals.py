@@ -1,4 +1,4 @@
-"""Intervals around each sample's shares."""
+"""Intervals around each sample's fractions."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ def fraction_intervals(
     confidence: float = 0.9,
     mod: str | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return lower and upper bounds for each sample's shares of RNA.
+    """Return lower and upper bounds for each sample's fractions of RNA.
 
-    The bounds are the share plus and minus a multiple of its error, cut at 0 and 1. A lower bound of 0 says that the
+    The bounds are the fraction plus and minus a multiple of its error, cut at 0 and 1. A lower bound of 0 says that the
     type may be absent, and the upper one how much of it could have gone unseen.
 
     Parameters
@@ -37,8 +37,8 @@ def fraction_intervals(
         After :func:`unbulk.tl.prism` with the adaptive model.
     {key: fit}
     level
-        ``"state"`` gives the bounds of the states' shares. Where a state's lower bound is 0 and its type's is not, the
-        fit cannot tell it from the type's other states.
+        ``"state"`` gives the bounds of the states' fractions. Where a state's lower bound is 0 and its type's is not,
+        the fit cannot tell it from the type's other states.
     confidence
         The share of true values that the intervals should hold. The errors were calibrated at 0.9.
     {mod}
@@ -59,7 +59,9 @@ def fraction_intervals(
     require_probability(confidence)
     decomposition = read_decomposition(data, key, mod=mod)
     if not decomposition.has("obsm", "fraction_sd"):
-        raise KeyError(f"The fit under {decomposition.key!r} has no errors of its shares. Run the default `tl.prism`.")
+        raise KeyError(
+            f"The fit under {decomposition.key!r} has no errors of its fractions. Run the default `tl.prism`."
+        )
     if is_state_level(level):
         shares, sd, labels = (
             decomposition.state_table(),

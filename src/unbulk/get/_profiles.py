@@ -55,7 +55,7 @@ def profiles(
     {key: fit}
     normalize
         True gives the profile within the part, in CPM. False gives the part's contribution to the input, which
-        already includes its share. Log ratios of protein have no total, and are divided by the share instead.
+        already includes its fraction. Log ratios of protein have no total, and are divided by the fraction instead.
     symbols
         Name the genes by symbol where the bulk has ids, which go to ``var["gene_id"]``. Of several genes with one
         symbol, the most expressed takes it, and the others keep their ids. False keeps the bulk's names.
@@ -67,7 +67,7 @@ def profiles(
     Returns
     -------
     Samples x covered genes: dense, sparse or lazy, like the input. It has the bulk's `obs`, `var` and coordinates, the
-    part's share in ``obs["fraction"]``, and ``var["reliability"]`` where the fit gives one.
+    part's fraction in ``obs["fraction"]``, and ``var["reliability"]`` where the fit gives one.
     A sample that could not be fitted is NaN.
 
     Stacked parts have a row for each ``obs["cell_type"]`` and ``obs["sample"]``, and ``varm["reliability"]``. The

@@ -73,7 +73,7 @@ def programs(data: Data, *, key: str | None = None, mod: str | None = None) -> A
 
 @shared_parameters
 def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
-    """Return each sample's or spot's share in each niche, or a description of the niches.
+    """Return each sample's or spot's fraction in each niche, or a description of the niches.
 
     Parameters
     ----------
@@ -87,10 +87,10 @@ def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: st
     Returns
     -------
     Samples x niches, with rows that sum to 1. Where niches of spots were projected to bulk, this is the estimated
-    share of the sample's area; elsewhere, the row's membership. The summary has:
+    fraction of the sample's area; elsewhere, the row's membership. The summary has:
 
     `column`
-        The column of `obs` that holds the niche's shares.
+        The column of `obs` that holds the niche's fractions.
     `fraction`
         Their mean in this object.
     `stability`
@@ -99,7 +99,7 @@ def niches(data: Data, *, summary: bool = False, key: str | None = None, mod: st
     `n_slides`
         For spots, the slides where it has at least 2% of them.
     a column for each type, state and programme
-        Its members' mean share or score.
+        Its members' mean fraction or score.
 
     All but the first two describe the object where the niches were learned.
 

@@ -44,7 +44,7 @@ def signatures(
         How far its genes' values in the part come from the samples, on average, from 0 to 1. Under about 0.2, the
         score mostly reflects the reference and other parts.
     `composition_explained`, `composition_pvalue`
-        The share of the score's rank variance that the parts' shares explain, and its F test.
+        The share of the score's rank variance that the parts' fractions explain, and its F test.
 
     Examples
     --------

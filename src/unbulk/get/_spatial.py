@@ -32,14 +32,14 @@ def spatial_scatter(
     library_key: str | None = None,
     mod: str | None = None,
 ) -> AnnData:
-    """Return shares, a gene's expression or a pair's scores as a small AnnData for ``sq.pl.spatial_scatter``.
+    """Return fractions, a gene's expression or a pair's scores as a small AnnData for ``sq.pl.spatial_scatter``.
 
     Parameters
     ----------
     data
         Spots after :func:`unbulk.tl.prism`.
     gene
-        Give this gene's expression in each part, not the parts' shares.
+        Give this gene's expression in each part, not the parts' fractions.
     pair
         Give this ligand and receptor's score in each spot's neighbourhood, for each direction.
     score

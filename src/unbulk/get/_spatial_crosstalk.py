@@ -53,7 +53,7 @@ def spatial_crosstalk(
     `magnitude`, `ligand_means`, `receptor_means`
         The root of the neighbourhoods' mean ligand x receptor, and each one's CPM in its part.
     `zscore`, `pvalue`, `padj`, `n_slides`
-        Do the two genes rise together beyond what the cell types' shares explain? The test is the same in all of a
+        Do the two genes rise together beyond what the cell types' fractions explain? The test is the same in all of a
         pair's rows, and `n_slides` had enough counts for it.
     `coloc_zscore`, `coloc_pvalue`, `coloc_padj`
         Are the two genes found in the same places, for whatever reason?

@@ -48,7 +48,7 @@ def specificity(
         Keep each type's most specific genes, best first. They are ranked by `margin`, so that noisy genes do not lead.
     min_share
         Keep the genes whose `share` and `bulk_share` both reach this. Filter so, with about 0.8, before you correlate
-        a type's split profile with other types' shares.
+        a type's split profile with other types' fractions.
     group
         Take `log2fc` and the columns after it from this group of the fit, and not from the whole cohort.
     kind
@@ -67,7 +67,7 @@ def specificity(
     - `specificity`: from 0, if all types express the gene alike, to 1, if only one does.
     - `cell_type`: the type that expresses it most.
     - `share`, `bulk_share`: that type's part of the gene's reads, by the decomposition and by regressing the bulk on
-      the shares. A lower `bulk_share` points to a source that the reference lacks.
+      the fractions. A lower `bulk_share` points to a source that the reference lacks.
     - `level`: its mean expression. `housekeeping`: whether that check used it.
     - `log2fc`, `margin`: that type over the next highest (means plus 1), and the log2 gap between their intervals.
     - After TUMERIC, the `pvalue` and `padj` of the difference. With copy number, `copy_number_r`: the correlation of

@@ -52,7 +52,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
     `reliability`
         How far the feature's values in this part come from the samples, from 0 to 1.
     `adjusted_for`
-        The parts whose shares are in the Cox model.
+        The parts whose fractions are in the Cox model.
     `status`
         "converged", or why the row is NaN.
 
@@ -90,7 +90,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
     Returns
     -------
     A row for each `sample` and `cell_type` that has a value, with `feature`, `time`, `event` (1 or 0), `value`,
-    `group` (the half, or the label), the covariates, and each part's share as ``fraction_{part}``.
+    `group` (the half, or the label), the covariates, and each part's fraction as ``fraction_{part}``.
 
     Examples
     --------

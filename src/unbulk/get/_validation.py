@@ -31,17 +31,17 @@ def validation(
 
     Returns
     -------
-    A table in shares of RNA, from 0 to 1.
+    A table in fractions of RNA, from 0 to 1.
 
     ``"types"``
         A row for each type. `bias` and `rmse` are the mean and the root mean square of estimate less truth, and `r`
-        their correlation. Where the type is absent, 95% of estimates are under `background`. From a true share of
-        `detection_limit` up, 90% are over it; the limit is infinite if no share was enough. `held_out` is
+        their correlation. Where the type is absent, 95% of estimates are under `background`. From a true fraction of
+        `detection_limit` up, 90% are over it; the limit is infinite if no fraction was enough. `held_out` is
         ``"patients"``, ``"states"`` or ``"counts"``, and `n_held_out` the number of patients or states. Only held-out
         patients show how people differ; split counts flatter a type most.
     ``"pairs"``
         A row for each pair `type_a`, `type_b`, the worst first: the `correlation` of their errors about 0, the typical
-        share `traded` between them, the error of their sum `merged_rmse`, and `advice`. That is ``"keep apart"``,
+        fraction `traded` between them, the error of their sum `merged_rmse`, and `advice`. That is ``"keep apart"``,
         ``"merge"`` (see :func:`unbulk.pp.merge_types`), ``"anchor with purity_key"`` if one is the cancer, or
         ``"add patients"`` if they are the only two.
     ``"mixtures"``

@@ -1,4 +1,4 @@
-"""Plot the tests of the parts' shares."""
+"""Plot the tests of the parts' fractions."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def composition(
     data: Data, *, key: str | None = None, fdr: float = 0.05, mod: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the adjusted change in each part's share, with its interval. :func:`unbulk.pl.fractions` draws the shares.
+    """Draw the adjusted change in each part's fraction, with its interval.
 
     Parameters
     ----------

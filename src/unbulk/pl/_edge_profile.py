@@ -42,7 +42,7 @@ def edge_profile(
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a share, a gene's expression, a pair's score or a programme against the distance to the tumour's edge.
+    """Draw a fraction, a gene's expression, a pair's score or a programme against the distance to the tumour's edge.
 
     Each patient has a thin line through its mean in each bin. The thick line is the mean of those, where over half of
     them have spots. The band is its confidence interval over the patients, where there are three or more.

@@ -1,4 +1,4 @@
-"""Plot each sample's shares: stacked bars, or boxes by group."""
+"""Plot each sample's fractions: stacked bars, or boxes by group."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
 
-SHARE_LABELS = {"rna": "Share of RNA", "cells": "Share of cells"}
+SHARE_LABELS = {"rna": "Fraction of RNA", "cells": "Fraction of cells"}
 _MISSING = "(missing)"
 _MOST_NAMED_SAMPLES = 40
 _MOST_RANKED = 100  # more bars than this, ranked by one part, leave the others as speckle
@@ -52,7 +52,7 @@ def fractions(
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot the parts' shares, as a stacked bar for each sample or as boxes by group.
+    """Plot the parts' fractions, as a stacked bar for each sample or as boxes by group.
 
     Parameters
     ----------
@@ -69,11 +69,11 @@ def fractions(
     level
         ``"state"`` splits each part into the reference's states, in shades of its colour.
     patient_key
-        An `obs` column; a line joins each patient's mean shares in the groups' boxes.
+        An `obs` column; a line joins each patient's mean fractions in the groups' boxes.
     of
-        Shares of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
+        Fractions of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
     sort
-        Order the bars by the first part's share, which is the cancer's by default. More than 100 samples are ordered
+        Order the bars by the first part's fraction, which is the cancer's by default. More than 100 samples are ordered
         by likeness in all parts. A sample without a fit is a gap.
     {key: fit}
     {mod}

@@ -87,10 +87,10 @@ def programs(
 
 @shared_parameters
 def niches(data: Data, *, key: str | None = None, mod: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw what each niche is rich in, with its share of this object and its stability.
+    """Draw what each niche is rich in, with its fraction of this object and its stability.
 
-    The colour is the distance from the average sample or spot, and the number a type's mean share in percent. To draw
-    the niches on the tissue, use :func:`unbulk.pl.spatial`.
+    The colour is the distance from the average sample or spot, and the number a type's mean fraction in percent. To
+    draw the niches on the tissue, use :func:`unbulk.pl.spatial`.
 
     Parameters
     ----------

@@ -156,7 +156,7 @@ def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: 
     for row in np.flatnonzero(np.diff(sources, prepend=-1)):
         ax.text(0, rows[row] - 0.55, literal(f"Called from {means.index[row][0]}"), va="bottom", fontweight="bold")
     ax.set_yticks(rows, [literal(f"{subtype} (n = {size})") for (_, subtype), size in sizes.items()])
-    ax.set(xlim=(0, 1), ylim=(rows[-1] + 0.6, -1.4), xlabel="Mean share of RNA")
+    ax.set(xlim=(0, 1), ylim=(rows[-1] + 0.6, -1.4), xlabel="Mean fraction of RNA")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.spines["left"].set_visible(False)
     legend(ax, {part: colors[part] for part in means})

@@ -70,7 +70,7 @@ def spatial(
     mod: str | None = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Axes | list[Axes]:
-    """Draw shares, expression, a pair's score, regions, programmes or niches on the tissue, in a panel each.
+    """Draw fractions, expression, a pair's score, regions, programmes or niches on the tissue, in a panel each.
 
     The options for style are named as in ``squidpy.pl.spatial_scatter``.
 
@@ -79,7 +79,7 @@ def spatial(
     data
         Spots after :func:`unbulk.tl.prism`.
     part
-        The parts whose share, or whose expression of `gene`, is drawn. By default, the malignant one. Anything that
+        The parts whose fraction, or whose expression of `gene`, is drawn. By default, the malignant one. Anything that
         `color` takes may stand among them.
     gene
         Genes, drawn in CPM of each part. Spots where the part has under 5% of the reads are grey.

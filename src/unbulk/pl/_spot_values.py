@@ -70,7 +70,7 @@ def _of_parts(data: Data, parts: list[str], genes: list[str], key: str | None, m
             continue
         require_known(part, fit.parts, "part")
         if not genes:
-            found.append(Panel(fit.fractions[part], f"Share of {part}"))
+            found.append(Panel(fit.fractions[part], f"Fraction of {part}"))
         for gene in genes:
             fit.contribution(part)  # says how to get the layer, where it was not kept
             table = spot_values(data, gene=gene, pair=None, score="rc", normalize=True, key=key, mod=mod)

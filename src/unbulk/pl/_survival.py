@@ -50,7 +50,7 @@ def survival(
     data
         After :func:`unbulk.tl.survival`.
     feature
-        A gene, set, share or column that was tested, for its curves and numbers at risk. Without one, the forest.
+        A gene, set, fraction or column that was tested, for its curves and numbers at risk. Without one, the forest.
     part
         The part beside the bulk, or ``"bulk"`` for that alone. By default the part in which the feature is most
         reliable. A forest shows this part alone, and by default all.
@@ -128,9 +128,12 @@ def _curve(ax: Axes, rows: pd.DataFrame, color: str, label: str, level: float, *
 
 
 def _title(result: pd.Series, n_shown: int, params: Mapping[str, Any]) -> list[str]:
-    heading = {"fractions": "Share of {name}", "states": "Share of {name}", "obs": "{name}", "crosstalk": "{name}"}.get(
-        params["kind"], "{name} in {part}"
-    )
+    heading = {
+        "fractions": "Fraction of {name}",
+        "states": "Fraction of {name}",
+        "obs": "{name}",
+        "crosstalk": "{name}",
+    }.get(params["kind"], "{name} in {part}")
     lines = [literal(heading.format(name=result.get("symbol", result["feature"]), part=result["cell_type"]))]
     if np.isnan(result["logrank_pvalue"]):
         lines.append(f"not tested: {result['status']}")

@@ -1,4 +1,4 @@
-"""Plot each sample's shares of three parts in a triangle."""
+"""Plot each sample's fractions of three parts in a triangle."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def ternary(
     patient_key
         An `obs` column; each patient's samples are joined by a line.
     of
-        Shares of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
+        Fractions of ``"rna"`` or of ``"cells"``; see :func:`unbulk.get.fractions`.
     {key: fit}
     {mod}
     {ax}

@@ -49,7 +49,7 @@ def purity_fit(
 ) -> Axes:
     """Draw a gene against purity, with the fitted line and its two ends: pure stroma and pure cancer.
 
-    The line is dashed where it extrapolates. The axes are those of the fit: the cancer cells' share of the RNA after
+    The line is dashed where it extrapolates. The axes are those of the fit: the cancer cells' fraction of the RNA after
     any correction, and for the paper's model, log2(x + 1).
 
     Parameters
@@ -119,7 +119,7 @@ def purity_fit(
     legend(ax, by_group_colors if by_group else {part: colors[part] for part in fit.gene_table("mean").columns})
     ax.set(
         xticks=np.linspace(0, 1, 6),
-        xlabel="Purity" if is_paper else "Purity, as the cancer cells' share of the RNA",
+        xlabel="Purity" if is_paper else "Purity, as the cancer cells' fraction of the RNA",
         ylabel=f"log2({unit} + 1)" if logs else f"Expression ({unit})",
         title=literal(gene if group is None else f"{gene}, {group}"),
     )

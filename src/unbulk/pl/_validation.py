@@ -41,8 +41,8 @@ def validation(
         After :func:`unbulk.tl.validate_reference`.
     kind
         ``"types"`` draws each type's bias, error and detection limit; a type whose patients could not be held out is
-        marked. ``"pairs"`` draws the share that each pair of types trades, with a cross where that calls for action.
-        ``"mixtures"`` draws estimated against true shares. See :func:`unbulk.get.validation`.
+        marked. ``"pairs"`` draws the fraction that each pair of types trades, with a cross where that calls for action.
+        ``"mixtures"`` draws estimated against true fractions. See :func:`unbulk.get.validation`.
     {key}
     {ax}
 
@@ -71,7 +71,7 @@ def _types(table: pd.DataFrame, ax: Axes | None) -> Axes:
     for row in np.flatnonzero(np.isinf(table["detection_limit"])).tolist():
         ax.text(1, row, "not detected", transform=ax.get_yaxis_transform(), ha="right", va="bottom", size="x-small")
     ax.set_yticks(range(len(table)), [literal(name) + _NOTES[how] for name, how in table["held_out"].items()])
-    ax.set(xlabel="Share of RNA", ylim=(-0.6, len(table) - 0.4))
+    ax.set(xlabel="Fraction of RNA", ylim=(-0.6, len(table) - 0.4))
     ax.grid(axis="y", linewidth=0.4, alpha=0.5)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="center left", bbox_to_anchor=(1.01, 0.5), frameon=False, fontsize="small")
@@ -88,7 +88,7 @@ def _pairs(table: pd.DataFrame, types: pd.Index, ax: Axes | None) -> Axes:
     ax.scatter(flagged.ravel(), flagged[:, ::-1].ravel(), marker="X", color="white", edgecolor="black")
     label_columns(ax, types)
     ax.set_yticks(range(len(types)), map(literal, types))
-    ax.figure.colorbar(image, ax=ax, shrink=0.6, label="Share of RNA traded", format=PercentFormatter(1))
+    ax.figure.colorbar(image, ax=ax, shrink=0.6, label="Fraction of RNA traded", format=PercentFormatter(1))
     return ax
 
 
@@ -96,7 +96,7 @@ def _mixtures(table: pd.DataFrame, colors: Mapping[str, str], ax: Axes | None) -
     ax = axes(ax, 5.8 + 1.5 * ((len(colors) - 1) // 16), 4.2)
     ax.axline((0, 0), slope=1, color=NEUTRAL_COLOR, linewidth=0.8)
     ax.scatter(table["truth"], table["estimate"], s=8, c=[colors[name] for name in table["cell_type"]], linewidth=0)
-    ax.set(xlabel="True share of RNA", ylabel="Estimated share")
+    ax.set(xlabel="True fraction of RNA", ylabel="Estimated share")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     legend(ax, colors)

@@ -1,4 +1,4 @@
-"""Test whether the parts' shares differ between groups."""
+"""Test whether the parts' fractions differ between groups."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ def composition(
     mod: str | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Test whether each part's share differs between groups or follows a variable, given covariates and patients.
+    """Test whether each part's fraction differs between groups or follows a variable, given covariates and patients.
 
-    Two tests are made: a linear model of the log ratio of the part's share to the rest, and the PRISM paper's partial
-    rank correlation. Shares sum to one, so when one part falls the others rise. To ask which of them rose against
-    a part that you take to be steady, name it in `relative_to`.
+    Two tests are made: a linear model of the log ratio of the part's fraction to the rest, and the PRISM paper's
+    partial rank correlation. Fractions sum to one, so when one part falls the others rise. To ask which of them rose
+    against a part that you take to be steady, name it in `relative_to`.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ def composition(
     {covariates}
     {patient_key: design}
     level
-        ``"state"`` tests the shares of the reference's states. Each gets its `reliability`, from 0 to 1.
+        ``"state"`` tests the fractions of the reference's states. Each gets its `reliability`, from 0 to 1.
     relative_to
         The part, or the state, in the denominator of the ratio. By default all the others together.
     {confidence}

@@ -38,11 +38,11 @@ def differential(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Test which genes differ between groups within each cell type, and not merely through the types' shares.
+    """Test which genes differ between groups within each cell type, and not merely through the types' fractions.
 
     It first asks whether a gene changed in the observed bulk beyond what composition explains, and then in which type.
     It does not use the split profiles, so it also works after ``profiles=False``. Run it on all genes: they correct
-    each other for depth, for error in the shares and for hidden factors.
+    each other for depth, for error in the fractions and for hidden factors.
 
     Parameters
     ----------

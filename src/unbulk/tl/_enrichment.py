@@ -52,7 +52,7 @@ def enrichment(
     part
         The part in which a set with a positive score is higher. By default the cancer cells.
     reference
-        The part to compare it with, or ``"normal"``. By default all other parts, weighted by their shares.
+        The part to compare it with, or ``"normal"``. By default all other parts, weighted by their fractions.
     {key: fit}
     groupby
         An `obs` column of groups. By default those of the fit. A PRISM fit can be regrouped here.
@@ -61,7 +61,7 @@ def enrichment(
     min_expression
         Rank the genes that reach this in either part, in CPM or the input's unit. It is also the ratio's pseudocount.
     min_fraction
-        A group in which either part's mean share is lower gets NaN.
+        A group in which either part's mean fraction is lower gets NaN.
     min_reliability
         Where the fit gives a reliability, rank the genes that reach this in either part.
     n_permutations

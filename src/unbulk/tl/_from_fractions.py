@@ -1,4 +1,4 @@
-"""Take bulk samples apart by shares that were measured elsewhere."""
+"""Take bulk samples apart by fractions that were measured elsewhere."""
 
 from __future__ import annotations
 
@@ -39,10 +39,10 @@ def from_fractions(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Make a decomposition from another tool's, a cytometer's or a pathologist's shares.
+    """Make a decomposition from another tool's, a cytometer's or a pathologist's fractions.
 
-    Each part's expression is learned from how the genes follow the shares across the samples, so it needs a cohort
-    whose shares vary, and several times more samples than parts. See :doc:`/methods/by_shares`.
+    Each part's expression is learned from how the genes follow the fractions across the samples, so it needs a cohort
+    whose fractions vary, and several times more samples than parts. See :doc:`/methods/by_shares`.
 
     Parameters
     ----------
@@ -55,10 +55,10 @@ def from_fractions(
     malignant
         The part that holds the cancer cells.
     other
-        Whether what a sample's shares leave of 100% is a part called ``"other"``; if not, they are rescaled. By default
-        it is for a single part, and where the rest differs between samples and averages over 5%.
+        Whether what a sample's fractions leave of 100% is a part called ``"other"``; if not, they are rescaled. By
+        default it is for a single part, and where the rest differs between samples and averages over 5%.
     rna_per_cell
-        For shares of cells: the relative RNA content of a cell of each part, by which they become shares of RNA.
+        For fractions of cells: the relative RNA content of a cell of each part, by which they become fractions of RNA.
     profiles
         Which parts get a layer: all, none, or a list. Mean profiles are written in any case.
     groupby
@@ -75,7 +75,7 @@ def from_fractions(
     None, or the copy. With the default key, it writes:
 
     ``obsm["given_fractions"]``, ``obs["given_status"]``
-        The shares, summing to 1. A sample without shares or reads is NaN, with the reason.
+        The fractions, summing to 1. A sample without fractions or reads is NaN, with the reason.
     ``layers["given_{part}"]``
         The part's contribution. The parts sum to the input.
     ``varm["given_mean"]``, ``varm["given_sd"]``, ``varm["given_reliability"]``

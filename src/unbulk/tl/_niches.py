@@ -61,7 +61,7 @@ def niches(
     None, or the copy. Writes:
 
     ``obs[key_added]``
-        Each row's niche, named after what it is rich in; NaN where the row has no shares.
+        Each row's niche, named after what it is rich in; NaN where the row has no fractions.
     ``obs["{key_added}_{name}"]``
         Its membership of each niche, from 0 to 1.
     ``uns[key_added]["choice"]``

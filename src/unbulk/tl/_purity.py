@@ -46,7 +46,7 @@ def purity(
     copy: bool = False,
     n_jobs: int | None = None,
 ) -> Data | None:
-    """Estimate each sample's share of cancer cells by every method that the inputs allow, and join the estimates.
+    """Estimate each sample's fraction of cancer cells by every method that the inputs allow, and join the estimates.
 
     From DNA come `abscnseq`, `purbayes`, `ascat` and `joint`, which fits segments and variants together. From
     expression come `rna`, a shipped model of gene ranks, and `estimate`. Nothing is downloaded. A sample that a method
@@ -60,8 +60,8 @@ def purity(
         What :func:`unbulk.pp.read_snvs` and :func:`unbulk.pp.read_segments` take or return. Joined by sample name.
     estimates
         `obs` columns of purities made elsewhere, as fractions or percentages, or keys of :func:`unbulk.tl.prism`
-        results, for their malignant share. A column named for its caller, such as `purity_ascat` or `ESTIMATE`, starts
-        from that caller's weight.
+        results, for their malignant fraction. A column named for its caller, such as `purity_ascat` or `ESTIMATE`,
+        starts from that caller's weight.
     estimate_genes
         ESTIMATE's `stromal`, `immune` and `common` genes, as from :func:`unbulk.datasets.estimate_genes`.
     groupby

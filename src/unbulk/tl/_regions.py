@@ -37,7 +37,7 @@ def regions(
     key_added: str = "regions",
     copy: bool = False,
 ) -> Data | None:
-    """Label each spot as tumour core, edge or stroma by its malignant share, and measure its distance to the edge.
+    """Label each spot as tumour core, edge or stroma by its malignant fraction, and measure its distance to the edge.
 
     Parameters
     ----------
@@ -45,10 +45,11 @@ def regions(
         Spots after :func:`unbulk.tl.prism`, with coordinates or squidpy's neighbour graph.
     {key: fit}
     part
-        The part whose share marks the tumour. By default, the malignant one.
+        The part whose fraction marks the tumour. By default, the malignant one.
     threshold
-        The share of a spot's own RNA from which it is tumour. By default the tumour also takes in the stroma among its
-        nests, as a pathologist's outline does: the share is averaged over like spots, and each slide has a threshold.
+        The fraction of a spot's own RNA from which it is tumour. By default the tumour also takes in the stroma among
+        its nests, as a pathologist's outline does: the fraction is averaged over like spots, and each slide has a
+        threshold.
     width
         How many rings of spots, on each side of the boundary, are edge.
     min_size
@@ -67,7 +68,7 @@ def regions(
     None, or the copy. With the default key, it writes:
 
     ``obs["regions"]``
-        `core`, `edge` or `stroma`; missing for a spot that has no shares.
+        `core`, `edge` or `stroma`; missing for a spot that has no fractions.
     ``obs["regions_distance"]``
         The distance to the boundary in micrometres, negative inside the tumour. NaN on a slide that is all tumour or
         all stroma.
@@ -85,7 +86,7 @@ def regions(
     ['core', 'edge', 'stroma']
     """
     if threshold is not None and not 0 < threshold < 1:
-        raise ValueError(f"`threshold` is a share, and must lie between 0 and 1, not {threshold}.")
+        raise ValueError(f"`threshold` is a fraction, and must lie between 0 and 1, not {threshold}.")
     if width < 1:
         raise ValueError(f"`width` counts rings of spots, and must be at least 1, not {width}.")
     data = working_copy(data, copy=copy)
@@ -107,7 +108,7 @@ def regions(
     )
     if len(edgeless := np.delete(tissue.labels, tissue.slides[codes == REGIONS.index("edge")])):
         where = f" on slides {preview(edgeless)}" if tissue.library_key else ""
-        warn(f"No edge{where}: the share of {part!r} is above the threshold everywhere, or nowhere.")
+        warn(f"No edge{where}: the fraction of {part!r} is above the threshold everywhere, or nowhere.")
     slides = pd.DataFrame({"slide": tissue.labels, "threshold": thresholds, "scale": scales})
     params = {"key": decomposition.key, "part": part, "threshold": threshold, "width": width, "min_size": min_size}
     write_result(

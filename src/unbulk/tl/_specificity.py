@@ -32,8 +32,9 @@ def specificity(
 ) -> Data | None:
     """Score how specific each gene is to one cell type, and make the PRISM paper's checks of that (its Fig. 3a).
 
-    A split profile is only safe to correlate with other types' shares for genes that the type alone expresses. The
-    reference cannot vouch for that, as it may lack a state, so each gene is also regressed on the shares in the bulk.
+    A split profile is only safe to correlate with other types' fractions for genes that the type alone expresses. The
+    reference cannot vouch for that, as it may lack a state, so each gene is also regressed on the fractions in the
+    bulk.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Survival against genes, scores, shares or subtypes, in the bulk and in each part."""
+"""Survival against genes, scores, fractions or subtypes, in the bulk and in each part."""
 
 from __future__ import annotations
 
@@ -60,11 +60,11 @@ def survival(
     event_key
         The `obs` column that says how follow-up ended: 1 and 0, booleans, or words such as "Dead" and "Alive".
     features
-        ``"genes"``, the default, for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' shares; the
-        key of :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`,
+        ``"genes"``, the default, for all expressed genes, as log2(CPM + 1); ``"fractions"`` for the parts' fractions;
+        the key of :func:`unbulk.tl.signatures`, :func:`unbulk.tl.subtypes`, :func:`unbulk.tl.crosstalk`,
         :func:`unbulk.tl.programs` or :func:`unbulk.tl.niches`; some genes; or some `obs` columns.
     level
-        ``"state"`` tests the shares of the reference's states, and needs no `features`.
+        ``"state"`` tests the fractions of the reference's states, and needs no `features`.
     {key: fit}
     parts
         The parts to test beside the bulk. By default all that have profiles or scores. For crosstalk, the senders
@@ -72,7 +72,7 @@ def survival(
     covariates
         `obs` columns to adjust the Cox models for, such as age and stage.
     adjust_composition
-        Adjust the Cox models for the parts' shares too, unless shares or niches are the features.
+        Adjust the Cox models for the parts' fractions too, unless fractions or niches are the features.
     patient_key
         The `obs` column of patients. By default a column such as `patient`, or TCGA barcodes. A patient's first usable
         sample is kept, so sort or subset the samples to choose another.
@@ -115,7 +115,7 @@ def survival(
     """
     states = is_state_level(level)
     if states and as_names(features) not in ([], ["fractions"]):
-        raise ValueError('`level="state"` tests shares, as states have no profiles. Leave out `features`.')
+        raise ValueError('`level="state"` tests fractions, as states have no profiles. Leave out `features`.')
     require_probability(confidence)
     require_share(min_fraction, "min_fraction")
     require_share(min_reliability, "min_reliability")

@@ -58,7 +58,7 @@ def tumeric(
         regressed on a purity that was made without it. In a MuData, another modality's purity serves too.
     model
         ``"linear"`` mixes on the linear scale and weighs samples by their variance. Where purity is only a rough guide
-        to the cancer cells' share of the RNA, as it usually is, each side's marker genes refine and scale it.
+        to the cancer cells' fraction of the RNA, as it usually is, each side's marker genes refine and scale it.
         ``"paper"`` is the published fit: non-negative least squares of log2(FPKM + 1) on purity as it is.
     unit
         What the values are, where neither `pp.read_bulk` nor the values tell: ``"counts"`` (scaled to CPM), ``"cpm"``,
@@ -80,7 +80,7 @@ def tumeric(
         :func:`unbulk.tl.purity` stored, if anything. 0 turns the correction off.
     rna_ratio
         The RNA of a cancer cell over that of a stromal cell. By default it is estimated where the cohort clearly shows
-        one, and 1 otherwise. Pass 1 if purity is a share of RNA already. With this or `purity_sd`, the marker
+        one, and 1 otherwise. Pass 1 if purity is a fraction of RNA already. With this or `purity_sd`, the marker
         genes are not used.
     patient_key
         The `obs` column of patients, whose samples are then resampled together.
@@ -108,11 +108,11 @@ def tumeric(
     ``var["tumeric_two_step"]``, ``varm["tumeric_two_step"]``, ``["tumeric_copy_number_r"]``
         With `cna`: the genes that the copy-number step changed, and each gene's correlation with its calls.
     ``obsm["tumeric_fractions"]``, ``layers["tumeric_cancer"]``, ``layers["tumeric_stroma"]``
-        Each tumour's shares of RNA, and the parts' contributions, which sum to the input with any logarithm undone.
+        Each tumour's fractions of RNA, and the parts' contributions, which sum to the input with any logarithm undone.
     ``obs["tumeric_status"]``, ``obs["tumeric_scale"]``
         ``"converged"``, or why the sample stayed out and is NaN; the factor from its values to the unit of the means.
     ``uns["tumeric"]``
-        The settings, with the RNA ratio, whether the shares were ``anchored`` in marker genes, and under
+        The settings, with the RNA ratio, whether the fractions were ``anchored`` in marker genes, and under
         ``"cohorts"`` each group's size and purity.
 
     Examples

@@ -33,7 +33,7 @@ def variance_explained(
 ) -> Data | None:
     """Measure how much of each gene's variation is composition, in the bulk and in each part's profile.
 
-    This is the PRISM paper's rank ANOVA (its Fig. 3b): ranked expression is regressed on the ranked shares.
+    This is the PRISM paper's rank ANOVA (its Fig. 3b): ranked expression is regressed on the ranked fractions.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def variance_explained(
     parts
         The parts to measure. By default, all that have a layer.
     min_fraction
-        For each part, only samples in which it has this share are used, before and after alike.
+        For each part, only samples in which it has this fraction are used, before and after alike.
     {layer: fit}
     {key_added}
     {mod}

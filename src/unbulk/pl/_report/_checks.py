@@ -75,7 +75,7 @@ def doubts(adata: AnnData, results: Results) -> Iterator[str]:
                 "reference lacks. Their reads go to other types. Add them with --complete or complete_reference."
             )
         if (share := fit.get("matched_read_share", 1)) < _FEW_READS:
-            yield f"Only {share:.0%} of the reads are on genes of the reference ({key}). The shares describe those."
+            yield f"Only {share:.0%} of the reads are on genes of the reference ({key}). The fractions describe those."
         if f"{key}_status" in adata.obs:
             status = adata.obs[f"{key}_status"]
             for reason in status[~status.isin(["converged", "normal sample"])].unique():

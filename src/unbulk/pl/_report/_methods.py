@@ -20,8 +20,8 @@ _METHODS = {
     "prism": "Each sample was fitted as a mixture of a reference's cell types (PRISM). The adaptive model departs from "
     "the paper: it lets each type vary between samples, and learns the platform's effect from the cohort.",
     "tumeric": "Each gene was regressed on purity, to give its mean in cancer and in stroma (TUMERIC).",
-    "from_fractions": "The shares were given, and each gene was split by how it follows them across the cohort.",
-    "composition": "The log ratio of each part's share to the others was tested with a linear model.",
+    "from_fractions": "The fractions were given, and each gene was split by how it follows them across the cohort.",
+    "composition": "The log ratio of each part's fraction to the others was tested with a linear model.",
     "differential": "Genes were tested in the observed bulk for a change beyond composition, and then for the cell "
     "type that it comes from. False discovery rates are within each type and comparison.",
     "crosstalk": "A direction's score is the sender's ligand times the receiver's receptor, over the sum of that "
@@ -36,8 +36,8 @@ _METHODS = {
     "programs": "One part's expression was factorised into gene programmes, after adjustment for composition.",
     "niches": "Samples or neighbourhoods were clustered by what they are made of.",
     "specificity": "Each gene's mean expression was compared between the cell types.",
-    "variance_explained": "Each gene's ranks were regressed on the shares, before and after decomposition.",
-    "regions": "Spots were assigned to regions by their share of cancer and their neighbours'.",
+    "variance_explained": "Each gene's ranks were regressed on the fractions, before and after decomposition.",
+    "regions": "Spots were assigned to regions by their fraction of cancer and their neighbours'.",
     "spatial crosstalk": "Ligands and receptors were tested for rising together in neighbourhoods, beyond composition.",
 }
 _PRISM = (

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 _FDR = 0.05
 _MOST_GROUPS = 6  # that get figures of their own
 _MOST_MAPS = 2
-_STACKED = "Each colour is a part's share of the RNA, which is not its share of the cells: large cells hold more RNA."
+_STACKED = (
+    "Each colour is a part's fraction of the RNA, which is not its fraction of the cells: large cells hold more RNA."
+)
 
 
 def sections(data: Data, results: Results, mod: str | None) -> list[Section]:
@@ -59,15 +61,17 @@ def _own_columns(section: Section) -> pd.DataFrame:
 def _decomposition(section: Section) -> None:
     shares, adata = section.call(get.fractions)[list(section.entry["parts"])], modality(section.data, section.mod)
     means = shares.mean().sort_values(ascending=False).dropna()
-    section.summary = f"The largest mean shares: {', '.join(f'{part} {mean:.0%}' for part, mean in means[:4].items())}."
+    section.summary = (
+        f"The largest mean fractions: {', '.join(f'{part} {mean:.0%}' for part, mean in means[:4].items())}."
+    )
     section.draw(f"Samples run from left to right. {_STACKED}", pl.fractions)
     if section.entry["params"].get("spots") and "spatial" in adata.obsm:
-        section.draw("Each spot's share of the largest part, on the tissue.", pl.spatial, means.index[0])
-    section.tabulate("Shares of RNA in each sample", shares.round(4), index="sample", most=MOST_SAMPLES)
+        section.draw("Each spot's fraction of the largest part, on the tissue.", pl.spatial, means.index[0])
+    section.tabulate("Fractions of RNA in each sample", shares.round(4), index="sample", most=MOST_SAMPLES)
     section.tabulate("How each sample was fitted", _own_columns(section), index="sample", most=MOST_SAMPLES)
     if len(section.entry.get("states", ())) > shares.shape[1]:
         states = section.call(get.fractions, level="state").describe().T[["mean", "50%", "min", "max"]]
-        section.tabulate("Shares of cell states", states.rename(columns={"50%": "median"}), index="state")
+        section.tabulate("Fractions of cell states", states.rename(columns={"50%": "median"}), index="state")
     if f"{section.key}_excess" in adata.var:
         caption = "Reads that the reference cannot explain. A sample far above the others may hold a missing cell type."
         section.draw(caption, pl.misfit, n_top=3)
@@ -87,15 +91,15 @@ def _comparison(section: Section) -> str:
 
 def _composition(section: Section) -> None:
     table, params = section.call(get.composition), section.entry["params"]
-    section.summary = f"{_comparison(section)} {_significant(table, 'shares')}"
+    section.summary = f"{_comparison(section)} {_significant(table, 'fractions')}"
     section.draw(
-        "The change in each part's share relative to the others, with its interval. Shares sum to one, so when one "
-        "part falls the others rise.",
+        "The change in each part's fraction relative to the others, with its interval. Fractions sum to one, so "
+        "when one part falls the others rise.",
         pl.composition,
     )
     is_column = params["groupby"] in obs_holders(section.data, section.mod)
     if is_column and obs_column(section.data, params["groupby"], mod=section.mod).nunique() <= _MOST_GROUPS:
-        caption = "The shares in each group, before any adjustment."
+        caption = "The fractions in each group, before any adjustment."
         section.draw(caption, pl.fractions, groupby=params["groupby"], key=params["key"])
     section.tabulate("Tests of shares", table)
 
@@ -107,7 +111,7 @@ def _differential(section: Section) -> None:
     called = table[table["padj"] < _FDR].sort_values("pvalue_any")
     for group in table["group"].unique()[:_MOST_GROUPS]:
         section.draw(
-            f"{group}: genes that changed within each cell type, beyond what the shares explain. Rare types show "
+            f"{group}: genes that changed within each cell type, beyond what the fractions explain. Rare types show "
             "few changes because little of them can be seen, and not because they are steady.",
             pl.differential,
             group=group,
@@ -187,7 +191,7 @@ def _spatial_crosstalk(section: Section) -> None:
     pairs = table.dropna(subset="pvalue").drop_duplicates(["ligand", "receptor"])
     section.summary = (
         f"{_significant(pairs, 'pairs')} In those, ligand and receptor rise together beyond what the cell types' "
-        "shares explain."
+        "fractions explain."
     )
     for row in pairs.head(_MOST_MAPS).itertuples():
         caption = (
@@ -202,7 +206,7 @@ _KINDS: dict[str, tuple[str, Callable[[Section], None]]] = {
     "decomposition": ("What the samples are made of", _decomposition),
     "purity": (
         "Purity",
-        _simple("purity", "The estimated share of cancer cells, in rising order.", _own_columns, "sample"),
+        _simple("purity", "The estimated fraction of cancer cells, in rising order.", _own_columns, "sample"),
     ),
     "copy_number": (
         "Copy number",
