@@ -60,11 +60,11 @@ def test_labels_stay_text_and_nothing_is_loaded(simulated, tmp_path):
 
 def test_a_result_that_is_out_of_date_is_named_and_left_out(cohort, tmp_path):
     ub.tl.composition(cohort, "age")
-    assert "Tests of shares" in Page(cohort, tmp_path).text
+    assert "Tests of fractions" in Page(cohort, tmp_path).text
     cohort.obs["age"] = cohort.obs["age"].to_numpy()[::-1]
     page = Page(cohort, tmp_path)
     assert "Differences in composition is left out" in page.text
-    assert "Tests of shares" not in page.text
+    assert "Tests of fractions" not in page.text
 
 
 def test_every_result_of_a_saved_modality_is_shown(decomposed, tmp_path):

@@ -71,7 +71,7 @@ def test_a_pairs_arrows_are_as_wide_as_its_scores(tumours):
 def test_forest_shows_the_leading_differences(tumours):
     table = labelled(ub.get.crosstalk_contrasts(tumours, "basal"))
     table = table.set_axis(table["pair"] + ", " + table["direction"])
-    surest = np.fmax(table["lower"], -table["upper"])[table["padj"] < 0.05].idxmax()
+    surest = np.fmax(table["lower"], -table["upper"])[(table["padj"] < 0.05) & table["curated"]].idxmax()
     ax = ub.pl.crosstalk_contrast(tumours, "basal", n_top=5)
     table, (lines, points) = table.loc[[label.get_text() for label in ax.get_yticklabels()]], ax.collections
     assert surest in table.index and table["pair"].nunique() == 5

@@ -140,6 +140,12 @@ def test_the_agreement_plot_tells_a_shift_from_a_poor_correlation():
     assert ub.pl.purity_agreement(adata, ["a", "b"]).get_title() == "r = 1.00, 4 samples\nconcordance 0.33, bias +0.20"
 
 
+def test_the_agreement_plot_leaves_out_normal_samples():
+    obs = pd.DataFrame({"a": [0.3, 0.5, 0.7, 0.9], "b": [0.3, 0.5, 0.7, 0.1]}, index=list("wxyz"))
+    adata = ub.tl.purity(ad.AnnData(obs=obs), estimates=["a", "b"], normal=obs.index == "z", copy=True)
+    assert ub.pl.purity_agreement(adata, ["a", "b"]).get_title().startswith("r = 1.00, 3 samples")
+
+
 def test_callers_that_differ_in_level_widen_the_error():
     rng = np.random.default_rng(0)
     agreeing = rng.uniform(0.3, 0.7, (40, 1)) + rng.normal(0, 0.02, (40, 3))

@@ -38,7 +38,7 @@ def crosstalk_contrast(
 ) -> Axes:
     """Draw the crosstalk scores that differ most surely between groups, as a forest.
 
-    Each pair is shown in one direction. Significant scores come first, by how far their intervals are from 0.
+    The pairs are the curated ones, each in one direction. Significant scores lead, by their intervals' distance from 0.
 
     Parameters
     ----------
@@ -71,6 +71,7 @@ def crosstalk_contrast(
     title = literal(f"{group} against {', '.join(map(str, np.atleast_1d(np.array(reference, dtype=object))))}")
     table = crosstalk_contrasts(data, group, reference, key=key, mod=mod)
     table = between(table, source, target)
+    table = table[table["curated"]] if table["curated"].any() else table
     sure = np.fmax(table["lower"], -table["upper"]).clip(lower=0).fillna(0).where(table["padj"] < fdr, -1)
     table = table.iloc[np.argsort(-sure, kind="stable")].drop_duplicates(["ligand", "receptor"])
     table = labelled(table.head(n_top)).sort_values("difference")

@@ -104,7 +104,8 @@ def fractions(
     groups = {"": shares} if groupby is None else by_group(shares, obs_groups(data, groupby, mod=mod))
     patients = None if patient_key is None else obs_groups(data, patient_key, mod=mod)
     if kind == "bars":
-        ax = axes(ax, 7.5 + 2.2 * ((len(parts) - 1) // LEGEND_ROWS), 3.8)
+        names_height = 0.07 * max(map(len, shares.index)) * (len(shares) <= _MOST_NAMED_SAMPLES)
+        ax = axes(ax, 7.5 + 2.2 * ((len(parts) - 1) // LEGEND_ROWS), 3.8 + min(names_height, 3))
         _bars(ax, groups, colors, n_first if sort else 0)
         legend(ax, {part: colors[part] for part in reversed(parts)})
     else:

@@ -45,7 +45,7 @@ def mean_profiles(
 ) -> Axes:
     """Draw some genes' cohort means in each part, and in normal tissue, with their intervals.
 
-    A hatched bar mostly repeats PRISM's reference. A triangle marks a TUMERIC estimate that is held at zero.
+    A hatched bar mostly repeats PRISM's reference. A triangle marks where TUMERIC's line ends at or below zero.
 
     Parameters
     ----------
@@ -156,7 +156,7 @@ def _bars(
         notes.append("hatched: mostly from the reference")
     if "at_zero" in bars and (held := bars["at_zero"].to_numpy(bool)).any():
         ax.scatter(x[held], np.zeros(held.sum()), 22, "white", marker="^", edgecolors="black", clip_on=False, zorder=4)
-        notes.append("triangle: held at zero")
+        notes.append("triangle: the line ends at or below zero")
     if log:
         ax.set_yscale("symlog", linthresh=1, linscale=0.4)
         ax.set_ylim(0, 1.5 * max(bars[["mean", "upper"]].max(axis=None), 1))

@@ -106,8 +106,9 @@ def purity_agreement(
     """
     rows = get.purity(data, key=key, mod=mod)
     table = rows.pivot(index="sample", columns="method", values="purity")[rows["method"].unique()]
-    if _CONSENSUS not in table:
-        table[_CONSENSUS] = rows.groupby("sample")["consensus"].first()
+    consensus = rows.groupby("sample")["consensus"].first()
+    # Normal tissue has no consensus, but often carries its patient's purities.
+    table = table.assign(**{_CONSENSUS: table.get(_CONSENSUS, consensus)})[consensus.notna()]
     if methods is not None:
         methods = [methods, _CONSENSUS] if isinstance(methods, str) else list(methods)
         for method in methods:

@@ -141,7 +141,7 @@ def specific_genes(
 ) -> Axes:
     """Draw every gene's cancer mean against its stroma mean, and label the most specific ones.
 
-    Means under 0.1, most of them held at zero, are spread at random across a shaded band.
+    Means under 0.1 are spread at random across a shaded band.
 
     Parameters
     ----------

@@ -59,6 +59,7 @@ def tumeric(
     model
         ``"linear"`` mixes on the linear scale and weighs samples by their variance. Where purity is only a rough guide
         to the cancer cells' fraction of the RNA, as it usually is, each side's marker genes refine and scale it.
+        Each gene's line is then weighed against what single-cell atlases know of the gene.
         ``"paper"`` is the published fit: non-negative least squares of log2(FPKM + 1) on purity as it is.
     unit
         What the values are, where neither `pp.read_bulk` nor the values tell: ``"counts"`` (scaled to CPM), ``"cpm"``,
@@ -102,7 +103,8 @@ def tumeric(
         Cohort means on the linear scale, with their bootstrap SD and interval. Read them with
         :func:`unbulk.get.mean_profiles`.
     ``varm["tumeric_at_zero"]``
-        Where the line ends at or below zero, so that the bound, and not the data, sets the estimate.
+        Where the line alone ends at or below zero, so that the gene's prior, or in the paper's model the bound, and not
+        the data, sets the estimate.
     ``varm["tumeric_free"]``, ``["tumeric_free_sd"]``
         The ends without that bound, on the scale of the fit, for :func:`unbulk.get.specificity`.
     ``var["tumeric_two_step"]``, ``varm["tumeric_two_step"]``, ``["tumeric_copy_number_r"]``

@@ -101,7 +101,7 @@ def _composition(section: Section) -> None:
     if is_column and obs_column(section.data, params["groupby"], mod=section.mod).nunique() <= _MOST_GROUPS:
         caption = "The fractions in each group, before any adjustment."
         section.draw(caption, pl.fractions, groupby=params["groupby"], key=params["key"])
-    section.tabulate("Tests of shares", table)
+    section.tabulate("Tests of fractions", table)
 
 
 def _differential(section: Section) -> None:
@@ -141,7 +141,8 @@ def _crosstalk(section: Section) -> None:
         caption = "Colour is a direction's share of a pair's signal, and size how strongly its two genes are expressed."
         section.draw(f"{group}: {caption}" if len(groups) > 1 else caption, pl.crosstalk, group=group)
     columns = ["group", "ligand", "receptor", "source", "target", "rc", "rc_lower", "rc_upper", "magnitude", "support"]
-    section.tabulate("Scores, best supported first", table.sort_values("support", ascending=False).filter(columns))
+    ranked = table.assign(is_bounded=table["rc_lower"].notna()).sort_values(["is_bounded", "support"], ascending=False)
+    section.tabulate("Scores, best supported first", ranked.filter(columns))
     for group in groups[1:_MOST_GROUPS]:
         try:
             tests = section.call(get.crosstalk_contrasts, group, groups[0])
@@ -189,16 +190,21 @@ def _regions(section: Section) -> None:
 def _spatial_crosstalk(section: Section) -> None:
     table = section.call(get.spatial_crosstalk)
     pairs = table.dropna(subset="pvalue").drop_duplicates(["ligand", "receptor"])
+    n_adjusted, n_together = (pairs.filter([name]).lt(_FDR).to_numpy().sum() for name in ("padj", "coloc_padj"))
     section.summary = (
-        f"{_significant(pairs, 'pairs')} In those, ligand and receptor rise together beyond what the cell types' "
-        "fractions explain."
+        f"Of {len(pairs):,} pairs, {n_adjusted:,} rise together beyond what the cell types' fractions explain (padj), "
+        f"at a false discovery rate of {_FDR:.0%}."
     )
-    for row in pairs.head(_MOST_MAPS).itertuples():
+    if n_together:
+        section.summary += f" {n_together:,} are found in the same places, for whatever reason (coloc_padj)."
+    test = "coloc_" if n_together and not n_adjusted else ""
+    pairs = pairs.sort_values(f"{test}pvalue", kind="stable")
+    for _, row in pairs.head(_MOST_MAPS).iterrows():
         caption = (
-            f"Where {row.ligand} meets {row.receptor}, one of the best supported pairs (padj = {row.padj:.2g}). Its "
-            f"strongest direction is from {row.source} to {row.target}."
+            f"Where {row['ligand']} meets {row['receptor']} ({test}padj = {row[f'{test}padj']:.2g}). Its strongest "
+            f"direction is from {row['source']} to {row['target']}."
         )
-        section.draw(caption, pl.spatial, pair=(row.ligand, row.receptor))
+        section.draw(caption, pl.spatial, pair=(row["ligand"], row["receptor"]))
     section.tabulate("Each pair's strongest direction, most significant first", pairs if len(pairs) else table)
 
 
