@@ -146,18 +146,18 @@ def read_samples(model: RnaModel) -> tuple[list[Samples], Samples]:
 
 
 @cache
-def atlas_levels(organ: str) -> tuple[pd.Series, pd.DataFrame]:
-    """Return the cancer cells' CPM + 1 and that of each other type."""
+def atlas_levels(organ: str, of_model: bool = False) -> tuple[pd.Series, pd.DataFrame]:
+    """Return the cancer cells' CPM + 1 and that of each other type, among all genes or the model's."""
     values, obs = expression(f"single_cell/{ATLASES[organ]}")
-    levels = per_million(values) + 1
+    levels = per_million(values.reindex(columns=blank_model().genes) if of_model else values) + 1
     levels = levels.groupby(obs["cell_type"].astype(str).to_numpy()).mean()
     malignant = read(f"single_cell/{ATLASES[organ]}").uns.get("malignant", "Epithelial cells")
     return levels.loc[malignant], levels.drop([malignant, "Erythroblast"], errors="ignore")
 
 
 def _model_levels(organ: str) -> tuple[pd.Series, pd.DataFrame]:
-    (cancer, others), genes = atlas_levels(organ), blank_model().genes
-    return cancer.reindex(genes), others.drop(NORMAL_EPITHELIUM, errors="ignore").reindex(columns=genes)
+    cancer, others = atlas_levels(organ, of_model=True)
+    return cancer, others.drop(NORMAL_EPITHELIUM, errors="ignore")
 
 
 def stromal_markers(left_out: str = "") -> np.ndarray:
