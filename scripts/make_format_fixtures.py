@@ -1,4 +1,4 @@
-"""Save tiny simulated references and results, with what each getter returns, for later versions to open.
+"""Save tiny references and results, with what each getter returns, for later versions to open.
 
 Run it once for each format version: `python scripts/make_format_fixtures.py`. A released version's files are never
 made again, since tests/test_stored_formats.py exists to prove that they still open.
@@ -23,6 +23,8 @@ ODD_TYPE = "T/NK (CD8+)"
 TYPES = {"Cancer": "Cancer", "Fibroblast": "Fibroblast", "Endothelial": "Fibroblast"}
 PAIRS = pd.DataFrame({"ligand": ["HGF", "CXCL12", "CD274"], "receptor": ["MET", "CXCR4", "PDCD1"]})
 PRISM, TUMERIC, SPOTS, REFERENCE = "prism.h5ad", "tumeric.h5mu", "spots.zarr.zip", "reference.h5ad"
+GENOMES, PROJECTED = "copy_number.h5ad", "projected.h5ad"
+SLIDES = {"gene": ["MET", "MET"], "compartment": ["Tumor", "Stroma"], "value": [2, 1]}
 N_GENES, N_KEPT_ROWS = 600, 8
 CALLS = [
     (REFERENCE, "validation", [], {}),
@@ -31,6 +33,16 @@ CALLS = [
     *((file, "fractions", [], {"key": key}) for file, key in [(PRISM, "prism"), (PRISM, "paper"), (SPOTS, "prism")]),
     (PRISM, "fractions", [], {"key": "prism", "of": "cells"}),
     (PRISM, "fraction_intervals", [], {"key": "prism"}),
+    *((PRISM, name, [], {"key": "prism", "level": "state"}) for name in ("fractions", "fraction_intervals")),
+    *((PRISM, name, [], {"key": "given"}) for name in ("fractions", "mean_profiles", "reliability")),
+    (PRISM, "composition", [], {"key": "of_states"}),
+    (PRISM, "differential", [], {"kind": "gene_sets"}),
+    *((file, name, [], {}) for file in (PRISM, PROJECTED) for name in ("programs", "niches")),
+    (SPOTS, "niches", [], {}),
+    (SPOTS, "niches", [], {"summary": True}),
+    *((GENOMES, "copy_number", [table], {}) for table in ("arms", "errors", "windows")),
+    (TUMERIC, "mean_profiles", [], {"intervals": True}),
+    (TUMERIC, "slide_concordance", [SLIDES], {}),
     (PRISM, "profiles", [ODD_TYPE], {"key": "prism"}),
     (PRISM, "mean_profiles", [], {"key": "prism", "group": "after"}),
     (PRISM, "reliability", [], {"key": "prism"}),
@@ -69,12 +81,15 @@ def choose_genes(bulk: ad.AnnData) -> pd.Index:
 
 
 def fit_prism(bulk: ad.AnnData, reference: ad.AnnData, sets: dict[str, list[str]]) -> ad.AnnData:
-    """Run both PRISM models, and every tool that takes a decomposition of bulk samples."""
+    """Make three decompositions, and run every tool that takes a decomposition of bulk samples."""
     bulk = bulk.copy()
     ub.tl.prism(bulk, reference, groupby="phase")
     ub.tl.crosstalk(bulk, pairs=PAIRS, n_bootstraps=20)
     ub.tl.composition(bulk, "phase", reference="before", patient_key="patient")
-    ub.tl.differential(bulk, "phase", reference="before", patient_key="patient")
+    ub.tl.composition(bulk, "phase", reference="before", level="state", key_added="of_states")
+    ub.tl.differential(bulk, "phase", reference="before", patient_key="patient", gene_sets=sets)
+    ub.tl.programs(bulk, n=2)
+    ub.tl.niches(bulk, n=2)
     ub.tl.specificity(bulk, markers={ODD_TYPE: ["CD3D"]})
     ub.tl.variance_explained(bulk)
     ub.tl.enrichment(bulk, sets, min_genes=3, min_reliability=0, n_permutations=20)
@@ -82,6 +97,7 @@ def fit_prism(bulk: ad.AnnData, reference: ad.AnnData, sets: dict[str, list[str]
     ub.tl.subtypes(bulk, {name: sets[name] for name in ("basal", "luminal")})
     ub.tl.survival(bulk, "os_time", "os_event", features="signatures", patient_key="patient")
     ub.tl.prism(bulk, reference, model="paper", profiles=False, key_added="paper")
+    ub.tl.from_fractions(bulk, ub.get.fractions(bulk, key="prism"), malignant="Cancer", profiles=False)
     return bulk
 
 
@@ -104,9 +120,17 @@ def fit_spots(genes: pd.Index, reference: ad.AnnData) -> ad.AnnData:
     ub.tl.prism(spots, reference, library_key="section", min_counts=20)
     ub.tl.regions(spots, threshold=0.4)
     ub.tl.spatial_crosstalk(spots, pairs=PAIRS)
+    ub.tl.niches(spots, n=2)
     ub.pp.scale_factors(spots)
     ub.tl.cluster(spots, n_clusters=2)
     return spots
+
+
+def fit_genomes() -> ad.AnnData:
+    """Estimate copy number in three of the shipped tumours, which takes all genes, and keep a few."""
+    tumours = ub.datasets.endometrial_cohort()["rna"][:3]
+    tumours = ad.AnnData(tumours.to_df(), uns={"expression_unit": tumours.uns["expression_unit"]})
+    return ub.tl.copy_number(tumours, copy=True)[:, :50].copy()
 
 
 def tables(result: object) -> list[pd.DataFrame]:
@@ -146,7 +170,9 @@ def main() -> None:
     bulk = ad.AnnData(bulk[:, genes].X.copy(), bulk.obs.drop(columns=["site", "age", "stage"]), bulk.var.loc[genes, []])
     tumours = bulk[~bulk.obs["normal"]].copy()
     cells.obs["cell_type"] = cells.obs["cell_type"].astype(str).map(merged_type)
-    reference = ub.pp.reference(cells[:, genes], "cell_type", patient_key="patient", malignant="Cancer")
+    reference = ub.pp.reference(
+        cells[:, genes], "cell_type", patient_key="patient", state_key="cell_state", malignant="Cancer"
+    )
     frozen = ub.pp.freeze_reference(reference, tumours)
     objects = {
         PRISM: fit_prism(tumours, reference, sets),
@@ -155,6 +181,8 @@ def main() -> None:
         REFERENCE: ub.tl.validate_reference(reference, n_folds=2, n_mixtures=40, copy=True),
         "frozen.h5ad": frozen,
     }
+    objects[GENOMES] = fit_genomes()
+    objects[PROJECTED] = ub.tl.project(ub.tl.prism(tumours[:4], frozen, copy=True), objects[PRISM], copy=True)
     calls = []
     for file, getter, arguments, options in CALLS:
         given = [pd.DataFrame(value) if isinstance(value, dict) else value for value in arguments]

@@ -265,4 +265,4 @@ class Analysis:
         run = {"files": files, "reference": Path(self.reference).name, "warnings": list(self.warned)}
         self.bulk.uns["unbulk_command"] = run | {"credit": self.credit, "fit": self.bulk.uns["prism"]["id"]}
         ub.pl.report(self.bulk, self.folder / "report.html", title=files[0])
-        self.bulk.write_h5ad(self.folder / "result.h5ad")
+        self.bulk.write_h5ad(self.folder / "result.h5ad", compression="gzip", compression_opts=1)

@@ -133,7 +133,6 @@ def rank_genes_groups(
     adata = modality(data, mod)
     params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
     table = table[table["gene"].isin(adata.var_names)]
-    # A type's own p-value stops where the doubt about the source begins, so it would not rank the strongest genes.
     pvalue, weight = (table["pvalue_any"], table["probability"]) if "probability" in table else (table["pvalue"], 1)
     table["score"] = (weight * np.sign(table["log2fc"]) * stats.norm.isf(pvalue.clip(1e-300) / 2)).fillna(0)
     if part is not None:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
 
+_FDR = 0.05
+
 
 @shared_parameters
 def specificity(
@@ -45,7 +47,8 @@ def specificity(
     part
         Keep the genes that are highest in this cell type.
     n_top
-        Keep each type's most specific genes, best first. They are ranked by `margin`, so that noisy genes do not lead.
+        Keep each type's most specific genes, best first. They are ranked by `margin`, so that noisy genes do not lead;
+        after TUMERIC, those with a `padj` under 0.05 come first.
     min_share
         Keep the genes whose `share` and `bulk_share` both reach this. Filter so, with about 0.8, before you correlate
         a type's split profile with other types' fractions.
@@ -131,5 +134,6 @@ def type_contrasts(fit: Decomposition, group: str | None = None, types: pd.Serie
 def leading(table: pd.DataFrame, n_top: int) -> pd.DataFrame:
     """Keep each type's genes with the largest margins, or fold changes where the fit has no intervals."""
     table = table[table["log2fc"] > 0]
-    order = np.lexsort([-table["margin"].fillna(table["log2fc"]), table["cell_type"].cat.codes])
+    is_unsure = table.filter(["padj"]).ge(_FDR).any(axis=1)  # a margin can come from TUMERIC's prior alone
+    order = np.lexsort([-table["margin"].fillna(table["log2fc"]), is_unsure, table["cell_type"].cat.codes])
     return table.iloc[order].groupby("cell_type", observed=True).head(n_top)

@@ -117,10 +117,7 @@ def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
 def _volcano(
     table: pd.DataFrame, colors: np.ndarray, fdr: float, n_top: int, part: str, title: str, ax: Axes | None
 ) -> Axes:
-    """Draw one part's `log2fc` against the evidence that the gene changed, and name the leading calls of each side.
-
-    The height is that of the test in the bulk: a part's own p-value stops where the doubt about the source begins.
-    """
+    """Draw one part's `log2fc` against the evidence that the gene changed, and name the leading calls of each side."""
     ax, heights = axes(ax, width=7, height=4.2), -np.log10(table["pvalue_any"].clip(1e-300))
     order = np.argsort(-table["padj"].to_numpy(), kind="stable")
     ax.scatter(table["log2fc"].iloc[order], heights.iloc[order], 8, colors[order], linewidths=0, rasterized=True)

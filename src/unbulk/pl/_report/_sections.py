@@ -107,8 +107,7 @@ def _composition(section: Section) -> None:
 def _differential(section: Section) -> None:
     table = section.call(get.differential)
     section.summary = f"{_comparison(section)} {_significant(table, 'a gene in a cell type')}"
-    # A type's own p-value stops where the doubt about the source begins, so it would not rank the strongest genes.
-    called = table[table["padj"] < _FDR].sort_values("pvalue_any")
+    called = table[table["padj"] < _FDR]
     for group in table["group"].unique()[:_MOST_GROUPS]:
         section.draw(
             f"{group}: genes that changed within each cell type, beyond what the fractions explain. Rare types show "
@@ -120,10 +119,7 @@ def _differential(section: Section) -> None:
             caption = f"{group}: each gene's change in {part}, the type with the most. Higher is more certain."
             section.draw(caption, pl.differential, part, group=group)
     columns = ["group", "gene", "symbol", "cell_type", "verdict", "log2fc", "lower", "upper", "pvalue", "padj", "share"]
-    if len(called):
-        section.tabulate("Genes that changed in a type, strongest evidence first", called.filter(columns))
-    else:
-        section.tabulate("The genes that came closest", _best(table).filter(columns))
+    section.tabulate("Genes, most significant first", _best(table).filter(columns))
     changed = table[table["padj_any"] < _FDR].drop_duplicates(["group", "gene"]).sort_values("pvalue_any")
     if len(changed):
         columns = ["group", "gene", "symbol", "likeliest_type", "log2fc_any", "pvalue_any", "padj_any"]
