@@ -16,6 +16,7 @@ PANEL_GENES = 2500  # enough to learn from; more only cost time
 WEIGHT_LIMITS = (0.2, 2.0)  # of a sample's relative precision, as one over an SD
 HIGHEST_CORRELATION = 0.95  # within patients; keeps the whitening stable
 DF_PER_FACTOR, GENES_PER_FACTOR = 3, 50  # what a hidden factor needs, to be estimated at all
+FACTOR_ERROR = 0.15  # the part of the variance that the factors remove which stays in a change's error
 DRIFT_SD = 0.2  # the prior's, of the bias between the groups in a type's log share
 UNEVEN_DRIFT = 0.15  # the SD of that bias among the type's genes, over its mean
 TUKEY = 4.0  # the biweight's cut-off in SDs: genes beyond it are no controls

@@ -200,9 +200,11 @@ def _fit(
         return plain, plain
     rest, programme = factors.remove(fit.whitened)
     rest, programme = rest * fit.seen, programme * np.sqrt(fit.unscaled)
+    # The groups' differences in the factors are estimates, whose error grows with the variance that a gene has lost.
+    lost = (strata.squares.sum(axis=1) / fit.squares(rest).sum(axis=1) - 1).clip(0)
     return plain._replace(programme=programme), plain._replace(
         effect=fit.effect - programme,
-        unscaled=fit.unscaled * (1 + factors.reliabilities @ factors.differences**2),
+        unscaled=fit.unscaled * (1 + factors.reliabilities @ factors.differences**2 + c.FACTOR_ERROR * lost),
         whitened=rest[:, kept],
         strata=np.stack([fit.squares(rest), (strata.df - factors.df).clip(0.5), strata.weights], axis=1),
     )
