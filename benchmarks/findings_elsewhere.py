@@ -5,7 +5,7 @@ The steps are `known`, `on_top`, `planted`, `small` and `random`; each function'
 
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import anndata as ad
 import numpy as np
@@ -24,6 +24,9 @@ KNOWN = {
     "melanoma": ("NGFR AXL SOX9 WNT5A NRG1 EGFR", "MITF MLANA TYR PMEL TRPM1 SLC45A2 OCA2 RAB27A TYRP1 SLC24A5"),
     "lung": ("AKR1C1 AKR1C2 AKR1C3 AKR1B10 NQO1 GCLC GCLM TXNRD1 SLC7A11 SRXN1 CYP4F11 GPX2 ALDH3A1 PGD OSGIN1", ""),
     "glioblastoma": ("EGFR CHI3L1 PDPN EMP3 PDGFA SOCS2 MEOX2", "PDGFRA SOX10 DLL3 ERBB3 NKX2-2 DCX SOX11 MYT1"),
+    "lung, STK11": ("CPS1 FGL1 INHA PDE4D NR4A2 ODC1 DUSP4 SIK1 AVPI1 ID1 CALCA", "TMEM173"),
+    "luminal B": ("MKI67 CCNB1 UBE2C BIRC5 CDC20 CEP55 MYBL2 RRM2 AURKA TOP2A", ""),
+    "endometrial": ("CDKN2A L1CAM IGF2BP2 CLDN6 CCNE1 WNT7A HMGA2", "PGR ESR1 TFF3 MSX1 SCGB2A1 SPDEF IHH FOXA2"),
 }
 NORMAL = "CD3D CD3E CD2 CD8A GZMB NKG7 CXCL13 CD79A MS4A1 MZB1 C1QA CD163 FCGR3A TYROBP COL3A1 LUM DCN VWF CDH5 PECAM1"
 
@@ -35,16 +38,36 @@ def comparisons() -> Iterator[tuple[str, ad.AnnData, ad.AnnData | None]]:
     bulk.obs["group"] = bulk.obs["rna_cluster"].astype(object).str.contains("MITF").map({True: "a", False: "b"})
     yield "melanoma", bulk, states
 
-    states = read(LUNG[0])
-    bulk = ub.pp.read_bulk(tumours("bulk/tcga_luad_fpkmuq", states), unit="fpkm")
-    variants = pd.read_csv(DATA / "dna/tcga_luad.hg19.maf.gz", sep="\t").query("Variant_Classification != 'Silent'")
-    mutant = variants.loc[variants["Hugo_Symbol"].isin(["KEAP1", "NFE2L2"]), "Tumor_Sample_Barcode"].str[:12]
-    bulk.obs["group"] = np.where(bulk.obs_names.str[:12].isin(mutant), "a", "b")
-    yield "lung", bulk[bulk.obs_names.str[:12].isin(variants["Tumor_Sample_Barcode"].str[:12])], states
+    yield "lung", *mutant_lungs("KEAP1", "NFE2L2")
 
     bulk = tumours("bulk/tcga_gbm_counts", read(MELANOMA[0]))
     bulk.obs["group"] = bulk.obs["subtype_mrna"].astype(object).map({"LGr4": "a", "LGr1": "b", "LGr3": "b"})
     yield "glioblastoma", bulk, None
+
+
+def held_out() -> Iterator[tuple[str, ad.AnnData, ad.AnnData | None]]:
+    """Yield comparisons on which no constant of the test was chosen."""
+    yield "lung, STK11", *mutant_lungs("STK11")
+
+    _, bulk, states = breast()
+    bulk.obs["group"] = bulk.obs["pam50"].astype(object).map({"LumB": "a", "LumA": "b"})
+    yield "luminal B", bulk, states
+
+    bulk = read("bulk/cptac_ucec_rna")
+    bulk = ad.AnnData(np.exp2(np.nan_to_num(bulk.X)).clip(1) - 1, obs=bulk.obs, var=bulk.var)
+    bulk.obs["group"] = bulk.obs["Genomics_subtype"].astype(object).map({"CNV_high": "a", "CNV_low": "b"})
+    bulk.obs["purity_absolute"] = bulk.obs["Purity_Cancer"].where(bulk.obs["Purity_Cancer"] > 0.05)
+    yield "endometrial", bulk, None
+
+
+def mutant_lungs(*genes: str) -> tuple[ad.AnnData, ad.AnnData]:
+    """Lung tumours with a variant in one of these genes, against the others."""
+    states = read(LUNG[0])
+    bulk = ub.pp.read_bulk(tumours("bulk/tcga_luad_fpkmuq", states), unit="fpkm")
+    variants = pd.read_csv(DATA / "dna/tcga_luad.hg19.maf.gz", sep="\t").query("Variant_Classification != 'Silent'")
+    mutant = variants.loc[variants["Hugo_Symbol"].isin(genes), "Tumor_Sample_Barcode"].str[:12]
+    bulk.obs["group"] = np.where(bulk.obs_names.str[:12].isin(mutant), "a", "b")
+    return bulk[bulk.obs_names.str[:12].isin(variants["Tumor_Sample_Barcode"].str[:12])], states
 
 
 def breast() -> tuple[str, ad.AnnData, ad.AnnData]:
@@ -68,11 +91,12 @@ def usable(bulk: ad.AnnData) -> ad.AnnData:
 def known() -> pd.DataFrame:
     """MITF-low melanomas, KEAP1- or NFE2L2-mutant lung tumours, and glioblastomas of cluster LGr4 against LGr1 and 3.
 
+    Held out are STK11-mutant lung tumours, luminal B against A, and endometrial tumours of high against low copy number.
     `markers_changed` is `markers` among the known genes that the bulk test finds.
     `normal` counts the genes of immune and stromal cells that are called in the cancer cells, of 20.
     """
     rows = {}
-    for name, bulk, states in comparisons():
+    for name, bulk, states in chain(comparisons(), held_out()):
         bulk = usable(bulk)
         plain = bulk_test(bulk.to_df(), (bulk.obs["group"] == "a").to_numpy(), bulk.obs["purity_absolute"].to_numpy())
         sure = plain.index[(plain["padj"] < 1e-6) & (plain["log2fc"].abs() > 1)]

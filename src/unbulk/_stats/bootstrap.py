@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
+from unbulk._core.arguments import require_probability
 from unbulk._stats.ttest import critical_value, two_sided
 
 _MOST_BAGS = 500
@@ -50,8 +51,7 @@ def require_bootstrap_settings(n_bootstraps: int, level: float) -> None:
     """Refuse too few draws, or a level that is not a probability."""
     if not isinstance(n_bootstraps, int | np.integer) or (n_bootstraps != 0 and n_bootstraps < _FEWEST_DRAWS):
         raise ValueError(f"`n_bootstraps` must be 0 or a whole number from {_FEWEST_DRAWS} up, not {n_bootstraps!r}.")
-    if not 0 < level < 1:
-        raise ValueError(f"`confidence` must lie between 0 and 1, such as 0.95, not {level!r}.")
+    require_probability(level)
 
 
 def interval(draws: np.ndarray, level: float, n_patients: int, n_parameters: int) -> tuple[np.ndarray, np.ndarray]:
