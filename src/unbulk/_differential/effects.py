@@ -33,7 +33,7 @@ class Bulk:
     @property
     def confusion(self) -> float:
         """From 0 to 1: how far the decomposition mistakes the types for each other."""
-        return 1 - 1 / (1 + (self.share_sd.sum() / c.CONFUSED_SHARES) ** 4)
+        return 1 - 1 / (1 + (self.share_sd.sum() / c.CONFUSED_SHARES) ** 8)
 
     @property
     def missed_shift(self) -> float:
