@@ -91,7 +91,7 @@ def usable(bulk: ad.AnnData) -> ad.AnnData:
 def known() -> pd.DataFrame:
     """MITF-low melanomas, KEAP1- or NFE2L2-mutant lung tumours, and glioblastomas of cluster LGr4 against LGr1 and 3.
 
-    Held out are STK11-mutant lung tumours, luminal B against A, and endometrial tumours of high against low copy number.
+    Held out are STK11-mutant lung tumours, luminal B against A, and endometrial tumours by copy-number class.
     `markers_changed` is `markers` among the known genes that the bulk test finds.
     `normal` counts the genes of immune and stromal cells that are called in the cancer cells, of 20.
     """

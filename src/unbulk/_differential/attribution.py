@@ -48,6 +48,8 @@ def attribute(effects: Effects, bulk: Bulk) -> Attribution:
     sources = np.dstack([sized, np.broadcast_to(programme * effects.programme.any(), parts.shape)]) + 1e-200
     sources *= (proneness * _pattern_ratios(effects, bulk))[..., None]
     none, prior = _frequencies(unchanged, sources, proneness.sum(axis=0))
+    if bulk.malignant is not None:
+        prior[bulk.malignant] *= c.MALIGNANT_ODDS
     by_type = np.einsum("gls,ls->gl", sources, prior)
     total = by_type.sum(axis=1, keepdims=True)
     probability = by_type / total

@@ -182,7 +182,7 @@ def _fit(
     """Fit a block of genes, without and with the hidden factors."""
     fit = Regression(*block, samples, 2)
     strata, (skewness, spread), parts = fit.strata(), fit.departures(), (fit.parts + fit.stated_parts) / 2
-    kept = slice(None) if keep_residuals else []
+    kept: slice | list[int] = slice(None) if keep_residuals else []  # a list copies, and so frees the rest
     plain = _Fits(
         effect=fit.effect,
         unscaled=fit.unscaled,
