@@ -30,7 +30,8 @@ def composition(data: Data, *, key: str | None = None, mod: str | None = None) -
     A row for each `group` but the reference and each `cell_type`.
 
     - `mean_reference`, `mean_group`: the mean RNA fractions, unadjusted.
-    - `log2fc`, `lower`, `upper`, `pvalue`, `padj`: the change in the ratio of the type to the rest.
+    - `log2fc`, `lower`, `upper`, `pvalue`, `padj`: the change in the mean log ratio of the type to the rest. Its sign
+      can differ from that of the mean fractions' difference.
     - `rank_correlation`, `rank_pvalue`, `rank_padj`: the partial rank correlation of that ratio with the group.
 
     Examples

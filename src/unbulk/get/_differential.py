@@ -60,10 +60,11 @@ def differential(
     For a numeric column or a formula, `group` names the column or the coefficient.
 
     - `log2fc`, `lower`, `upper`: the type's change, drawn towards 0 as far as another type may be the source.
-    - `pvalue`, `padj`: a small value claims a change in this type. The FDR is that of one type in one comparison.
+    - `pvalue`, `padj`: a small `padj` claims a change in this type, and `pvalue` ranks those genes. The FDR is that of
+      one type in one comparison.
     - `probability`: that this type is the source, if the gene changed. `likeliest_type` has the highest.
     - `log2fc_any`, `pvalue_any`, `padj_any`: the bulk's change beyond composition, whichever type's it is.
-    - `share`: the type's part of the gene's reads in the decomposition. Little can be found where it is small.
+    - `share`: the type's part of the gene's reads in the compared samples. Little can be found where it is small.
     - `verdict`: "changed", "changed in another type", "changed, but the type cannot be told",
       "no evidence of change", or why the gene was not tested.
 

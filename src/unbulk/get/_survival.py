@@ -89,8 +89,9 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
 
     Returns
     -------
-    A row for each `sample` and `cell_type` that has a value, with `feature`, `time`, `event` (1 or 0), `value`,
-    `group` (the half, or the label), the covariates, and each part's fraction as ``fraction_{part}``.
+    A row for each `sample` and `cell_type` that has a value, with `feature` (and a gene's `symbol`), `time`,
+    `event` (1 or 0), `value`, `group` (the half, or the label), the covariates, and each part's fraction as
+    ``fraction_{part}``.
 
     Examples
     --------
@@ -118,6 +119,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
     if signals.decomposition is not None:
         extra |= dict(signals.decomposition.fractions.add_prefix("fraction_").items())
 
+    symbol = results[results["feature"] == feature].filter(["symbol"]).iloc[0].to_dict()
     tables = []
     for predictors in load_predictors(
         data, selection, signals, parts=parts, min_fraction=params["min_fraction"], mod=mod
@@ -125,6 +127,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
         if (values := _values(predictors, feature, used)) is not None:
             own = {
                 "feature": feature,
+                **symbol,
                 "cell_type": predictors.part,
                 "time": samples["time"],
                 "event": samples["event"],
