@@ -23,13 +23,13 @@ def thinned(samples: ad.AnnData, shares: np.ndarray, rng: np.random.Generator) -
 def from_bulk(cohort: str, n_slides: int, rng: np.random.Generator) -> Iterator[tuple[ad.AnnData, ad.AnnData]]:
     """Yield a slide of five normal samples, and the same with a tumour that makes up `obs["tumour"]` of each spot."""
     bulk = by_symbol(read(cohort))
-    normals = np.flatnonzero(bulk.obs["sample_type"] == "normal")
-    tumours = np.flatnonzero((bulk.obs["sample_type"] != "normal") & (bulk.obs["purity_absolute"] > 0.6))
+    is_normal = bulk.obs["sample_type"].str.contains("(?i)normal")
+    normals, tumours = np.flatnonzero(is_normal), np.flatnonzero(~is_normal & (bulk.obs["purity_absolute"] > 0.6))
     for tumour in rng.choice(tumours, n_slides, replace=False):
         rows, shares = rng.choice(normals, 5, replace=False), composition(SIDE, 5, 2, rng)
         share = np.clip(0.2 + 0.8 * field((SIDE, SIDE), 1, 3, rng), 0, 1)
         mixed = thinned(bulk[[tumour, *rows]], np.hstack([share, (1 - share) * shares]), rng)
-        mixed.obs["tumour"] = share.ravel()
+        mixed.obs["tumour"], mixed.uns["purity"] = share.ravel(), bulk.obs["purity_absolute"].iloc[tumour]
         yield thinned(bulk[rows], shares, rng), mixed
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from _data import read, reference_of
 from _spots import breast_states
 from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import roc_auc_score
 
 import unbulk as ub
 from unbulk._io.genes import locate_genes
@@ -86,6 +87,10 @@ def cohort(name: str) -> None:
         print(f"\n{name}, {bulk.n_obs} tumours, {method}: {', '.join(found.var['name'])}")
         for marker, row in zip(markers, correlations(known, found.X), strict=True):
             print(f"  {marker}: r = {row.max():.2f} ({found.var['name'].iloc[row.argmax()]})")
+        if name == "breast":  # bulk markers of the basal cancer also come from normal myoepithelium
+            scores = found.to_df().iloc[:, correlations(known, found.X)[list(markers).index("basal")].argmax()].dropna()
+            auc = roc_auc_score(whole.obs["pam50"][scores.index].isin(["Basal"]), scores)
+            print(f"  basal against PAM50: AUC {auc:.3f}")
         shares = ub.get.fractions(whole).to_numpy()
         print(f"  largest |r| with a share: {np.abs(correlations(shares, found.X)).max():.2f}")
         patients = pd.factorize(bulk.obs_names.str[:12])[0]

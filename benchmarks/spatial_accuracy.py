@@ -1,4 +1,4 @@
-"""Accuracy on spots: `python benchmarks/spatial_accuracy.py [sections] [xenium] [geomx] [controls] [simulated]`."""
+"""Accuracy on spots: `python benchmarks/spatial_accuracy.py [sections xenium geomx controls organs simulated]`."""
 
 import sys
 import warnings
@@ -12,13 +12,24 @@ from _data import read, reference_of
 from _folder import DATA
 from _spots import breast_states, composition, section
 from _xenium import on_labels, visium_with_truth
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import cross_val_predict
 
 import unbulk as ub
+from unbulk._spatial.components import principal_components
 from unbulk._spatial.graph import graph_from_coordinates, neighbourhoods
 
 SIDE, DEPTH, CELLS, LEAK = 20, 2000, 20, 0.25
-CANCER, NORMAL = "Cancer Epithelial", "Normal Epithelial"
+CANCER = "Cancer Epithelial"
+# Bulk cohorts, and the word for their cancer among the pan-cancer reference's.
+ORGANS = {
+    "brca_counts": "breast",
+    "luad_fpkmuq": "lung",
+    "gbm_counts": "Glio",
+    "lihc_fpkm": "liver",
+    "chol_counts": "bile",
+}
 SOURCES = {"aml": ("aml_vangalen2019", "Malignant"), "blood": ("pbmc_kang2018", None)}
 
 
@@ -51,30 +62,60 @@ def fitted(spots: ad.AnnData, reference: ad.AnnData, **options: object) -> pd.Da
     return ub.get.fractions(spots)
 
 
+def pan_cancer(without: str) -> ad.AnnData:
+    """Return the pan-cancer reference without the cancers whose names hold this word."""
+    reference = ub.datasets.pan_cancer_reference()
+    return reference[~reference.obs["patient"].str.contains(without) | (reference.obs["cell_type"] != "Cancer")].copy()
+
+
+def breast_references() -> dict[str, tuple[ad.AnnData, str]]:
+    """Return three references for breast cancer, with their malignant types."""
+    ready = ub.datasets.breast_reference()
+    return {"atlas": (breast_states()[1], CANCER), "ready": (ready, CANCER), "pan": (pan_cancer("breast"), "Cancer")}
+
+
+def in_tumour(spots: ad.AnnData) -> pd.Series:
+    """Mark the spots that `tl.regions` takes for tumour."""
+    ub.tl.regions(spots)
+    return spots.obs["regions_distance"].lt(0) | spots.obs["regions"].eq("core")
+
+
 def sections() -> pd.DataFrame:
     """Set the shares and the regions beside the pathologist's labels, in each real section."""
-    spots, reference = read("spatial/breast_her2st_spatial"), breast_states()[1]
-    label, shares, baseline = spots.obs["pathology"].astype(str), fitted(spots, reference), nnls(spots, reference)
+    spots, rows = read("spatial/breast_her2st_spatial"), {}
+    label, section = spots.obs["pathology"].astype(str), spots.obs["section"].astype(str)
     cancer = label.str.contains("cancer").astype(float).where(label != "undetermined")
-    ub.tl.regions(spots)
-    inside, rows = spots.obs["regions_distance"].lt(0) | spots.obs["regions"].eq("core"), {}
-    for name, names in [*((name, [name]) for name in spots.obs["section"].unique()), ("all", spots.obs["section"])]:
-        own = spots.obs["section"].isin(names)
-        rows[name] = {
-            "r": shares[CANCER][own].corr(cancer),
-            "r, NNLS": baseline[CANCER][own].corr(cancer),
-            "in situ: cancer": shares[CANCER][own & (label == "cancer in situ")].mean(),
-            "in situ: normal": shares[NORMAL][own & (label == "cancer in situ")].mean(),
-            "glands: cancer": shares[CANCER][own & (label == "breast glands")].mean(),
-            "cancer spots found": inside[own & (cancer == 1)].mean(),
-            "false spots": inside[own & (cancer == 0)].sum(),
-            "of the labelled spots found": (cancer[own & inside].dropna() == 0).mean(),
-        }
+    for kind, (reference, malignant) in breast_references().items():
+        share, baseline, inside = fitted(spots, reference)[malignant], nnls(spots, reference), in_tumour(spots)
+        for name in (*section.unique(), "all"):
+            own = (section == name) | (name == "all")
+            rows[kind, name] = {
+                "r": share[own].corr(cancer),
+                "r, NNLS": baseline[malignant][own].corr(cancer),
+                "in situ: cancer": share[own & (label == "cancer in situ")].mean(),
+                "glands: cancer": share[own & (label == "breast glands")].mean(),
+                "cancer spots found": inside[own & (cancer == 1)].mean(),
+                "false spots": inside[own & (cancer == 0)].sum(),
+            }
     return pd.DataFrame(rows).T
 
 
+def trained(spots: ad.AnnData, shares: pd.DataFrame, around: sparse.csr_matrix, truth: pd.DataFrame) -> pd.DataFrame:
+    """Return the cross-validated errors of a ridge regression of the truth."""
+    components, known = principal_components(sparse.csr_matrix(spots.X), 20), truth.notna().all(axis=1).to_numpy()
+    features = stats.zscore(
+        np.hstack([shares, around @ shares.to_numpy() / around.getnnz(axis=1)[:, None], components])
+    )
+    predicted = cross_val_predict(RidgeCV(np.logspace(-3, 3, 7)), features[known], truth[known])
+    return (predicted - truth[known]).reindex(truth.index)
+
+
 def xenium() -> pd.DataFrame:
-    """RMSE of every type's share in a Visium section, by spot and averaged over each spot and its six neighbours."""
+    """RMSE of every type's share in a Visium section, by spot and averaged over each spot and its six neighbours.
+
+    The cells are a few of another section's, so the truth is noisy. `trained` shows what that leaves within reach: a
+    regression on our shares and on expression, which learns from the truth of the other four fifths of the section.
+    """
     spots, reference = visium_with_truth(), breast_states()[1]
     estimates = {
         name: on_labels(fit(spots, reference)) for name, fit in (("ours", fitted), ("EM", plain_em), ("NNLS", nnls))
@@ -83,6 +124,7 @@ def xenium() -> pd.DataFrame:
     for name in ("truth", "unregistered"):
         known = spots.obsm[name].notna().all(axis=1).to_numpy()
         errors = {method: (shares - spots.obsm[name])[known] for method, shares in estimates.items()}
+        errors["trained"] = trained(spots, estimates["ours"], around, spots.obsm[name])[known]
         errors["noise of the truth"] = spots.obsm[f"{name} noise"][known]
         pools = around[known][:, known]
         pooled = {method: pools @ error.to_numpy() / pools.getnnz(axis=1)[:, None] for method, error in errors.items()}
@@ -94,6 +136,10 @@ def xenium() -> pd.DataFrame:
             rows[name, f"spots: {part}"] = {
                 method: np.sqrt(np.mean(error[part] ** 2)) for method, error in errors.items()
             }
+    plain = pd.Series(rows["truth", "spots"])
+    rows["truth", "spots, less the noise"] = dict(np.sqrt(plain**2 - plain["noise of the truth"] ** 2))
+    inside, cancer = in_tumour(spots), spots.obsm["truth"][CANCER]
+    print(f"Regions: {inside[cancer >= 0.4].mean():.0%} of cancer's spots, and {inside[cancer < 0.05].sum()} false.")
     return pd.DataFrame(rows).T.eval("over_EM = ours / EM").eval("over_NNLS = ours / NNLS")
 
 
@@ -118,6 +164,23 @@ def controls() -> pd.DataFrame:
         "cancer cell lines": [fitted(spots, reference)[CANCER].mean() for spots in pure_cancer(3, rng)],
     }
     return pd.DataFrame({name: pd.Series(values).agg(["min", "mean", "max"]) for name, values in means.items()}).T
+
+
+def organs() -> pd.DataFrame:
+    """Fit such slides of five organs with the pan-cancer reference, less the organ's own cancer."""
+    rng, rows = np.random.default_rng(1), {}
+    for cohort, word in ORGANS.items():
+        reference = pan_cancer(word)
+        for index, (normal, mixed) in enumerate(from_bulk(f"bulk/tcga_{cohort}", 2, rng)):
+            share, truth = fitted(mixed, reference)["Cancer"], mixed.obs["tumour"] * mixed.uns["purity"]
+            rows[cohort, index] = {
+                "normal slide": fitted(normal, reference)["Cancer"].mean(),
+                "beside the tumour": share[truth == 0].mean(),
+                "r": share.corr(truth),
+                "in the tumour": share[truth > 0.8 * truth.max()].mean(),
+                "by DNA purity": truth[truth > 0.8 * truth.max()].mean(),
+            }
+    return pd.DataFrame(rows).T
 
 
 def held_out(source: str, malignant: str | None) -> tuple[ad.AnnData, ad.AnnData]:
@@ -176,6 +239,6 @@ def simulated() -> pd.DataFrame:
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
     warnings.filterwarnings("ignore", "Samples:")
-    for study in (sections, xenium, geomx, controls, simulated):
+    for study in (sections, xenium, geomx, controls, organs, simulated):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             print(study().round(3).to_string(), end="\n\n", flush=True)

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 REGIONS = ("core", "edge", "stroma")
 
 # The default rule, chosen on the eight annotated breast cancer sections of Andersson 2021.
-_N_COMPONENTS, _SPOTS_A_COMPONENT, _LOOK_ALIKES = 10, 10, 16
-_ROUNDS, _STEPS = 2, 6
-_PUREST, _OF_PUREST = 0.98, 0.487  # a quantile of the slide's shares, and the part of it from which a spot is tumour
-_STROMA_SDS, _STROMA_GAP = 1.5, 0.05  # under the slide's mean, where leak keeps every spot over that
-_THRESHOLDS = 0.2, 0.8
+_N_COMPONENTS, _SPOTS_A_COMPONENT, _LOOK_ALIKES = 10, 10, 12
+_ROUNDS, _STEPS = 2, 9
+_USUAL_THRESHOLD, _PUREST = 0.47, 0.98  # where the slide's shares, at that quantile, reach 1
+# From the slide's mean to its threshold: leak lifts a whole slide, and averaging dilutes small nests.
+_MOST_SDS, _LEAST_REACH = 1.1, 0.05
+_THRESHOLDS = 0.15, 0.8
 
 
 def tumour_spots(
@@ -44,8 +45,8 @@ def tumour_spots(
     for _ in range(_ROUNDS):
         around = smooth(around + trust * (around[alike].mean(axis=1) - around))
     # A reference can lower or raise all shares, so the threshold goes by the slide's own.
-    lifted = around.mean() - max(_STROMA_SDS * around.std(), _STROMA_GAP)
-    threshold = float(np.clip(max(_OF_PUREST * np.quantile(share, _PUREST), lifted), *_THRESHOLDS))
+    reach = around.mean() + max(_MOST_SDS * around.std(), _LEAST_REACH) * np.array([-1, 1])
+    threshold = float(np.clip(np.clip(_USUAL_THRESHOLD * np.sqrt(np.quantile(share, _PUREST)), *reach), *_THRESHOLDS))
     return around >= threshold, threshold
 
 

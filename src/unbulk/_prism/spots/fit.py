@@ -223,11 +223,10 @@ def _first_fit(
     deep, counts = deepened(sums), problem.shared(sums)
     markers = MarkerShares(problem.symbols)(deep)
     states = states_without(hidden := frozenset(hidden_types(markers, problem.reference)))
-    ceilings, odds = marker_ceilings(markers, reference := problem.reference.without(hidden)), None
-    if reference.in_role(ANY_CANCER):
-        log_odds = cancer_log_odds(deep, problem.symbols)
-        ceilings, odds = ceilings * ~ruled_out(log_odds, markers, reference), np.exp(log_odds)
-    return states, fit_pools(counts, n_spots, ceilings, states, problem.suitable, odds)
+    reference, log_odds = problem.reference.without(hidden), cancer_log_odds(deep, problem.symbols)
+    ceilings = marker_ceilings(markers, reference) * ~ruled_out(log_odds, reference)
+    odds = np.exp(log_odds) if reference.in_role(ANY_CANCER) else None
+    return states, fit_pools(counts, n_spots, states, problem.suitable, ceilings, odds)
 
 
 def _prior(

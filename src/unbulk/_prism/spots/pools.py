@@ -106,9 +106,9 @@ def pool_members(spots: sparse.csr_matrix) -> sparse.csr_matrix:
 def fit_pools(
     counts: np.ndarray,
     n_spots: np.ndarray,
-    ceilings: np.ndarray,
     states: States,
     suitable: np.ndarray,
+    ceilings: np.ndarray,
     odds: np.ndarray | None = None,
 ) -> Pools:
     """Fit the pools. Unless their `odds` of cancer are known, fit them without it too, to see whether any shows it."""

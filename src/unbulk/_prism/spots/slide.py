@@ -27,6 +27,7 @@ _LEAST_START = 1e-3  # of a pool's reads, spread over the components: a multipli
 _PLATFORM_SHAPE = 2.0  # of the gamma prior on a gene's platform factor
 _LEAST_VARIANCE, _VARIANCE_KEPT, _MALIGNANT_VARIANCE = 0.02, 0.3, 3.0  # of a profile around its blend of states
 _AMBIENT_QUANTILE = 0.25  # of the spots' cancer reads, at which the ambient ones start
+_AMBIENT_START = 0.4  # of a pool's reads
 _AMBIENT_EVENNESS = 0.3  # how far each round moves the pools' ambient reads a spot towards their mean
 _ROUNDS = 25  # of EM. It is stopped early, which keeps the types near what the pools' fit found.
 _OVERSHOOT = 1.5  # multiplicative steps are raised to this power
@@ -95,9 +96,11 @@ def learn_slide(pools: Pools, states: States, suitable: np.ndarray, kept: np.nda
     if ambient:
         cancer = np.flatnonzero(types == states.malignant)
         reads = amounts[:, cancer].sum(axis=1)
-        level = np.quantile(np.repeat(reads / pools.n_spots, pools.n_spots), _AMBIENT_QUANTILE)
-        spread = 0.9 * np.minimum(level * pools.n_spots, reads)
-        amounts[:, cancer] *= (1 - spread / reads)[:, None]
+        # Pools in which the cancer was ruled out have none to start from.
+        seen = np.where(pools.ceilings[:, states.malignant] > 0, reads, _AMBIENT_START * amounts.sum(axis=1))
+        level = np.quantile(np.repeat(seen / pools.n_spots, pools.n_spots), _AMBIENT_QUANTILE)
+        spread = 0.9 * np.minimum(level * pools.n_spots, seen)
+        amounts[:, cancer] *= (1 - spread / seen)[:, None]
         types, amounts = np.append(types, types[cancer[0]]), np.column_stack([amounts, spread])
         blends = np.vstack([blends, blends[cancer].sum(axis=0)])
     amounts += _LEAST_START * amounts.mean(axis=1, keepdims=True)

@@ -138,7 +138,8 @@ def compare_regions(
     tests = {name: np.where(n_patients >= _LEAST_PATIENTS, table.ravel(), np.nan) for name, table in tests.items()}
     means = {name: values[name].mean().to_numpy() for name in ("rc", "rc_reference")}
     table = filled(tests | {"n_patients": n_patients} | means).fillna({"n_patients": 0}).astype({"n_patients": int})
-    return table.sort_values("pvalue", kind="stable", ignore_index=True)
+    # A ligand's change gives all its receivers one p-value, so the main direction comes first.
+    return table.sort_values(["pvalue", "rc"], ascending=[True, False], kind="stable", ignore_index=True)
 
 
 def read_spatial_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
