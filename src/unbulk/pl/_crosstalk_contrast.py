@@ -75,13 +75,15 @@ def crosstalk_contrast(
     sure = np.fmax(table["lower"], -table["upper"]).clip(lower=0).fillna(0).where(table["padj"] < fdr, -1)
     table = table.iloc[np.argsort(-sure, kind="stable")].drop_duplicates(["ligand", "receptor"])
     table = labelled(table.head(n_top)).sort_values("difference")
-    ax = axes(ax, width=7, height=1.4 + 0.24 * len(table))
+    names = table["pair"] + ", " + table["direction"]
+    ax = axes(ax, width=4.2 + 0.07 * np.max(names.str.len().to_numpy(), initial=30), height=1.4 + 0.24 * len(table))
     y, colors = np.arange(len(table)), np.where(table["padj"] < fdr, MALIGNANT_COLOR, NEUTRAL_COLOR)
     ax.hlines(y, table["lower"], table["upper"], colors=list(colors))
     faces = np.where(table["reliability"] < MIN_RELIABILITY, "white", colors)
     ax.scatter(table["difference"], y, 24, faces, edgecolors=list(colors), zorder=3)
     ax.axvline(0, color="black", linewidth=0.7)
-    ax.set_yticks(y, map(literal, table["pair"] + ", " + table["direction"]), fontsize="small")
+    ax.set_yticks(y, map(literal, names), fontsize="small")
+    ax.locator_params("x", nbins=4)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.set(xlabel="Difference in relative crosstalk" + f"\nopen: {UNRELIABLE}" * ("white" in faces), title=title)
     return ax

@@ -9,7 +9,6 @@ import pandas as pd
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
 from unbulk._spatial.adapter.crosstalk import PAIR
-from unbulk._spatial.adapter.maps import direction_name
 from unbulk.get._spatial_crosstalk import region_contrasts
 from unbulk.pl._spatial import MOST_NAMED
 from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal
@@ -74,7 +73,7 @@ def region_contrast(
     for patient, values in table[[f"{score}_reference", score]].iterrows():
         ax.plot([0, 1], values, "o-", color=named.get(str(patient), NEUTRAL_COLOR), linewidth=1)
     ax.set_xticks([0, 1], [literal(reference), literal(group)])
-    title = literal(f"{pair[0]} to {pair[1]}\n{direction_name(*direction)}")
+    title = literal(f"{pair[0]} → {pair[1]}\n{direction[0]} → {direction[1]}")
     ax.set(xlim=(-0.3, 1.3), ylim=(0, None), ylabel="RC" if score == "rc" else "Magnitude (CPM)", title=title)
     if named:
         legend(ax, named, patient_key)

@@ -36,8 +36,9 @@ def project(
     """Score one object's programmes and niches in another: sections in a cohort, a cohort in sections or in a biopsy.
 
     Nothing is learned from the target, so a single sample gets the scores that it would get among others, given the
-    same decomposition; :func:`unbulk.pp.freeze_reference` gives that. Niches of spots become fractions of a bulk
-    sample. See :doc:`/methods/programs`.
+    same decomposition; :func:`unbulk.pp.freeze_reference` gives that. Niches of spots are the exception: they
+    become fractions of a bulk sample, which depend a little on the other samples.
+    See :doc:`/methods/programs`.
 
     Parameters
     ----------
