@@ -41,9 +41,9 @@ class Layer:
         """Multiply by genes x columns weights."""
         return self.apply(partial(_times, weights))
 
-    def pooled(self, pools: np.ndarray) -> sparse.csr_matrix:
+    def pooled(self, pools: np.ndarray, genes: np.ndarray | slice = slice(None)) -> sparse.csr_matrix:
         """Add the rows up by code, leaving out those of -1."""
-        function = partial(_pooled, self.signed, pools.max() + 1)
+        function = partial(_pooled, self.signed, pools.max() + 1, genes)
         return sum_blocks(function, self.matrix, self.shares, pools, **self._options)[0]
 
     @property
@@ -111,7 +111,9 @@ def _times(weights: np.ndarray, block: Block) -> np.ndarray:
     return block @ weights
 
 
-def _pooled(signed: bool, n_pools: int, block: Block, shares: np.ndarray, pools: np.ndarray) -> Arrays:
+def _pooled(
+    signed: bool, n_pools: int, genes: np.ndarray | slice, block: Block, shares: np.ndarray, pools: np.ndarray
+) -> Arrays:
     taken = pools >= 0
-    rows = sparse.csr_matrix(_linear(block[taken], shares[taken], signed))
+    rows = sparse.csr_matrix(_linear(block[taken][:, genes], shares[taken], signed))
     return (indicator(pools[taken], n_pools) @ rows,)

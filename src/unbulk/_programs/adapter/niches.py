@@ -197,13 +197,13 @@ def _learn_areas(rows: Rows, taken: np.ndarray, members: np.ndarray, rng: np.ran
     layer, symbols = Layer(bulk, np.ones(len(reads)), False, rows.n_jobs), gene_symbols(rows.fit.adata.var)
     reads[taken] = layer.times(np.ones((len(symbols), 1)))[taken, 0]
     tiles = pool_spots(reads, rows.libraries, rows.coordinates, reads.sum() / min(c.MOST_TILES, len(taken)))
-    sums, in_tile = layer.pooled(tiles), indicator(tiles[taken], tiles.max() + 1)
-    totals = np.asarray(sums.sum(axis=0)).ravel() * ~(rows.is_nuisance | symbols.duplicated(keep=False))
+    in_tile = indicator(tiles[taken], tiles.max() + 1)
+    totals = layer.pooled(np.minimum(tiles, 0)).toarray()[0] * ~(rows.is_nuisance | symbols.duplicated(keep=False))
     genes = np.sort(np.argsort(-totals, kind="stable")[: min(c.N_GENES, np.count_nonzero(totals))])
     first, shares = first_members(tiles), rows.fit.fractions.to_numpy()[taken]
     discs = draw_discs(rows.libraries[first], rows.coordinates[first], c.FEWEST_A_DISC * len(first) / len(taken), rng)
     density = type_density(shares, reads[taken], rows.libraries[taken])
-    tables = in_tile @ members, in_tile @ (shares * reads[taken, None] / density), sums[:, genes].toarray()
+    tables = in_tile @ members, in_tile @ (shares * reads[taken, None] / density), layer.pooled(tiles, genes).toarray()
     model = fit_areas(*(discs @ table.astype(np.float32) for table in tables))
     return model | {"density": density, "genes": symbols[genes].to_numpy(object)}
 
