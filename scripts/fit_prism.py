@@ -54,6 +54,8 @@ REAL = [
     ("breast", "tcga_brca_counts", "counts", "breast"),
     ("lung", "tcga_luad_fpkmuq", "fpkm", "lung"),
     ("skin", "tcga_skcm_counts", "counts", "skin"),
+    ("marrow", "pbmc_finotello2019_bulk", "counts", "marrow"),
+    ("marrow", "blood_newman2019_bulk", "tpm", "marrow"),
     ("other", "tcga_lihc_fpkm", "fpkm", "breast"),
     ("other", "tcga_chol_counts", "counts", "lung"),
     ("other", "tcga_gbm_counts", "counts", "skin"),
@@ -108,6 +110,7 @@ def prepare(organ: str, name: str, bulk: ad.AnnData, reference: ad.AnnData, trut
     usable, sums = are_usable(problem.gene_status), problem.reference
     with weights_without(next((OTHER_ORGANS[study] for study in OTHER_ORGANS if study in name), organ)):
         samples = survey(problem, usable).load(np.arange(bulk.n_obs))
+    samples.purity[:] = np.nan  # no label may tell the fit
     if isinstance(truth, pd.DataFrame):
         has_cancer = truth[sums.malignant] != 0 if sums.malignant else np.ones(len(truth), bool)
         return Cohort(organ, name, sums, usable, samples, np.asarray(has_cancer), truth[sums.types].to_numpy())
@@ -121,9 +124,36 @@ def real_cohorts() -> list[Cohort]:
     for organ, name, unit, source in REAL:
         bulk = tissue.by_symbol(read(f"bulk/{name}"))
         bulk = bulk[:: 1 + bulk.n_obs // 300].copy()
-        purity = np.where(bulk.obs["sample_type"] == "normal", 0, bulk.obs.get("purity_absolute", np.nan))
-        cohorts.append(prepare(organ, f"{name}, {source}", bulk, reference_of(read(SOURCES[source][0])), purity, unit))
-    return cohorts
+        is_normal = bulk.obs.get("sample_type", pd.Series("normal", bulk.obs_names)) == "normal"
+        purity = np.where(is_normal, 0, bulk.obs.get("purity_absolute", np.nan))
+        cohorts.append(
+            prepare(
+                organ,
+                f"{name}, {source}",
+                bulk,
+                reference_of(read(SOURCES[source][0]), SOURCES[source][1]),
+                purity,
+                unit,
+            )
+        )
+    return [*cohorts, *summed_marrows()]
+
+
+def summed_marrows() -> Iterator[Cohort]:
+    """Sum the cells of held-out people, with leukaemia or without."""
+    cells = read(cases.AML[0])
+    people = cells.obs["patient"].value_counts().loc[lambda n: n > 100].index
+    for fold in range(3):
+        is_held = cells.obs["patient"].isin(people[fold::3])
+        table, obs = cells[is_held].to_df(), cells.obs[is_held]
+        whole, cancer = (
+            t.groupby(obs["patient"], observed=True).sum()
+            for t in (table, table.mul(obs["cell_type"] == "Malignant", axis=0))
+        )
+        share, reference = cancer.sum(axis=1) / whole.sum(axis=1), reference_of(cells[~is_held].copy(), "Malignant")
+        yield prepare(
+            "marrow", f"summed cells {fold}", ad.AnnData(whole.rename(index=str)), reference, share.to_numpy(), "counts"
+        )
 
 
 @cache
@@ -165,7 +195,7 @@ def evidence_table() -> pd.DataFrame:
         tumours = [cohort.take(np.flatnonzero(cohort.has_cancer), "tumours")] * bool(0 < cohort.has_cancer.mean() < 1)
         for learned in (cohort, *tumours):
             found = learned.model(is_first_pass=True).fit_given(cohort.samples, np.ones(len(cohort.truth), bool))[2]
-            table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields, "noise"])
+            table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields[:-1], "noise", "is_solid"])
             truth = cohort.truth[:, cohort.reference.malignant_index] if cohort.truth.ndim == 2 else cohort.truth
             tables.append(
                 table.assign(tissue=cohort.tissue, name=learned.name, has_cancer=cohort.has_cancer, truth=truth)
@@ -175,7 +205,9 @@ def evidence_table() -> pd.DataFrame:
 
 def fit_presence(table: pd.DataFrame) -> tuple[float, ...]:
     """Maximise the likelihood, in which each cancer also counts as a quiet one, and a trace of cancer hardly counts."""
-    found = Evidence(*table[list(Evidence._fields[:-1])].to_numpy().T, table[["aneuploidy", "noise"]].to_numpy())
+    found = Evidence(
+        *(table[["aneuploidy", "noise"] if name == "aneuploidy" else name].to_numpy() for name in Evidence._fields)
+    )
     is_cancer, rate = table["has_cancer"].to_numpy(), c.USUAL_CANCER_RATE
     weight = table.groupby(["tissue", "name", "has_cancer"])["share"].transform("size").to_numpy() ** -0.5
     weight = weight * np.where(is_cancer, np.minimum(table["truth"].fillna(1) / 0.15, 1), 1)

@@ -56,7 +56,7 @@ STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type i
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
 
 # Whether a sample holds cancer.
-PRESENCE_WEIGHTS = (4.76, 2.73, -2.43, 2.29)  # fitted: see presence.py
+PRESENCE_WEIGHTS = (7.22, 2.86, -4.39, 1.36)  # fitted: see presence.py
 QUIET_CANCERS = 0.05  # the share of cancers without copy-number changes that expression shows
 USUAL_CANCER_RATE, RATE_PRIOR_SAMPLES, RATE_STEPS = 0.6, 6.0, 20  # the prior of a cohort's rate, and its EM
 VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the other cancers show

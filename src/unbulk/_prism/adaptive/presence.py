@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Genes of mitosis, which is rarer in most normal tissue than the reference's cancers let expect.
 _MITOTIC = "ASPM AURKA BIRC5 CCNB1 CCNB2 CDC20 CDK1 CENPF CEP55 KIF20A MKI67 MYBL2 NUSAP1 PLK1 RRM2 TOP2A TPX2 UBE2C"
 # These keep the logarithms from telling small from tiny, or large from huge.
-_FLOORS, _CEILINGS = np.array([0.0, 0.02, 0.1, 0.05]), np.array([np.e, 1.0, 2.0, 2.0])
+_FLOORS, _CEILINGS = np.array([0.0, 0.02, 0.5, 0.01]), np.array([np.e, 1.0, 2.0, 2.0])
 
 
 def mitotic_genes(reference: Reference) -> np.ndarray:
@@ -60,18 +60,21 @@ class Evidence(NamedTuple):
     """What a fit with cancer, the tissue and the genome say about samples."""
 
     share: np.ndarray
-    rigid_share: np.ndarray  # while the cancer may not move towards normal types
+    rigid_share: np.ndarray  # while the cancer is held to the reference's
     scale: np.ndarray  # of the residuals
     mitosis: np.ndarray  # observed over expected reads of `mitotic_genes`
     normal_score: np.ndarray  # see `TissueScores`; NaN where it cannot be measured
     aneuploidy: np.ndarray  # columns: the score, and its noise; likewise
+    is_solid: np.ndarray  # the reference's tissue
 
     @property
     def design(self) -> np.ndarray:
-        """The logistic model's covariates. Slow growth counts only in what looks like normal tissue."""
+        """The logistic model's covariates. Slow growth counts only in what looks like normal tissue, or blood."""
         columns = np.full(len(self.share), np.e), self.rigid_share, self.scale, self.mitosis
         design = np.log(np.minimum(np.column_stack(columns), _CEILINGS) + _FLOORS)
-        looks_normal = np.nan_to_num(expit(-self._tissue_log_odds) / (1 + self._aneuploidy_odds))
+        looks_normal = np.nan_to_num(
+            np.where(self.is_solid, expit(-self._tissue_log_odds), 1) / (1 + self._aneuploidy_odds)
+        )
         design[:, -1] *= np.where(design[:, -1] < 0, looks_normal, 1)
         return design
 
@@ -100,7 +103,7 @@ class Evidence(NamedTuple):
 def outside_log_odds(normal_score: np.ndarray, aneuploidy: np.ndarray) -> np.ndarray:
     """Judge by genome and tissue alone, for a cancer that is learned from the samples and so fits any of them."""
     ones = np.ones(len(normal_score))
-    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy).outside_log_odds
+    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy, ones).outside_log_odds
 
 
 def cohort_log_odds(probability: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -111,6 +111,10 @@ class SampleModel:
 
     def __post_init__(self) -> None:
         self.shares = ShareModel(self.basis, self.terms)
+        # For the evidence: the reference's own cancer, which a cohort without any could not teach to look normal,
+        # under a prior too weak to give it a share.
+        unshifted = replace(self.terms, malignant_shift=0 * self.terms.malignant_shift)
+        self._rigid = ShareModel(replace(self.basis, correlation=0.0), unshifted)
         self._trend = (np.exp(self.terms.trend) * self.basis.usable).astype(np.float32)
 
     def fit_all(self, samples: Samples, n_jobs: int | None) -> Estimates:
@@ -186,17 +190,13 @@ class SampleModel:
         estimates = Estimates(amounts, scores, fractions, variance, misfit, 1.0 * has_cancer, 1.0 * mode.converged)
         seen, usual = (values[:, self.mitotic].sum(axis=1) + 1 / samples.reads for values in (profiles, expected))
         share, rigid_share = fractions[:, basis.malignant], shares.type_shares(rigid.points)[:, basis.malignant]
-        return (
-            estimates,
-            expected,
-            Evidence(share, rigid_share, mode.scale, seen / usual, samples.tissue[:, 2], samples.aneuploidy),
-            errors,
-        )
+        outside = samples.tissue[:, 2], samples.aneuploidy, np.full(len(share), basis.is_solid)
+        return estimates, expected, Evidence(share, rigid_share, mode.scale, seen / usual, *outside), errors
 
     def _modes(self, observed: Observed) -> tuple[Mode, Mode]:
         """Fit roughly with the cancer held to the reference's, and then let it move."""
         shares, held = self.shares, observed.fixed.copy()
         held[:, shares.n_states : shares.n_states + len(self.basis.factors)] = True
         scale = np.full(len(held), float(self.terms.scale))
-        rigid = shares.fit(shares.start(observed), scale, observed._replace(fixed=held), 10 * c.TOLERANCE)
+        rigid = self._rigid.fit(shares.start(observed), scale, observed._replace(fixed=held), 10 * c.TOLERANCE)
         return rigid, shares.fit(rigid.points, rigid.scale, observed, c.TOLERANCE)
