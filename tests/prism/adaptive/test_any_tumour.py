@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import unbulk as ub
+from unbulk._prism.adaptive.survey import survey
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def liver(upstream, pan, unlabelled):
 
 def test_the_cancer_follows_dna_purity_and_spares_normal_liver(liver):
     (bulk, is_normal), shares = liver, ub.get.fractions(liver[0])
-    assert shares["Cancer"][is_normal].max() < 0.05
+    assert shares["Cancer"][is_normal].mean() < 0.03
     assert shares["Hepatocyte"][is_normal].min() > 0.3
     assert shares["Cancer"][~is_normal].corr(bulk.obs["purity_absolute"], method="spearman") > 0.6
 
@@ -53,6 +54,27 @@ def test_types_that_no_sample_shows_stay_at_zero_and_out_of_the_plots(liver, pan
     legend = [text.get_text() for text in ub.pl.fractions(bulk).get_legend().texts]
     assert "Hepatocyte" in legend
     assert "Neuron" not in legend
+
+
+def test_tumours_that_look_normal_are_known_by_their_company(liver, pan, monkeypatch):
+    bulk, is_normal = liver
+    is_quiet = ~is_normal & (np.arange(bulk.n_obs) % 4 > 0)
+
+    def blinded(*arguments):
+        found = survey(*arguments)
+        found.aneuploidy[is_quiet, 0], found.tissue[is_quiet, -1] = 0, 0.7
+        return found
+
+    monkeypatch.setattr("unbulk._prism.adaptive.model.survey", blinded)
+    cancer = ub.get.fractions(ub.tl.prism(bulk, pan, profiles=False, copy=True))["Cancer"]
+    assert (cancer[is_quiet] > 0.3).mean() > 0.8
+    assert cancer[is_normal].median() < 0.01
+
+
+def test_a_panel_is_taken_for_tumours_and_says_so(liver, pan):
+    with pytest.warns(UserWarning, match="took every sample without a label for a tumour"):
+        panel = ub.tl.prism(liver[0][~liver[1], ::25][:24], pan, profiles=False, copy=True)
+    assert ub.get.fractions(panel)["Cancer"].median() > 0.5
 
 
 def test_pure_cancer_cells(upstream, pan):

@@ -64,7 +64,9 @@ ANEUPLOID = 0.35  # the score over its noise that is even evidence
 ANEUPLOIDY_SLOPE = 3.0  # the log odds for each e-fold more
 EVEN_NORMAL_SCORE, NORMAL_SCORE_SLOPE = 0.45, 12.0  # the same for the RNA purity model's score of normal tissue
 VESSEL_CPM = 3.0  # of the median vessel marker, in solid tissue
-LEAST_PROBABILITY = 0.05  # to keep any of a sample's cancer
+LEAST_PROBABILITY, FULL_PROBABILITY = 0.05, 1 / 3  # to keep any and all of a cancer: to miss one is the worse error
+MOSTLY_TUMOURS = (0.0, 1.0)  # the cohort's log odds over the usual
+CERTAIN = 0.95  # no prior of the cohort's changes the call
 SURE_PURITY = 0.1  # a known purity above this settles that there is cancer
 LEAST_TUMOURS = 5  # to learn from them alone
 MOST_SCANNED = 400  # samples that are searched for tumours to learn from
@@ -75,10 +77,10 @@ ORIGIN_SHARE = 0.05  # in the median tumour, of a normal type that is taken for 
 MARKER_FOLD = 10.0  # over a learned type's first profile, for a gene to be left to the type that it marks
 CLAIMED_FOLD = 5.0  # unless the samples have this many times what the marked type can give
 LEARNED_STATES, SAMPLES_A_STATE, LEARNED_READS = 8, 5, 1e6
-NORMAL_LOOKING = 0.1  # the probability by genome and tissue under which a sample is learned from as normal
+NORMAL_LOOKING = 0.15  # the probability by genome and tissue under which a sample is learned from as normal
 LEAST_NORMALS = 3  # to learn from, and in any learned state
 TUMOURS_A_NORMAL = 3  # among the samples that are learned from, where the cohort has enough of both
-EVEN_SCALE_RATIO, SCALE_RATIO_SLOPE = 1.2, 10.0  # of the fits without and with cancer; as for aneuploidy
+EVEN_SCALE_RATIO, SCALE_RATIO_SLOPE = 1.4, 10.0  # of the fits without and with cancer; as for aneuploidy
 SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
 
 # The cancer's share in real tissue, where markers and the RNA purity model are both off by about TISSUE_SD.

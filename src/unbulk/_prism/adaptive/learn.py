@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.basis import describe
@@ -63,11 +64,9 @@ class Learner:
         estimates = model.fit_all(samples.unbound(), self._n_jobs)
         if self.basis.malignant >= 0:
             is_open = samples.known_log_odds == 0
-            model.prior_log_odds = cohort_log_odds(estimates.cancer_probability[is_open])
-            moved = expit(logit(estimates.cancer_probability) + model.prior_log_odds)
-            if ((moved < 0.5) != ~estimates.has_cancer).any():
+            model = replace(model, prior_log_odds=cohort_log_odds(estimates.cancer_probability[is_open]))
+            if estimates.cancer_probability[is_open].min(initial=1) < c.CERTAIN:
                 estimates = model.fit_all(samples.unbound(), self._n_jobs)
-            estimates = estimates._replace(cancer_probability=moved)
         for start in range(c.LEARNING_SAMPLES, min(len(rows), c.MOST_SCANNED), c.LEARNING_SAMPLES):
             if not self._is_enough(estimates) and self._can_teach(estimates).sum() < c.LEARNING_SAMPLES:
                 more = load(rows[start : start + c.LEARNING_SAMPLES])

@@ -11,7 +11,7 @@ from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._prism.adaptive.fit import fit_adaptive
 from unbulk._prism.adaptive.learn import Learner
-from unbulk._prism.adaptive.organ import balanced, reference_for_organ
+from unbulk._prism.adaptive.organ import balanced, for_organ
 from unbulk._prism.adaptive.survey import Survey, survey
 from unbulk._prism.adaptive.unknown import UNKNOWN, unknown_counts, with_empty_unknown
 from unbulk._prism.gene_filter import are_usable
@@ -43,16 +43,17 @@ def learn(problem: Problem, *, unknown: bool) -> tuple[Survey, list[Terms]]:
         raise ValueError(f"The reference already has a type called {UNKNOWN!r}. Rename it with `pp.merge_types`.")
     samples = survey(problem, are_usable(problem.gene_status))
     hidden = hidden_types(samples.markers[samples.codes >= 0], problem.reference)
-    samples = samples.with_reference(problem.reference.without(hidden))
+    teachers = samples.with_reference(problem.reference.without(hidden))
     if problem.reference.in_role(ANY_CANCER):
-        samples = samples.with_reference(reference_for_organ(samples))
-    if unknown and (counts := unknown_counts(samples)) is not None:
-        samples = samples.with_reference(samples.problem.reference.with_type(UNKNOWN, counts[None]))
-    learner = Learner(samples.problem.reference, samples.to_reads.usable, problem.kept, problem.n_jobs)
-    draws = (samples.draw(samples.codes == code) for code in range(samples.codes.max() + 1))
+        teachers = for_organ(teachers)
+    reference = teachers.problem.reference
+    if unknown and (counts := unknown_counts(teachers)) is not None:
+        reference = reference.with_type(UNKNOWN, counts[None])
+    learner = Learner(reference, samples.to_reads.usable, problem.kept, problem.n_jobs)
+    draws = (teachers.draw(samples.codes == code) for code in range(samples.codes.max() + 1))
     if learner.basis.learns_cancer:
-        draws = (balanced(samples, rows) for rows in draws)
-    return samples, [learner.terms(samples.load, rows) for rows in draws]
+        draws = (balanced(teachers, rows) for rows in draws)
+    return samples.with_reference(reference), [learner.terms(teachers.load, rows) for rows in draws]
 
 
 def _report(samples: Survey, fit: Fit) -> None:
@@ -60,6 +61,12 @@ def _report(samples: Survey, fit: Fit) -> None:
         warn(
             f"Some samples have the markers of types that the reference lacks: {preview(lacking)}. Their reads "
             "go to other types. `reference = ub.datasets.complete_reference(reference, bulk)` adds them."
+        )
+    is_blind = np.isnan([samples.aneuploidy[:, 0], samples.tissue[:, -1], samples.purity[:, 0]]).all(axis=0)
+    if samples.problem.reference.in_role(ANY_CANCER) and (is_blind & (samples.codes >= 0)).any():
+        warn(
+            "The pan-cancer reference needs the whole human transcriptome to tell normal tissue from tumours, and "
+            "took every sample without a label for a tumour. Say which are normal with `normal=`."
         )
     cancer = samples.problem.reference.malignant_index
     if cancer is not None and (n_without := np.sum((fit.shares[:, cancer] < _NONE) & (samples.purity[:, 0] != 0))):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
 from scipy.special import expit
 
 from unbulk._core.indicator import indicator
@@ -24,26 +25,54 @@ if TYPE_CHECKING:
     from unbulk._prism.reference import Reference
 
 
-def reference_for_organ(survey: Survey) -> Reference:
-    """Learn the cancer from the cohort's tumours, and the organ's other cells from its normal samples."""
+def for_organ(survey: Survey) -> Survey:
+    """Learn the cancer from the cohort's tumours, and the organ's other cells from its normal samples.
+
+    What comes back is for learning only: it hides the genome and tissue of tumours that they would take for normal.
+    """
     reference = learned = survey.problem.reference
     cancer, organ = str(reference.malignant), str(reference.in_role(ORGAN_CELLS))
     rows = survey.draw(survey.codes >= 0)
     probability = expit(survey.known(rows).log_odds)
     tumours, normals = (
-        rows[chosen][: c.LEARNING_SAMPLES] for chosen in (probability >= 0.5, probability < c.NORMAL_LOOKING)
+        rows[chosen][: c.MOST_SCANNED // 2] for chosen in (probability >= 0.5, probability < c.NORMAL_LOOKING)
     )
-    has_tumours = len(tumours) >= c.LEAST_TUMOURS
+    has_tumours, has_normals = len(tumours) >= c.LEAST_TUMOURS, len(normals) > 0
+    if len(tumours) and has_normals:
+        is_quiet = _among_tumours(survey, normals, tumours)
+        quiet, normals = normals[is_quiet], normals[~is_quiet]
+        if len(quiet) > c.TOLERATED_NORMALS * len(tumours):  # a few add little, and may be normal after all
+            tumours, survey = np.r_[tumours, quiet], _without_evidence(survey, quiet)
     if len(tumours):
         # The cancer came from the types that most tumours show, and those must not take its reads.
         common = np.array(list(MARKERS))[np.median(survey.markers[tumours], axis=0) > c.ORIGIN_SHARE]
         rest = reference.without({organ, *map(reference.in_role, common)})
-        learned = learned.with_type(cancer, learn_type(rest, survey, tumours))
+        learned = learned.with_type(cancer, learn_type(cancer, rest, survey, tumours))
     # One or two normal-looking samples among tumours may be quiet cancers, and would fit any type made from them.
     if len(normals) >= (c.LEAST_NORMALS if has_tumours else 1):
-        rest = replace(reference.without({cancer}), malignant=organ)
-        learned = learned.with_type(organ, learn_type(rest, survey, normals))
-    return replace(learned, saw_both=has_tumours and len(normals) > 0)
+        learned = learned.with_type(organ, learn_type(organ, reference.without({cancer}), survey, normals))
+    return survey.with_reference(replace(learned, saw_both=has_tumours and has_normals))
+
+
+def _without_evidence(survey: Survey, rows: np.ndarray) -> Survey:
+    aneuploidy, tissue = survey.aneuploidy.copy(), survey.tissue.copy()
+    aneuploidy[rows] = tissue[rows, -1] = np.nan
+    return replace(survey, aneuploidy=aneuploidy, tissue=tissue)
+
+
+def _among_tumours(survey: Survey, normals: np.ndarray, tumours: np.ndarray) -> np.ndarray:
+    """Mark the normal-looking samples whose nearest neighbours lead to a tumour, unless they are known normals.
+
+    A cancer without copy-number changes may look normal on its own, but it lies among the cohort's other tumours.
+    """
+    samples = survey.load(np.r_[normals, tumours])
+    logs = np.log(samples.profiles[:, survey.to_reads.usable] + c.LOG_FLOOR / 2)
+    distances = squareform(pdist(logs[:, np.argsort(-logs.var(axis=0), kind="stable")[: c.N_GENES]]))
+    neighbours = np.argsort(distances, axis=1, kind="stable")[:, 1 : c.LEAST_NORMALS]
+    is_tumour = np.arange(len(logs)) >= len(normals)
+    for _ in normals:
+        is_tumour |= is_tumour[neighbours].any(axis=1) & (samples.known_log_odds == 0)
+    return is_tumour[: len(normals)]
 
 
 def balanced(survey: Survey, rows: np.ndarray) -> np.ndarray:
@@ -53,23 +82,25 @@ def balanced(survey: Survey, rows: np.ndarray) -> np.ndarray:
     return rows[np.argsort(turn, kind="stable")]
 
 
-def learn_type(reference: Reference, survey: Survey, rows: np.ndarray) -> np.ndarray:
-    """Return new states of the reference's malignant type: what its other types leave of these samples."""
+def learn_type(name: str, reference: Reference, survey: Survey, rows: np.ndarray) -> np.ndarray:
+    """Return new states of a type: what the reference's other types leave of these samples."""
+    rows = survey.draw(np.isin(np.arange(len(survey.lots)), rows))[: c.LEARNING_SAMPLES]
     problem, usable, samples = survey.problem, survey.to_reads.usable, survey.load(rows).unbound()
-    learner, everywhere = Learner(reference, usable, problem.kept, problem.n_jobs), np.ones(len(rows), bool)
-    model, basis, mean = learner.model(samples, everywhere), learner.basis, learner.variation.mean
-    estimates = model.fit_given(samples, everywhere)[0]
+    learner, part = Learner(reference, usable, problem.kept, problem.n_jobs), reference.types.index(name)
+    has_cancer = np.full(len(rows), name == reference.malignant)
+    model, basis, mean = learner.model(samples, has_cancer), learner.basis, learner.variation.mean
+    estimates, is_own = model.fit_given(samples, has_cancer)[0], basis.state_type == part
     amounts, values = (
         estimates.amounts.astype(np.float32),
         samples.profiles / np.exp(model.terms.trend).astype(np.float32),
     )
-    own, others = ((amounts * kind) @ basis.states for kind in (model.shares.is_malignant, ~model.shares.is_malignant))
+    own, others = ((amounts * kind) @ basis.states for kind in (is_own, ~is_own))
     # A learned type that took the others' markers would fit as well without those types, and swallow them.
-    is_marker = np.delete(mean, basis.malignant, axis=0).max(axis=0) > c.MARKER_FOLD * mean[basis.malignant]
+    is_marker = np.delete(mean, part, axis=0).max(axis=0) > c.MARKER_FOLD * mean[part]
     is_marker &= np.median(values / (others + c.LOG_FLOOR / 10), axis=0) < c.CLAIMED_FOLD
     named = " ".join(MARKERS[role][0] for role in map(reference.roles.get, reference.types) if role in MARKERS)
     is_marker |= reference.var["symbol"].astype(str).str.upper().isin(named.split()).to_numpy()
-    left = np.where(is_marker, own, np.maximum(values - others, values * own / (own + others)))
+    left = np.where(is_marker, own, np.maximum(values - c.EXPLAINED_FOLD * others, values * own / (own + others)))
     return _pooled(left, usable)
 
 

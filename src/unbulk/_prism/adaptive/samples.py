@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from unbulk._core.blocks import map_items
 from unbulk._prism.adaptive import constants as c
@@ -43,8 +43,8 @@ class Samples(NamedTuple):
 
     @property
     def log_odds(self) -> np.ndarray:
-        """The evidence for cancer that needs no fit."""
-        return self.known_log_odds + outside_log_odds(self.tissue[:, 2], self.aneuploidy)
+        """The odds of cancer by the usual rate, and the evidence that needs no fit."""
+        return logit(c.USUAL_CANCER_RATE) + self.known_log_odds + outside_log_odds(self.tissue[:, 2], self.aneuploidy)
 
     @property
     def bound_purity(self) -> np.ndarray:
@@ -95,8 +95,8 @@ def _with_share(fractions: np.ndarray, part: int, share: np.ndarray) -> np.ndarr
 
 
 def _kept(probability: np.ndarray) -> np.ndarray:
-    """Weigh the fit with cancer against that without: in full from even odds on, since missing a cancer is worse."""
-    return np.minimum(2 * probability, 1) ** 2 * (probability >= c.LEAST_PROBABILITY)
+    """Weigh the fit with cancer against that without."""
+    return np.minimum(probability / c.FULL_PROBABILITY, 1) ** 2 * (probability >= c.LEAST_PROBABILITY)
 
 
 @dataclass
@@ -111,10 +111,10 @@ class SampleModel:
 
     def __post_init__(self) -> None:
         self.shares = ShareModel(self.basis, self.terms)
-        # For the evidence: the reference's own cancer, which a cohort without any could not teach to look normal,
-        # under a prior too weak to give it a share.
-        unshifted = replace(self.terms, malignant_shift=0 * self.terms.malignant_shift)
-        self._rigid = ShareModel(replace(self.basis, correlation=0.0), unshifted)
+        # For the evidence, under a prior too weak to give the cancer a share. A cohort without cancer would teach it
+        # to look normal, so its shift counts only as far as most samples were found to be tumours without it.
+        shift = self.terms.malignant_shift * np.interp(self.prior_log_odds, c.MOSTLY_TUMOURS, (0, 1))
+        self._rigid = ShareModel(replace(self.basis, correlation=0.0), replace(self.terms, malignant_shift=shift))
         self._trend = (np.exp(self.terms.trend) * self.basis.usable).astype(np.float32)
 
     def fit_all(self, samples: Samples, n_jobs: int | None) -> Estimates:
@@ -137,7 +137,8 @@ class SampleModel:
 
         log_odds = samples.log_odds if basis.learns_cancer else samples.known_log_odds + evidence.log_odds
         log_odds += self.prior_log_odds
-        if len(rows := np.flatnonzero(may_have_cancer & (log_odds < c.SURE_LOG_ODDS * basis.saw_both))):
+        limit = c.SURE_LOG_ODDS if basis.saw_both else logit(c.FULL_PROBABILITY)
+        if len(rows := np.flatnonzero(may_have_cancer & (log_odds < limit))):
             without, its_expected, its_evidence, _ = self.fit_given(samples.take(rows), np.zeros(len(rows), bool))
             if basis.saw_both:  # the cohort's normals and its cancers are equally flexible, so their fits compare
                 log_odds[rows] += c.SCALE_RATIO_SLOPE * np.log(
