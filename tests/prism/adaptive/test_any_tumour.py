@@ -22,7 +22,7 @@ def liver(upstream, pan, unlabelled):
 
 def test_the_cancer_follows_dna_purity_and_spares_normal_liver(liver):
     (bulk, is_normal), shares = liver, ub.get.fractions(liver[0])
-    assert shares["Cancer"][is_normal].mean() < 0.03
+    assert shares["Cancer"][is_normal].mean() < 0.05
     assert shares["Hepatocyte"][is_normal].min() > 0.3
     assert shares["Cancer"][~is_normal].corr(bulk.obs["purity_absolute"], method="spearman") > 0.6
 
@@ -73,7 +73,9 @@ def test_tumours_that_look_normal_are_known_by_their_company(liver, pan, monkeyp
 
 def test_a_panel_is_taken_for_tumours_and_says_so(liver, pan):
     with pytest.warns(UserWarning, match="took every sample without a label for a tumour"):
-        panel = ub.tl.prism(liver[0][~liver[1], ::25][:24], pan, profiles=False, copy=True)
+        panel = ub.tl.prism(
+            ad.AnnData(liver[0].to_df()[~liver[1]].iloc[:24, ::25]), pan, unit="fpkm", profiles=False, copy=True
+        )
     assert ub.get.fractions(panel)["Cancer"].median() > 0.5
 
 

@@ -147,6 +147,7 @@ def test_a_real_marker_is_its_types_in_the_layers_and_in_reliability(breast, gen
     assert ub.get.profiles(bulk, part, normalize=False)[:, gene].X.sum() > 0.6 * bulk[:, name].X.sum()
 
 
+@pytest.mark.filterwarnings("ignore:Some samples have the markers")
 def test_healthy_blood_holds_no_leukaemia(shared_data):
     cells = ad.read_h5ad(shared_data / "single_cell" / "aml_vangalen2019.h5ad")
     reference = ub.pp.reference(cells, "cell_type", patient_key="patient", malignant="Malignant")

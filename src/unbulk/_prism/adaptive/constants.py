@@ -87,6 +87,7 @@ SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
 UNLIKE_SCALES = (0.52, 0.72)  # of the residuals: blends of a reference's own profiles are under, real tumours over
 BULK_SLOPES = (0.05, 0.2)  # summed single cells are under, and bulk libraries over
 RNA_PURITY_WEIGHT = 0.7  # against the markers
+LEARNED_RNA_PURITY_WEIGHT = 0.85  # with the pan-cancer reference, whose learned cancer has no markers of its own
 PURITY_GENES, LEAST_PURITY_GENES = 4000, 150  # of that model; more add little
 NOISY_PURITY_GENES = 400  # with as few, its variance is doubled
 USUAL_RNA_RATIO = 2.0  # of a cancer cell to the average other cell

@@ -163,12 +163,12 @@ class SampleModel:
         terms, basis = self.terms, self.basis
         # The platform effect takes up part of the residuals of a few samples.
         unlike = np.interp(terms.scale + c.PRIOR_SCALE / terms.n_samples, c.UNLIKE_SCALES, (0, 1))
-        applies = np.interp(terms.bulk_slope, c.BULK_SLOPES, (0, basis.is_solid))
+        trust = c.RNA_PURITY_WEIGHT * unlike * np.interp(terms.bulk_slope, c.BULK_SLOPES, (0, basis.is_solid))
         if basis.learns_cancer:  # from these very samples, so that their fit says nothing
-            unlike = applies = np.float64(1)
+            unlike, trust = np.float64(1), np.float64(c.LEARNED_RNA_PURITY_WEIGHT)
         is_open = np.isnan(samples.bound_purity) & (samples.purity[:, 0] != 0)
         purity, its_variance = np.nan_to_num(samples.tissue[:, :2].T)
-        weight = c.RNA_PURITY_WEIGHT * unlike * applies * (is_open & (its_variance > 0))
+        weight = trust * (is_open & (its_variance > 0))
         share = weight * rna_share(purity, c.USUAL_RNA_RATIO) + (1 - weight) * by_markers
         variance = c.TISSUE_SD**2 * 4 * share * (1 - share) * (weight**2 * its_variance + (1 - weight) ** 2)
         return share, is_open * unlike * variance
