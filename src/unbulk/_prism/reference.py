@@ -107,15 +107,11 @@ class Reference:
 
     def with_type(self, name: str, counts: np.ndarray) -> Self:
         """Add a type, or replace one, with a patient for each row of `counts`. Its cells are of average size."""
-        types, sizes, totals = list(dict.fromkeys([*self.types, name])), self.rna_per_cell, counts.sum(axis=1)
+        types, sizes = list(dict.fromkeys([*self.types, name])), self.rna_per_cell
         kept = self.row_type != types.index(name)
         new = {
-            "counts": counts,
-            "squares": counts**2 / totals[:, None],
-            "scale": totals,
-            "n_observations": np.ones(len(counts)),
-            "n_cells": totals / (np.nan if sizes is None or self.stated_sizes else sizes.mean()),
-            "total_counts": totals,
+            **profile_sums(counts),
+            "n_cells": counts.sum(axis=1) / (np.nan if sizes is None or self.stated_sizes else sizes.mean()),
             "row_type": np.full(len(counts), types.index(name)),
             "row_state": np.full(len(counts), self.row_state[~kept].min(initial=self.row_state.max() + 1)),
             "state_labels": np.full(len(counts), name, object),
@@ -135,6 +131,13 @@ class Reference:
         # Merged genes are taken as independent, which adds the product of their means to the sum of squares.
         spread = self.squares - self.counts**2 / self.scale[:, None]
         return replace(self, counts=counts, squares=(merge @ spread.T).T + counts**2 / self.scale[:, None], var=var)
+
+
+def profile_sums(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the sums of a `Reference` for rows that are one profile each, of an unknown number of cells."""
+    totals = counts.sum(axis=1)
+    by_row = {"scale": totals, "n_observations": np.ones(len(counts)), "n_cells": np.nan * totals, "total_counts": totals}
+    return {"counts": counts, "squares": counts**2 / totals[:, None], **by_row}
 
 
 def pearson_sum(counts: np.ndarray, squares: np.ndarray, scale: np.ndarray) -> np.ndarray:

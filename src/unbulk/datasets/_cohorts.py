@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 def ovarian_cohort() -> AnnData:
     """Download the bulk RNA-seq of 30 patients with high-grade serous ovarian cancer, by response to treatment (1 MB).
 
-    Eleven tumours were sequenced twice, so pass ``patient_key="patient"`` to tests. Eleven libraries have many reads
-    on genes that tumours do not express, as from genomic DNA; the tutorial on ovarian cancer finds and removes them.
+    Eleven tumours were sequenced twice, so pass ``patient_key="patient"`` to tests. About a third of the libraries
+    hold genomic DNA; :func:`unbulk.tl.prism` flags them in ``obs["prism_status"]``.
 
     Returns
     -------

@@ -12,6 +12,7 @@ from unbulk._core.log import logger
 from unbulk._prism.adapter.completion import add_types, find_lacking_types
 from unbulk._prism.adapter.reference import describe_types, write_reference
 from unbulk._prism.normal_types import ANY_CANCER
+from unbulk._prism.reference import profile_sums
 from unbulk.datasets._atlas import (
     CELL_SIZES,
     LEARNED_TYPES,
@@ -67,20 +68,13 @@ def pan_cancer_reference() -> AnnData:
     """
     recipe = {ANY_CANCER: LEARNED_TYPES[ANY_CANCER]} | MICROENVIRONMENT | NORMAL_TYPES | LEARNED_TYPES
     states = without_ambient_rna(profiles(recipe))
-    labels, counts = states.obs.copy(), states.X
-    is_learned, totals, unknown = (
-        labels["cell_type"].isin(LEARNED_TYPES),
-        counts.sum(axis=1),
-        np.full(len(counts), np.nan),
-    )
+    labels = states.obs.copy()
     labels["patient"] = labels["state"]
-    labels["state"] = labels["state"].mask(is_learned, labels["cell_type"])
+    labels["state"] = labels["state"].mask(labels["cell_type"].isin(LEARNED_TYPES), labels["cell_type"])
     reference = write_reference(
         labels.apply(lambda column: pd.Categorical(column, column.unique())),
         states.var[[]],
-        counts=counts,
-        squares=counts**2 / totals[:, None],
-        sums={"scale": totals, "n_observations": np.ones(len(counts)), "n_cells": unknown, "total_counts": totals},
+        sums=profile_sums(states.X),
         malignant=ANY_CANCER,
         per_length=False,
     )

@@ -67,9 +67,7 @@ def merge_types(
     merged = write_reference(
         pd.DataFrame({"cell_type": types, "state": pd.Categorical(states), "patient": patients}),
         sums.var,
-        counts=sums.counts,
-        squares=sums.squares,
-        sums={name: getattr(sums, name) for name in SUMS},
+        sums={name: getattr(sums, name) for name in ("counts", "squares", *SUMS)},
         malignant=malignant,
         per_length=sums.per_length,
     )

@@ -282,9 +282,8 @@ def _assemble(
     return write_reference(
         rows.assign(cell_type=rows["cell_type"].where(present)),
         var,
-        counts=counts,
-        squares=squares,
-        sums={"scale": scale, "n_observations": n_observations, "n_cells": n_cells, "total_counts": totals},
+        sums={"counts": counts, "squares": squares, "scale": scale, "n_observations": n_observations}
+        | {"n_cells": n_cells, "total_counts": totals},
         malignant=None if malignant is None else str(malignant),
         per_length=per_length,
     )

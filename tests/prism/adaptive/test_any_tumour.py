@@ -109,14 +109,17 @@ def test_merged_types_keep_their_sizes_and_the_learned_cancer(liver, pan):
 
 
 @pytest.mark.parametrize("unit", ["counts", "tpm"])
-def test_completion_adds_the_fat_of_normal_breast(upstream, unit):
+def test_completion_adds_the_fat_of_normal_breast(upstream, unit, tmp_path):
     bulk = ad.read_h5ad(upstream / "bulk" / "tcga_brca_counts.h5ad")
     bulk = bulk[bulk.obs["sample_type"] == "normal", bulk.var["biotype"] == "protein_coding"][:8].copy()
     name = {"counts": "breast_wu2021_states", "tpm": "melanoma_tirosh2016_states"}[unit]
     states = ad.read_h5ad(upstream / "single_cell" / f"{name}.h5ad")
     options = {"state_key": "state", "malignant": states.uns["malignant"], "unit": unit}
     reference = ub.pp.reference_from_profiles(states[:, states.var_names != "ADIPOQ"], "cell_type", **options)
+    reference.var["note"] = "mine"
     completed = ub.datasets.complete_reference(reference, bulk)
+    assert (completed.var["note"][reference.var_names] == "mine").all()
+    completed.write_h5ad(tmp_path / "completed.h5ad")
     added = set(completed.obs["cell_type"]) - set(reference.obs["cell_type"])
     assert {"Adipocyte"} <= added <= {"Adipocyte", "Mammary", "Keratinocyte", "Striated muscle"}
     ub.tl.prism(bulk, completed)

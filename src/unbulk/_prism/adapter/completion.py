@@ -16,6 +16,7 @@ from unbulk._io.genes import gene_species, gene_symbols, match_genes, orthologue
 from unbulk._prism.adapter.frozen import is_frozen
 from unbulk._prism.adapter.reference import LABELS, SUMS, describe_types, read_reference, write_reference
 from unbulk._prism.normal_types import MarkerShares, hidden_types, lacking_types
+from unbulk._prism.reference import profile_sums
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -73,20 +74,13 @@ def add_types(reference: AnnData, new: AnnData) -> AnnData:
         }
     )
     labels = pd.concat([reference.obs[LABELS].astype(str), rows], ignore_index=True)
-    totals, sizes = added.sum(axis=1), sums.rna_per_cell
-    values = {
-        "scale": totals,
-        "n_observations": np.ones(len(added)),
-        "n_cells": np.nan * totals,
-        "total_counts": totals,
-    }
-    pad = ((0, 0), (0, is_own.sum()))
+    sizes, own = sums.rna_per_cell, {name: getattr(sums, name) for name in SUMS}
+    own |= {name: np.pad(getattr(sums, name), ((0, 0), (0, is_own.sum()))) for name in ("counts", "squares")}
+    var = pd.concat([sums.var.assign(symbol=gene_symbols(sums.var)), names[is_own].to_frame(name="symbol")])
     completed = write_reference(
         labels.apply(lambda column: pd.Categorical(column, column.unique())),
-        pd.DataFrame({"symbol": gene_symbols(sums.var).append(names[is_own])}, sums.var.index.append(names[is_own])),
-        counts=np.vstack([np.pad(sums.counts, pad), added]),
-        squares=np.vstack([np.pad(sums.squares, pad), added**2 / totals[:, None]]),
-        sums={name: np.r_[getattr(sums, name), values[name]] for name in SUMS},
+        var.astype({name: "category" for name in var if var[name].dtype == object}),  # gaps in objects do not save
+        sums={name: np.concatenate([own[name], values]) for name, values in profile_sums(added).items()},
         malignant=sums.malignant,
         per_length=sums.per_length,
     )

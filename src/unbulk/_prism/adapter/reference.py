@@ -1,4 +1,4 @@
-"""The one writer and reader of a reference: a small AnnData of sums over cells."""
+"""The one writer and reader of a reference: an AnnData of sums over cells."""
 
 from __future__ import annotations
 
@@ -37,8 +37,6 @@ def write_reference(
     labels: pd.DataFrame,
     var: pd.DataFrame,
     *,
-    counts: np.ndarray,
-    squares: np.ndarray,
     sums: Mapping[str, np.ndarray],
     malignant: str | None,
     per_length: bool,
@@ -50,7 +48,7 @@ def write_reference(
     obs = obs.assign(**{name: merge @ sums[name] for name in SUMS}).set_axis(obs.index.astype(str))
     uns = {"format_version": FORMAT_VERSION, "unbulk_version": version("unbulk"), "malignant": malignant}
     uns["per_length"] = per_length
-    return AnnData(merge @ counts, obs=obs, var=var.copy(), layers={"squares": merge @ squares}, uns={_KEY: uns})
+    return AnnData(merge @ sums["counts"], obs, var.copy(), {_KEY: uns}, layers={"squares": merge @ sums["squares"]})
 
 
 def describe_types(reference: AnnData, roles: Mapping[str, str], sizes: Mapping[str, float]) -> AnnData:
