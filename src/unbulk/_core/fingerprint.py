@@ -125,7 +125,11 @@ def _in_memory(matrix: Matrix) -> bool:
 
 def _totals(matrix: Block, axis: int) -> np.ndarray:
     if sparse.issparse(matrix):  # its own `sum` adds in single precision
-        return (matrix if axis else matrix.T) @ np.ones(matrix.shape[axis])
+        # A product makes a double copy of the values, so it goes piece by piece along the compressed axis.
+        rows, axis = (matrix.T, 1 - axis) if matrix.format == "csc" else (matrix.tocsr(), axis)
+        pieces = (rows[start : start + 2000] for start in range(0, max(rows.shape[0], 1), 2000))
+        sums = ((piece if axis else piece.T) @ np.ones(piece.shape[axis]) for piece in pieces)
+        return np.concatenate(list(sums)) if axis else sum(sums, np.zeros(rows.shape[1]))
     return np.asarray(matrix).sum(axis=axis, dtype=float)
 
 

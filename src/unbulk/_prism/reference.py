@@ -136,7 +136,12 @@ class Reference:
 def profile_sums(counts: np.ndarray) -> dict[str, np.ndarray]:
     """Return the sums of a `Reference` for rows that are one profile each, of an unknown number of cells."""
     totals = counts.sum(axis=1)
-    by_row = {"scale": totals, "n_observations": np.ones(len(counts)), "n_cells": np.nan * totals, "total_counts": totals}
+    by_row = {
+        "scale": totals,
+        "n_observations": np.ones(len(counts)),
+        "n_cells": np.nan * totals,
+        "total_counts": totals,
+    }
     return {"counts": counts, "squares": counts**2 / totals[:, None], **by_row}
 
 
