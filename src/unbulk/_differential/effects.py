@@ -226,7 +226,7 @@ def _trend_terms(ranks: np.ndarray) -> np.ndarray:
 
 
 def _moderate(strata: Strata, trends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Shrink each stratum's variances to their trend in the expression rank, by Smyth's empirical Bayes rule."""
+    """Raise each stratum's low variances towards their trend in expression, by Smyth's empirical Bayes rule."""
     half = strata.df / 2
     logs = np.log(strata.squares / 2) - special.digamma(half)
     trend = trends @ np.linalg.lstsq(trends, logs)[0]
@@ -238,7 +238,9 @@ def _moderate(strata: Strata, trends: np.ndarray) -> tuple[np.ndarray, np.ndarra
         ]
     )
     df = strata.df + prior_df
-    return (strata.squares + 2 * np.exp(trend + special.digamma(prior_df / 2))) / df, df
+    moderated = (strata.squares + 2 * np.exp(trend + special.digamma(prior_df / 2))) / df
+    # Genes that are on in some tumours and off in others are a class of their own, and no smaller variance is theirs.
+    return np.maximum(moderated, strata.squares / strata.df), df
 
 
 def _without_drift(

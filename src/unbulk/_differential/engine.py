@@ -34,8 +34,7 @@ def compare(
     types = attribute(effects, bulk)
     # One less a probability near 1 would lose the digits that rank the surest genes.
     others = types.probability @ (1 - np.eye(types.probability.shape[1]))
-    misplaced = types.changed * others
-    doubt = (1 - types.changed).clip(0) + misplaced + 1e-300
+    doubt = (1 - types.changed).clip(0) + types.changed * others + 1e-300
     floor = c.EVEN_ODDS * doubt / (1 - doubt).clip(1e-9)
     padj = np.maximum(np.maximum(_running_mean(doubt), floor), padj_any).clip(max=1)
     log2fc, margin = types.effect / np.log(2), types.se / np.log(2) * critical_value(level, effects.df[:, None])
@@ -44,7 +43,7 @@ def compare(
         "lower": log2fc - margin,
         "upper": log2fc + margin,
         # Doubt about the source counts only where there is some, so that the p-value ranks a type's sure genes.
-        "pvalue": np.where(misplaced > c.SOME_DOUBT, misplaced, 0).clip(pvalue_any, padj),
+        "pvalue": np.where(others > c.SOME_DOUBT, others, 0).clip(pvalue_any, padj),
         "padj": padj,
         "probability": types.probability,
         "log2fc_any": effects.effect[:, None] / np.log(2),
