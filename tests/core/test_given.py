@@ -8,7 +8,7 @@ import pytest
 import unbulk as ub
 
 # These read what only a reference can tell.
-NEEDS_A_REFERENCE = "no errors of its shares|no gene excess|misfit"
+NEEDS_A_REFERENCE = "no errors of its fractions|no gene excess|misfit"
 
 
 @pytest.fixture(scope="module")

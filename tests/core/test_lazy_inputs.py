@@ -82,6 +82,19 @@ def test_a_subset_of_genes_is_not_scaled_to_a_million(lazy):
         ub.get.profiles(lazy[:, :50], "cancer")
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_dense_store_may_leave_out_chunks_of_zeros(tmp_path):
+    counts = np.random.default_rng(0).poisson(50, (40, 200)) * (np.arange(200) >= 100)
+    store = zarr.open_group(tmp_path / "in.zarr", mode="w")
+    ad.io.write_elem(store, "/", ad.AnnData(counts))
+    ad.io.write_elem(store, "X", counts, dataset_kwargs={"chunks": (40, 100), "shards": None})
+    assert store["X"].nchunks_initialized == 1
+    zarr.consolidate_metadata(tmp_path / "in.zarr")
+    ub.pp.write_zarr(ad.experimental.read_lazy(tmp_path / "in.zarr"), tmp_path / "out.zarr")
+    np.testing.assert_array_equal(ad.read_zarr(tmp_path / "out.zarr").X, counts)
+
+
+@pytest.mark.parametrize("lazy", [sparse.csr_matrix], indirect=True)
 def test_a_deleted_chunk_is_not_read_as_zeros(lazy, tmp_path):
     chunks = [path for path in (tmp_path / "in.zarr/X").rglob("0") if path.is_file() and "indptr" not in path.parts]
     chunks[0].unlink()

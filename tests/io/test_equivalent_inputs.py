@@ -79,7 +79,7 @@ def with_values(adata, values):
 def test_ids_meet_symbols_and_the_match_is_reported(spelling, bulk, reference, expected, human, log):
     names = [spelling.format(**gene) for gene in human[:N_GENES].to_dict("records")]
     pd.testing.assert_frame_equal(fractions(renamed(bulk, names), reference), expected, atol=1e-6)
-    assert f"Matched {N_GENES} of {N_GENES} bulk genes, which hold 100.0% of the reads" in log.text
+    assert f"Matched {N_GENES} of {N_GENES} genes, with 100% of the reads" in log.text
 
 
 def test_too_few_shared_genes_show_both_sides(bulk, reference):
@@ -105,6 +105,7 @@ def test_too_few_known_genes_stop_the_shipped_pairs_but_not_ones_own(bulk):
 
 
 def test_rows_that_map_to_one_gene_are_summed_and_listed(bulk, reference, expected, human, log):
+    log.set_level("DEBUG", "unbulk")
     values = np.column_stack([bulk.X, bulk.X[:, 0] // 3])
     values[:, 0] -= values[:, -1]
     split = ad.AnnData(values, obs=bulk.obs, var=pd.DataFrame(index=[*bulk.var_names, human["id"][0]]))

@@ -104,7 +104,7 @@ def test_other_modalities_are_not_joined_by_row_number():
 @pytest.mark.parametrize(
     ("samples", "text", "message"),
     [
-        ("123", ",lab,arm\n1,P9,c\n2,P7,b\n3,P5,a\n", "Row numbers are not taken"),
+        ("123", ",lab,arm\n1,P9,c\n2,P7,b\n3,P5,a\n", "'row numbers', .samples' names"),
         ("123", ",lab,arm\n1,3,c\n2,2,b\n3,9,z\n", "'column_1', 'lab'"),
         ("123", "Order,tube,arm\n1,3,c\n2,2,b\n3,1,a\n", "'Order', 'tube'"),
         ("PQ", "paired_with,tube,arm\nQ,P,a\nP,Q,b\n", "'paired_with', 'tube'"),

@@ -116,7 +116,6 @@ def test_data_frames(table):
 
 def test_a_file_read_in_many_pieces(counts, write, monkeypatch):
     monkeypatch.setattr(tables_module, "_NARROW", 5)
-    monkeypatch.setattr(text, "_FIRST_PIECE", 5000)
     monkeypatch.setattr(text, "_PIECE", 20_000)
     table = annotated(counts, note="two\nlines")
     assert_reads_as(write(table.to_csv()), counts)
@@ -128,6 +127,14 @@ def test_a_file_read_in_many_pieces(counts, write, monkeypatch):
     lines[2500] += ",1"
     with pytest.raises(ValueError, match="line 2501: 8 cells"):
         ub.pp.read_bulk(write("\n".join(lines)))
+
+
+@pytest.mark.parametrize("n_samples", [3, 30])
+def test_stray_quotation_marks_swallow_no_rows(n_samples, write):
+    table = pd.DataFrame(5, GENES, [f"S{i}" for i in range(n_samples)])
+    content = tsv(annotated(table, note=["x", '"open', "x", '5"', *"xxxxxx"])).replace('"""open"', '"open')
+    with pytest.raises(ValueError, match="line 3: a stray quotation mark"):
+        ub.pp.read_bulk(write(content.replace('"5"""', '5"')))
 
 
 def test_wide_tables(counts, write, monkeypatch):

@@ -8,6 +8,7 @@ from scipy import sparse
 
 import unbulk as ub
 from unbulk._io.expression import expression, linear_expression, read_count_factors, require_linear
+from unbulk._io.species import HUMAN
 
 
 @pytest.fixture(scope="module")
@@ -287,13 +288,44 @@ def test_rounded_tpm_is_not_taken_for_a_million_reads(rounding, linear, write):
         assert expression(ad.AnnData(reads)).unit == "counts"
 
 
-@pytest.mark.parametrize("total", [4e5, 7e9])
-def test_rounded_fpkm_of_a_transcriptome_is_not_taken_for_reads(total, write):
-    shares = np.random.default_rng(0).dirichlet(np.full(10_000, 0.3), 3).T
-    table = pd.DataFrame(np.rint(shares * total * [0.8, 1, 1.3]), [f"gene{i}" for i in range(10_000)], list("ABC"))
+@pytest.fixture(scope="module")
+def transcriptomes():
+    """Simulated shares of the reads of 12,000 genes in 8 samples, and the genes' kilobases."""
+    genes, rng = HUMAN.table.slice(0, 12_000).to_pandas(), np.random.default_rng(0)
+    shares = rng.lognormal(0, 2, (len(genes), 1)) * rng.lognormal(0, 0.4, (len(genes), 8))
+    table = pd.DataFrame(shares / shares.sum(axis=0), [f"ENSG{i:011d}" for i in genes["ensembl"]], list("ABCDEFGH"))
+    return table, genes[["length"]].to_numpy() / 1000
+
+
+@pytest.mark.parametrize("kind", ["fpkm", "upper quartile", "former upper quartile", "cut tpm"])
+def test_rounded_values_of_a_transcriptome_are_not_taken_for_reads(kind, transcriptomes, write):
+    shares, kilobases = transcriptomes
+    fpkm, factors = 1e6 * shares / kilobases, np.linspace(0.9, 1.1, 8)
+    scale = {"fpkm": 1, "upper quartile": factors, "former upper quartile": 2e4, "cut tpm": 9e5 * factors / fpkm.sum()}
+    table = (fpkm * scale[kind]).round()
     with pytest.raises(ValueError, match=r"ambiguous.*`unit=`"):
         ub.pp.read_bulk(table)
     assert expression(ub.pp.read_bulk(write(table.to_csv(), "counts.csv"))).unit == "counts"
+
+
+@pytest.mark.parametrize("depths", [np.linspace(2e5, 9e5, 8), np.linspace(3e5, 3.5e5, 8), np.full(8, 8e5)])
+def test_shallow_libraries_are_counts(depths, transcriptomes):
+    shares = transcriptomes[0]
+    reads = pd.DataFrame(np.random.default_rng(0).poisson(shares * depths), shares.index, shares.columns)
+    assert expression(ub.pp.read_bulk(reads)).unit == "counts"
+
+
+def test_real_pools_of_cells_are_counts_and_real_fpkm_is_not(shared_data):
+    pools, liver = (
+        ad.read_h5ad(shared_data / f"bulk/{name}.h5ad") for name in ("cellbench_cellmix_bulk", "tcga_lihc_fpkm")
+    )
+    assert expression(ub.pp.read_bulk(pools.to_df().T)).unit == "counts"
+    with pytest.raises(ValueError, match=r"ambiguous.*`unit=`"):
+        ub.pp.read_bulk(liver[:6].to_df().T.round())
+
+
+def test_a_panel_that_happens_to_near_a_million_reads_is_counts():
+    assert expression(ad.AnnData(np.full((1, 800), 1231))).unit == "counts"
 
 
 def test_logarithms_of_filtered_genes_are_not_proven_by_one_repeated_value(counts):

@@ -10,7 +10,7 @@ import numpy as np
 
 from unbulk._core.blocks import is_lazy
 
-_NEVER_ALL_ZERO = 1000  # values; the chunks at an array's edges may be smaller
+_NEVER_ALL_ZERO = 1000  # values; an array's last chunk may be smaller
 
 
 def require_stores(matrices: Iterable[Any]) -> None:
@@ -28,23 +28,21 @@ def require_stores(matrices: Iterable[Any]) -> None:
             raise FileNotFoundError(
                 f"The lazy input {node.store_path} has been moved, deleted or replaced. Put it back, or read it again."
             )
-        _require_chunks(now)
+        if isinstance(now, zarr.Group) and "indptr" in now and isinstance(now.store, zarr.storage.LocalStore):
+            _require_chunks(now)
 
 
-def _require_chunks(node: Any) -> None:
-    """Look for lost chunks of X or of sparse values. A dense layer may well lack some: zarr skips chunks of zeros."""
-    import zarr
-
-    is_sparse = isinstance(node, zarr.Group) and "indptr" in node
-    arrays = [node["data"], node["indices"]] if is_sparse else [node] * (node.basename == "X")
-    for array in arrays if isinstance(node.store, zarr.storage.LocalStore) else ():
-        size, folder = array.shards or array.chunks, node.store.root / array.path
-        for place in np.ndindex(*(-(-np.array(array.shape) // size))):
-            n_values = np.minimum(size, array.shape - np.multiply(place, size)).prod()
-            if n_values >= _NEVER_ALL_ZERO and not (file := folder / array.metadata.encode_chunk_key(place)).exists():
+def _require_chunks(group: Any) -> None:
+    """Look for lost chunks of a sparse matrix. A dense one cannot be checked: zarr leaves out chunks of zeros."""
+    # A single row or column has only zeros as its indices.
+    for array in (group["data"], group["indices"])[: 1 + (min(group.attrs["shape"]) > 1)]:
+        (size,), folder = array.shards or array.chunks, group.store.root / array.path
+        for place, start in enumerate(range(0, array.size, size)):
+            file = folder / array.metadata.encode_chunk_key((place,))
+            if min(size, array.size - start) >= _NEVER_ALL_ZERO and not file.exists():
                 raise FileNotFoundError(
-                    f"The lazy input lacks its chunk {file}. Copy the store again. If the chunk held only zeros, "
-                    "save the store after `zarr.config.set({'array.write_empty_chunks': True})`."
+                    f"The lazy input lacks its chunk {file}. Copy the store again. If the matrix stores zeros, "
+                    "call its `eliminate_zeros()` before you save it."
                 )
 
 

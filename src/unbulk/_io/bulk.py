@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import PurePath
 
 import numpy as np
@@ -78,7 +77,7 @@ def sheet_label(sheet: Sheet) -> Label:
     is_array_format = any(line.startswith(("#1.", "!Series")) for line in sheet.preamble)
     if is_array_format and not labels[0].quantity and np.nanmin(sheet.values) > 0:
         labels.append(Label("linear", "log2" if np.nanmax(sheet.values) > 8 else None))
-    return Label(*(next(filter(None, parts), None) for parts in zip(*map(astuple, labels), strict=True)))
+    return Label(*(next(filter(None, parts), None) for parts in zip(*labels, strict=True)))
 
 
 def require_samples(bulk: Bulk, *, may_be_counts: bool) -> None:
@@ -175,7 +174,6 @@ def _one_column_a_sample(bulk: Bulk, unit: str | None) -> Bulk:
     return bulk
 
 
-@lru_cache(maxsize=1000)
 def _sample_and_kind(name: str) -> tuple[str, str]:
     """Split a column's name, such as "S1_FPKM", "count.S1" or "TPM", into its sample and its quantity."""
     if _MAY_NAME_UNIT.search(name):

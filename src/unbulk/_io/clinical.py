@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._core.results import safe_names
-from unbulk._core.text import as_text, is_text
+from unbulk._core.text import as_labels, as_text, is_text
 from unbulk._io.columns import ambiguous, find_column, find_columns, holds
 from unbulk._io.layout import split_rows
-from unbulk._io.numbers import blank_missing, is_number
+from unbulk._io.numbers import MISSING, is_number
 from unbulk._io.samples import match_samples
 from unbulk._io.tables import TextTable, distinct_names, existing_file, read_table, typed_column
 
@@ -24,7 +23,6 @@ type Clinical = str | PathLike[str] | pd.DataFrame | pd.Series
 _WHAT = "the clinical table"
 _INDEX = "obs_names"  # a DataFrame's index of text, which never merely counts rows
 _NO_NUMBER = r"(?i)unk(nown)?|missing|none|na|n\.?/?[ad]\.?|\?+|not .*"  # labels elsewhere, but gaps among numbers
-_CODE = r"[A-Za-z]\S*\d\S*"  # as ids are
 _THINNED = 3  # rows keep their numbers when a table is filtered, so these may run to several times its length
 _BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False}
 # Spellings of a date. A column that fits both orders of day and month has no one reading.
@@ -124,12 +122,10 @@ def _matches(obs: pd.DataFrame, table: pd.DataFrame, errors: list[ValueError]) -
     keys, columns = list(_keys(obs)), {name: _ids(table[name]).reset_index(drop=True) for name in varied}
     in_order = [[str(start + i) for i in range(len(table))] for start in (0, 1)]
     counting = [name for name, ids in columns.items() if ids.tolist() in in_order]
-    coded = {name for name, ids in columns.items() if ids.is_unique and ids.str.fullmatch(_CODE).all()}
     for name, ids in columns.items():
         is_numeric = name != _INDEX and not ids.str.contains(r"[^\d.,+-]|^0\d").any()
         if is_numeric and name not in (*samples, *patients):
-            others = (id_like | coded if name in counters else id_like) - {name}
-            is_counter = (name in counting and others) or (name in counters and (samples or patients))
+            is_counter = (name in counting and id_like - {name}) or (name in counters and (samples or patients))
             is_rival = (counters or table.columns[0] in counting) and ids.is_unique and obs.index.isin(ids).mean() > 0.5
             if is_counter or not (is_rival or name in (*id_like, table.columns[0])):
                 continue
@@ -243,20 +239,20 @@ def saveable(table: pd.DataFrame) -> pd.DataFrame:
 def storable(table: pd.DataFrame, separator: str, keep_text: str | None = None) -> pd.DataFrame:
     """Type a table of text as numbers, booleans and ISO dates, under column names that can be saved."""
     texts = [name for name, column in table.items() if (is_text(column) or column.isna().all()) and name != keep_text]
-    typed = dict(table.items()) | {name: _typed(table[name], separator).set_axis(table.index) for name in texts}
+    typed = dict(table.items()) | {name: _typed(table[name], separator) for name in texts}
     return pd.DataFrame(dict(zip(safe_names(typed), typed.values(), strict=True)), index=table.index)
 
 
 def _typed(column: pd.Series, separator: str) -> pd.Series:
-    cells = blank_missing(pa.array(column.to_numpy(object), pa.string(), from_pandas=True))
-    typed = typed_column(cells, separator, f"Column {column.name!r}")
+    text = as_labels(column)
+    typed = typed_column(text.mask(text.isin(MISSING)), separator, f"Column {column.name!r}")
     known = typed.dropna()
     if not (is_text(known) and len(known)):
         is_serial = "date" in str(column.name).lower() and len(known) and known.between(10_000, 60_000).all()
         return _saveable(pd.to_datetime(typed, unit="D", origin="1899-12-30")) if is_serial else typed
     numbers = known[~known.str.fullmatch(_NO_NUMBER)]
     if len(numbers) < len(known) and numbers.nunique() > 2 and all(map(is_number, numbers.unique())):
-        return _typed(numbers.reindex(typed.index), separator)
+        return _typed(typed.where(typed.isin(numbers)), separator)
     if known.str.lower().isin(list(_BOOLEANS)).all():
         return typed.str.lower().map(_BOOLEANS).astype("boolean" if typed.hasnans else bool)
     if not known.str.match(r"\d{1,4}[-./ ]\w+[-./ ]\d{2}|[A-Za-z]+ \d+, \d{4}").all():

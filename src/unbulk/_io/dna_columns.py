@@ -31,8 +31,8 @@ _TAGS = re.compile(
 class Columns:
     """A table's columns, looked up by what they hold: the roles of `NAMES`."""
 
-    def __init__(self, table: pd.DataFrame, origin: str, header: Sequence[str] = ()) -> None:
-        self.header = list(header) or list(table.columns)
+    def __init__(self, table: pd.DataFrame, origin: str) -> None:
+        self.header = table.attrs.get("header", list(table.columns))  # also the columns that were not read
         self.table, self.origin = table.reset_index(drop=True).dropna(how="all"), origin
 
     def has(self, *roles: str) -> bool:

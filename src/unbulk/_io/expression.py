@@ -153,7 +153,7 @@ def settle_unit(adata: AnnData, evidence: Evidence, unit: str | None, label: Lab
 
 def record_unit(adata: AnnData, quantity: str, source_unit: str) -> None:
     """Note the unit of X, and how X looks now, by which a later transformation is noticed."""
-    looks = str(_recognise(adata, survey(adata.X), Label()))
+    looks = str(recognise(survey(adata.X), Label(), adata.var))
     adata.uns[UNIT_KEY] = {"unit": quantity, "source_unit": source_unit, "looks_like": looks}
 
 
@@ -185,20 +185,16 @@ def linear_values(matrix: Block, scale: Unit, evidence: Evidence) -> Block:
     return linear
 
 
-def _recognise(adata: AnnData, evidence: Evidence, label: Label, recorded: str | None = None) -> Unit | None:
-    return recognise(evidence, label, recorded, gene_lengths(adata.var) if (evidence.rows % 1).any() else None)
-
-
 def _known_unit(adata: AnnData, evidence: Evidence, label: Label) -> Unit | None:
     record = adata.uns.get(UNIT_KEY)
     if (scanpy_log := adata.uns.get("log1p")) is not None and evidence.lowest >= 0:
-        label = replace(label, log=label.log or {2: "log2", 10: "log10"}.get(scanpy_log.get("base"), "ln"))
+        label = label._replace(log=label.log or {2: "log2", 10: "log10"}.get(scanpy_log.get("base"), "ln"))
     if record is None:
-        return _recognise(adata, evidence, label)
-    seen = None if label.quantity else _recognise(adata, evidence, label)
+        return recognise(evidence, label, adata.var)
+    seen = None if label.quantity else recognise(evidence, label, adata.var)
     if not (label.quantity or (seen and seen.log)) and str(seen) == record["looks_like"]:
         return Unit(record["unit"])
-    return _recognise(adata, evidence, label, record["unit"])
+    return recognise(evidence, label, adata.var, record["unit"])
 
 
 def from_raw(adata: AnnData, layer: str | None) -> tuple[AnnData, str | None]:

@@ -21,6 +21,7 @@ _ID_SPELLINGS = {
     r"(ENS[A-Z]*\d{6,})(\.\d+)?(_PAR_Y)?": r"\1",
     r"^(?:(\S+) \((\w+)\)|(ENS[A-Z]*G\d+)[_:](.+)|(.+)[_:](ENS[A-Z]*G\d+))$": r"\1\3\5|\2\4\6",
 }
+_NO_NAMES = pa.array(["", "nan", "?", "-"])
 _INFO = ["chromosome", "position", "position_hg19", "length", "gene_type"]
 _SMALLEST_SHARE = 0.1  # of the shorter gene list
 _FEWEST_KNOWN = 0.2  # the share of a list of symbols that the table must know
@@ -163,11 +164,9 @@ def gene_lengths(var: pd.DataFrame) -> np.ndarray:
 
 
 def _text(values: pd.Index | pd.Series) -> pa.Array:
-    values = as_labels(pd.Series(values)) if values.dtype.kind == "f" else values
-    values = values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
-    text = pa.array(as_text(values), pa.large_string(), from_pandas=True)
-    text = pc.ascii_trim_whitespace(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
-    return pc.if_else(pc.is_in(text, pa.array(["", "nan", "?", "-"], text.type)), None, text).cast(pa.string())
+    text = pa.array(as_labels(pd.Series(values)), pa.large_string(), from_pandas=True).cast(pa.string())
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    return pc.if_else(pc.is_in(text, _NO_NAMES), None, text)
 
 
 def _index(names: pa.Array) -> pd.Index:
@@ -184,15 +183,11 @@ def _plain_ids(names: pa.Array) -> pa.Array:
 
 def _split_compound(names: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Return the id and the symbol in each name: `SYMBOL|id` and `id|SYMBOL` hold both, other names one."""
-    is_id = pc.match_substring_regex(names, r"^(\d+$|ENS.{12})")
-    identifier, symbol = pc.if_else(is_id, names, None), pc.if_else(is_id, None, names)
-    compound = pc.match_substring(names, "|")
-    if pc.any(compound).as_py():
-        first, second = (pc.extract_regex(names, r"^(?P<a>[^|]*)\|(?P<b>[^|]*)").flatten()[i] for i in range(2))
-        halves = [_split_compound(pc.if_else(pc.equal(half, "?"), None, half)) for half in (first, second)]
-        identifier = pc.if_else(compound, pc.coalesce(halves[1][0], halves[0][0]), identifier)
-        symbol = pc.if_else(compound, pc.coalesce(halves[0][1], halves[1][1]), symbol)
-    return identifier, symbol
+    parts = pc.split_pattern(pc.binary_join_element_wise(names, "", "|"), "|")
+    halves = [pc.if_else(pc.is_in(half := pc.list_element(parts, i), _NO_NAMES), None, half) for i in range(2)]
+    kinds = [(half, pc.match_substring_regex(half, r"^(\d+$|ENS.{12})")) for half in halves]
+    identifier = pc.coalesce(*(pc.if_else(is_id, half, None) for half, is_id in reversed(kinds)))
+    return identifier, pc.coalesce(*(pc.if_else(is_id, None, half) for half, is_id in kinds))
 
 
 def _labels(var: pd.DataFrame) -> _Labels:
@@ -230,10 +225,8 @@ def _find(species: Species, identifier: pa.Array, symbols: Sequence[pa.Array], g
     """Find each gene by its id, else by a symbol as it is written, else as it was before a tool respelled it."""
     rows = species.resolve(identifier)
     for names in symbols:
-        missing = rows < 0
-        rows[missing] = species.resolve(names.filter(missing))
-    rest = given.filter(rows < 0)
-    respelled = pc.replace_substring_regex(_hyphenated(rest), r"^(C[\dXY]+)ORF", r"\1orf")
+        rows[rows < 0] = species.resolve(names.filter(rows < 0))
+    respelled = pc.replace_substring_regex(_hyphenated(rest := given.filter(rows < 0)), r"^(C[\dXY]+)ORF", r"\1orf")
     rows[rows < 0] = species.resolve(pc.if_else(pc.equal(respelled, rest), None, respelled))
     return rows
 
@@ -257,12 +250,8 @@ def _hyphenated(names: pa.Array) -> pa.Array:
 
 def _shared_labels(mine: _Labels, theirs: _Labels) -> pa.Array:
     """Return each row's most specific label that the other side has too."""
-    keys = pa.nulls(len(mine.own), pa.string())
-    for labels, others in zip(mine.kinds, theirs.kinds, strict=True):
-        if keys.null_count and others.null_count < len(others):
-            open_labels = pc.if_else(pc.is_null(keys), labels, None)
-            keys = pc.coalesce(keys, pc.if_else(pc.is_in(open_labels, others, skip_nulls=True), labels, None))
-    return keys
+    kinds = zip(mine.kinds, theirs.kinds, strict=True)
+    return pc.coalesce(*(pc.if_else(pc.is_in(own, others, skip_nulls=True), own, None) for own, others in kinds))
 
 
 def _in_both(query_keys: pa.Array, target_keys: pa.Array) -> pa.Array:

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from io import StringIO
 from itertools import islice
 from pathlib import Path
 
@@ -23,13 +22,12 @@ _CORNER = re.compile(r"(gene|symbol|name|id|[_ ])*", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table is laid out. `start` is where its first row of data begins in the text."""
+    """How a table is laid out. The `preamble` is every line above its first row of data."""
 
     separator: str
     preamble: list[str]
     header: list[str]
     rows: list[list[str]]
-    start: int
 
 
 def split_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -69,14 +67,14 @@ def find_layout(path: Path, text: str, is_data: IsData | None = None) -> Layout:
     elif len(header) == width + 1 and not header[-1].strip():
         header = header[:-1]
     body = [cells for cells in body if len(cells) == len(header)]
-    return Layout(separator, lines[:end], [cell.strip() for cell in header], body, sum(map(len, lines[:end])))
+    return Layout(separator, lines[:end], [cell.strip() for cell in header], body)
 
 
 def _first_lines(text: str) -> tuple[list[str], list[int]]:
     """Return some lines, and the positions of those that are neither comments nor empty."""
     lines: list[str] = []
     content, n_characters = [], 0
-    for line in islice(StringIO(text), _SAMPLED_LINES):
+    for line in (found[0] for found in islice(re.finditer(r".*\n|.+", text), _SAMPLED_LINES)):
         after_gct_version = bool(lines) and bool(re.match(r'"?#1\.[23]\b', lines[-1]))
         is_comment = after_gct_version or (_COMMENT.match(line) and not _NUMBER_SIGN.match(line))
         if line.strip(_SEPARATORS + '"\n') and not is_comment:

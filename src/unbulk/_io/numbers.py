@@ -22,13 +22,6 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.match(cell.strip().replace("\u2212", "-")))
 
 
-def shows_decimal_points(cells: pa.Array) -> bool:
-    """Tell whether points cannot be thousands marks, as they can in 1.200 beside 15: decimals give 1.2 or 15.000."""
-    fits = pc.match_substring_regex(cells, r"^(0|[1-9]\d{0,2}(\.\d{3})*)?$")
-    n_marked, n_bare = (pc.match_substring_regex(cells, pattern).true_count for pattern in (r"\.", r"^\d+$"))
-    return bool(fits.false_count or (n_marked and not n_bare))
-
-
 def blank_missing(cells: pa.Array) -> pa.Array:
     """Turn every spelling of a missing value into null."""
     cells = pc.utf8_trim_whitespace(cells)
@@ -58,7 +51,9 @@ def _settle_style(cells: pa.Array, separator: str, where: str) -> str:
     # A table that groups thousands has no long number without a mark.
     if pc.any(pc.match_substring_regex(cells, r"\d{4}")).as_py():
         return is_decimal
-    if separator == "," or (separator != ";" and is_decimal == "point" and shows_decimal_points(cells)):
+    # Thousands marks give 1.200 beside 15. Decimals give 1.2 or 15.000, and logarithms may be negative.
+    are_decimals = len(marked) == len(cells.drop_null()) or pc.any(pc.starts_with(cells, "-")).as_py()
+    if separator == "," or (separator != ";" and is_decimal == "point" and are_decimals):
         return "point"
     if separator == ";" and is_decimal == "comma":
         return "comma"

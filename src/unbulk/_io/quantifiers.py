@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +35,8 @@ def files_in(folder: Path, ignore: Collection[Path]) -> list[Path]:
     """List a folder's quantifications at any depth, or else its tables."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.resolve() not in ignore)
     paths = [path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
-    found: dict[str, list[Path]] = {}
-    for tool, endings in _FILES.items():
-        for ending in reversed(endings):
-            if matches := [path for path in paths if path.name.removesuffix(".gz").endswith(ending)]:
-                found[tool] = max(matches, found.get(tool, []), key=len)
+    ending_in = {end: [p for p in paths if p.name.removesuffix(".gz").endswith(end)] for end in chain(*_FILES.values())}
+    found = {tool: most for tool, ends in _FILES.items() if (most := max((ending_in[end] for end in ends), key=len))}
     if len(found) > 1:
         raise ValueError(f"{folder} holds output of {' and '.join(found)}. Pass a list of the files of one of them.")
     tables = [path for path in paths if file_type(path) in _TABLES and not re.search(_NOT_DATA, path.name)]
@@ -102,6 +100,5 @@ def _align(part: Bulk, first: Bulk) -> None:
             f"{preview(mine.symmetric_difference(theirs), 4)}. {path if len(mine) < len(theirs) else first_path} "
             "is truncated, or they were made with different annotations: then pass a list of each cohort's folder."
         )
-    order = np.empty(len(mine), int)
-    order[theirs.argsort(kind="stable")] = mine.argsort(kind="stable")
+    order = mine.argsort(kind="stable")[np.argsort(theirs.argsort(kind="stable"))]
     part.values, part.var = part.values[:, order], part.var.iloc[order]

@@ -14,7 +14,7 @@ from unbulk._core.log import logger
 from unbulk._io.columns import ambiguous, plain_name
 from unbulk._io.dna_columns import Columns, Source, read_files
 from unbulk._io.numbers import is_number
-from unbulk._io.tables import TextTable, read_table
+from unbulk._io.tables import read_table
 
 type Segmenter = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -27,12 +27,13 @@ def tidy_segments(source: Source, segment: Segmenter, *, sample: str | None = No
     """Return the table that `pp.read_segments` describes. `segment` turns one sample's SNPs into segments."""
 
     def read(path: Path, name: str) -> pd.DataFrame:
-        layout = TextTable(path).layout if path.suffix != ".parquet" else None
-        if "##fileformat=VCF" in (preamble := "".join(layout.preamble) if layout else ""):
+        table = read_table(path)
+        preamble, header = table.attrs.get("preamble", ""), table.attrs.get("header", [""])
+        if "##fileformat=VCF" in preamble:
             raise ValueError(f"{path} is a VCF. Pass the caller's table of segments, such as its .seg file.")
-        named, table = re.search(r"(?m)^@RG\t.*SM:([^\t\n]+)", preamble), read_table(path)  # GATK names its sample
-        if layout and "copynumber.caveman" in path.name and table.shape[1] == 8 and is_number(layout.header[0]):
-            table = pd.DataFrame([layout.header[:8], *table.to_numpy(object)], columns=_ASCAT_NGS).iloc[:, 1:]
+        named = re.search(r"(?m)^@RG\t.*SM:([^\t\n]+)", preamble)  # GATK names its sample
+        if "copynumber.caveman" in path.name and table.shape[1] == 8 and is_number(header[0]):
+            table = pd.DataFrame([header[:8], *table.to_numpy(object)], columns=_ASCAT_NGS).iloc[:, 1:]
         return _tidy(Columns(table, str(path)), sample or (named[1] if named else name), segment)
 
     if isinstance(source, pd.DataFrame):
@@ -58,12 +59,10 @@ def _from_windows(columns: Columns) -> pd.DataFrame:
     windows = columns.located("", start="start").assign(ratio=columns.numbers("median_ratio"))
     windows = windows.assign(copy_number=columns.numbers("copy_number")).query("ratio >= 0")
     levels = windows[["chromosome", "ratio", "copy_number"]].fillna(-1)
-    runs, gaps = windows.groupby((levels != levels.shift()).any(axis=1).cumsum()), windows["start"].diff()
-    return (
-        runs[[*levels, "start"]]
-        .first()
-        .assign(end=runs["start"].last() + gaps[gaps > 0].min() - 1, n_probes=runs.size())
-    )
+    gaps = windows["start"].diff()
+    runs = windows.groupby((levels != levels.shift()).any(axis=1).cumsum())
+    ends = runs["start"].last() + gaps[gaps > 0].min() - 1
+    return runs[[*levels, "start"]].first().assign(end=ends, n_probes=runs.size())
 
 
 def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
@@ -75,7 +74,7 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     if {"log2", "gene", "weight"} <= names and "probes" not in names:
         raise ValueError(f"{columns.origin} holds CNVkit's bins, not segments. Pass the .cns file.")
     table["start"] += {"log2", "gene"} <= names  # CNVkit counts from 0
-    table["log2_ratio"] = _log_ratios(columns, table)
+    table["log2_ratio"] = _log_ratios(columns, table["sample"], bases := table["end"] - table["start"] + 1)
     table = table.assign(**{name: columns.numbers(name) for name in _VALUES[2:]})
     table["copy_number"] = table["copy_number"].fillna(columns.numbers("major") + table["minor_copy_number"])
     # FACETS gives the square of the alleles' log odds ratio.
@@ -86,7 +85,7 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
     places = [ordered["sample"], ordered["chromosome"]]
     reached = ordered["end"].groupby(places).cummax().groupby(places).shift()
     overlaps = (np.minimum(reached, ordered["end"]) - ordered["start"]).clip(lower=0)
-    shares = overlaps.groupby(table["sample"]).sum() / _bases(table).groupby(table["sample"]).sum()
+    shares = overlaps.groupby(table["sample"]).sum() / bases[table.index].groupby(table["sample"]).sum()
     if len(doubled := shares.index[shares > _MOST_OVERLAP]):
         remedy = "Keep one set of segments a sample, and name it in a column `sample`."
         raise ValueError(f"In {columns.origin}, the segments of {preview(doubled, 3)} overlap. {remedy}")
@@ -96,7 +95,7 @@ def _from_segments(columns: Columns, sample: str | None) -> pd.DataFrame:
 def _from_probes(columns: Columns, sample: str | None, segment: Segmenter) -> pd.DataFrame:
     columns.require({"the chromosome": "chromosome", "`logr`": "log2_ratio ratio", "`baf`": "baf"})
     probes = columns.located(sample, position="position")
-    probes["log2_ratio"], probes["baf"] = _log_ratios(columns, probes), _frequencies(columns, "baf")
+    probes["log2_ratio"], probes["baf"] = _log_ratios(columns, probes["sample"], 1), _frequencies(columns, "baf")
     if columns.has("germline_baf", "zygosity"):
         is_het = _frequencies(columns, "germline_baf").between(0.3, 0.7) | (columns.text("zygosity") == "het")
         probes["baf"] = probes["baf"].where(is_het)
@@ -111,7 +110,7 @@ def _from_probes(columns: Columns, sample: str | None, segment: Segmenter) -> pd
     return pd.concat(map_items(segment, [rows for _, rows in probes.groupby("sample", sort=False)]))
 
 
-def _log_ratios(columns: Columns, table: pd.DataFrame) -> pd.Series:
+def _log_ratios(columns: Columns, samples: pd.Series, bases: pd.Series | int) -> pd.Series:
     """Read or take the logarithms. Those of a genome lie around 0, and some are negative."""
     scales = ["log2 ratios", "linear ratios", "copy numbers"]
     remedy = "Name the column `ratio` if it is linear or `copy_number`, or centre log2 ratios on 0 as `log2_ratio`."
@@ -120,17 +119,13 @@ def _log_ratios(columns: Columns, table: pd.DataFrame) -> pd.Series:
         if (ratios < 0).any():
             raise ambiguous(columns.origin, "the `ratio` column, which has negative values,", scales[:2], remedy)
         return np.log2(ratios.clip(lower=1e-3))
-    ratios, bases = columns.numbers("log2_ratio"), _bases(table)
+    ratios = columns.numbers("log2_ratio")
     sums = pd.DataFrame({"n": 1, "all": bases, "high": bases * (ratios > 0.6), "low": ratios < -0.3})
-    sums = sums.assign(raised=ratios > 0.1)[ratios.notna()].groupby(table["sample"]).sum()
+    sums = sums.assign(raised=ratios > 0.1)[ratios.notna()].groupby(samples).sum()
     is_high = ((sums["n"] > 2) | (sums["all"] > 1e8)) & (sums["high"] > sums["all"] / 2) & (sums["low"] == 0)
     if is_high.any() or (sums["n"].sum() >= 20 and ratios.min() >= 0 and (sums["raised"] > 0.8 * sums["n"]).all()):
         raise ambiguous(columns.origin, "the segment means, which lie well above 0,", scales, remedy)
     return ratios
-
-
-def _bases(table: pd.DataFrame) -> pd.Series:
-    return table["end"] - table["start"] + 1 if "end" in table else pd.Series(1, table.index)
 
 
 def _frequencies(columns: Columns, role: str) -> pd.Series:

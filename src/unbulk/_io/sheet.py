@@ -1,22 +1,22 @@
 """Split a table into its labels and its block of numbers, whichever way round it is."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from unbulk._core.log import warn
 from unbulk._core.text import as_text
 from unbulk._io.columns import find_columns, holds
 from unbulk._io.genes import looks_like_gene
-from unbulk._io.numbers import MISSING, blank_missing, is_number, parse_numbers, shows_decimal_points
-from unbulk._io.tables import PARQUET, TextTable, distinct_names, read_parquet, read_table, text_column
+from unbulk._io.numbers import MISSING, is_number, parse_numbers
+from unbulk._io.tables import PARQUET, TextTable, read_parquet, read_table, text_frame
 from unbulk._io.text import file_type
+from unbulk._io.units import whole
 
 _ANNOTATIONS = ("symbol", "gene_id", "entrez", "length", "chromosome", "annotation")  # they may hold numbers
 _NAMES = ("identifier", "row_number", "sample", "patient")  # of a first column whose numbers are names
@@ -61,8 +61,8 @@ def read_sheet(path: Path) -> Sheet:
     seen = {i: [cells[i] for cells in sampled] for i in _unannotated(header)}
     # An annotation that few genes have, and a sample that lacks the first genes, show only further down.
     if blank := {header[i]: i for i, cells in seen.items() if header[i] and set(cells) <= set(MISSING)}:
-        whole = read_table(path, columns=blank.__contains__, as_text=True)
-        seen |= {i: list(whole[name].dropna().unique()[:40]) for name, i in blank.items() if name in whole}
+        below = read_table(path, columns=blank.__contains__, as_text=True)
+        seen |= {i: list(below[name].dropna().unique()[:40]) for name, i in blank.items() if name in below}
     numeric = [i for i, cells in seen.items() if _holds_values(header[i], cells)]
     # Names may be numbers too. They come first, unless a sample does and there is text further on.
     has_later_text = any(header[i] for i in set(range(1, len(header))) - set(numeric))
@@ -74,15 +74,13 @@ def read_sheet(path: Path) -> Sheet:
     sheet = Sheet(str(path), pd.DataFrame(), names, layout.separator, starts_with_labels, layout.preamble)
     name_column = others[0] if starts_with_labels else others[-1]
     sheet.subheader = [[cells[name_column], *(cells[i] for i in numeric)] for cells in layout.rows[:n_subheader]]
-    some = pa.array([cells[i] for cells in sampled for i in numeric[:50]], pa.string())
-    are_points_decimal = layout.separator in ",;" or shows_decimal_points(blank_missing(some))
     labels = []
     for text, n_before in table.texts(n_subheader):
         parsed = table.plain_numbers(text, others, numeric)
-        if not parsed or (not are_points_decimal and _may_hide_thousands(text, *parsed)):
+        if not parsed or (layout.separator not in ",;" and "." in text and all(map(_may_hide_thousands, parsed[1]))):
             cells = table.cells(text, n_before, range(len(header)))
             parsed = cells.select(others), [_numbers(cells.select(numeric), cells[name_column], sheet)]
-        labels.append(table.checked(parsed[0]))
+        labels.append(parsed[0])
         for rows in parsed[1]:
             sheet.append(rows, table.n_lines_expected)
         ends_in_value = rows.size and numeric[-1] == len(header) - 1 and not np.isnan(rows[-1]).all()
@@ -93,7 +91,7 @@ def read_sheet(path: Path) -> Sheet:
             if sheet.n_rows > 1000:  # tables that people type often lack it
                 warn(f"{message}.")
     sheet.values = sheet.values[: sheet.n_rows]
-    sheet.labels = _label_frame(pa.concat_tables(labels).columns, [header[i] for i in others])
+    sheet.labels = text_frame(pa.concat_tables(labels).columns, [header[i] for i in others])
     if (n_rows := int(sheet.labels.notna().any(axis="columns").sum())) < n_declared:
         raise ValueError(f"{path} is truncated: it declares {n_declared} genes, but has {n_rows}.")
     return sheet
@@ -112,7 +110,7 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
     if not (others and index_is_position):
         labels = pd.concat([frame.index.to_frame(index=False), *([labels] if others else [])], axis="columns")
         label_names = [str(name or "") for name in frame.index.names] + label_names
-    sheet = Sheet(where, _label_frame(_texts(labels.convert_dtypes()), label_names), [names[i] for i in numeric])
+    sheet = Sheet(where, text_frame(_texts(labels.convert_dtypes()), label_names), [names[i] for i in numeric])
     sheet.starts_with_labels = not (index_is_position and numeric[:1] == [0])
     values = frame.iloc[:, numeric]
     if texts.keys() & numeric:
@@ -124,10 +122,12 @@ def frame_sheet(frame: pd.DataFrame, where: str = "The table") -> Sheet:
     return sheet
 
 
-def _may_hide_thousands(text: str, labels: pa.Table, blocks: list[np.ndarray]) -> bool:
-    """Tell whether the numbers are all small, and some were written with a point."""
-    in_labels = (pc.sum(pc.count_substring(column, "."), min_count=0).as_py() for column in labels)
-    return not any((rows >= 1000).any() for rows in blocks) and text.count(".") > sum(in_labels)
+def _may_hide_thousands(rows: np.ndarray) -> bool:
+    """Tell whether a point could have been a thousands mark: it leaves values from 1 to 999.999, and zeros."""
+    if rows.dtype.kind == "i" or (rows >= 1000).any():
+        return False
+    some = rows.flat[:: 1 + rows.size // 10_000]
+    return bool((~(some < 1) | (some == 0)).all() and whole(1000 * some).all())
 
 
 def _fits_float32(rows: np.ndarray) -> bool:
@@ -179,10 +179,6 @@ def _holds_values(name: str, cells: Sequence[str]) -> bool:
 
 def _texts(frame: pd.DataFrame) -> list[pa.Array]:
     return [pa.array(as_text(column).to_numpy(object), pa.string(), from_pandas=True) for _, column in frame.items()]
-
-
-def _label_frame(labels: Iterable[pa.Array], names: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame(dict(zip(distinct_names(names), map(text_column, labels), strict=True)))
 
 
 def _numbers(block: pa.Table, row_names: pa.Array, sheet: Sheet) -> np.ndarray:

@@ -29,25 +29,11 @@ class Species:
 
     def resolve(self, names: pa.Array) -> np.ndarray:
         """Find the gene of each Ensembl id, Entrez id, or current or former symbol."""
-        rows = np.full(len(names), -1)
-        digits = pc.binary_slice(names.cast(pa.binary()), len(self.prefix), 99).view(pa.string())
-        is_ensembl = pc.and_(pc.starts_with(names, f"{self.prefix}00"), pc.ascii_is_decimal(digits))
-        is_entrez = pc.ascii_is_decimal(names)
-        for kind, chosen, keys in (
-            ("ensembl", pc.and_(is_ensembl, pc.less(pc.binary_length(digits), 12)), digits),
-            ("entrez", pc.and_(is_entrez, pc.less(pc.binary_length(names), 16)), names),
-            ("symbol", pc.invert(pc.or_(is_ensembl, is_entrez)), names),
-        ):
-            if pc.any(chosen).as_py():
-                known, known_rows = _lookup(self.stem, kind)
-                # Hashing the few keys and probing with the many known names is quicker than the reverse.
-                keys = keys.filter(chosen).cast(known.type).dictionary_encode()
-                hits = as_positions(pc.index_in(known, keys.dictionary))
-                found = np.flatnonzero(hits >= 0)[::-1]
-                distinct_rows = np.full(len(keys.dictionary), -1)
-                distinct_rows[hits[found]] = known_rows[found]  # the first of several hits is written last
-                rows[as_mask(chosen)] = distinct_rows[keys.indices.to_numpy()]
-        return rows
+        if names.null_count == len(names):
+            return np.full(len(names), -1)
+        # Hashing the few names and probing with the many known ones is quicker than the reverse.
+        known = _names(self).filter(pc.is_in(_names(self)["name"], names))
+        return as_positions(known["row"].take(pc.index_in(names, known["name"])))
 
     def symbols_in(self, other: Self, rows: np.ndarray) -> pa.Array:
         """Return these genes' symbols in a species: that of the best supported orthologue, or null."""
@@ -88,10 +74,14 @@ def _table(name: str) -> pa.Table:
 
 
 @cache
-def _lookup(stem: str, kind: str) -> tuple[pa.Array, np.ndarray]:
-    """Return the names of one kind, current ones first, and their rows in the table."""
-    genes, others = _table(stem), _table(f"{stem}_{kind}")
-    current = [genes[kind]] if kind in genes.column_names else []
-    names = pa.concat_arrays([column.combine_chunks() for column in (*current, others["name"])])
-    names = names if kind == "symbol" else names.cast(pa.int64())
-    return names, np.concatenate([np.arange(len(genes) * len(current)), others["row"].to_numpy()])
+def _names(species: Species) -> pa.Table:
+    """Return every `name` of a gene, current ones first, with its `row` in the table."""
+    current, parts = species.table.append_column("row", [np.arange(len(species.table), dtype=np.int32)]), []
+    for kind in ("ensembl", "entrez", "symbol"):
+        own = [current.select([kind, "row"]).rename_columns(["name", "row"])] if kind != "entrez" else []
+        table = pa.concat_tables([*own, _table(f"{species.stem}_{kind}")])
+        names = table["name"].cast(pa.string())
+        if kind == "ensembl":
+            names = pc.binary_replace_slice(pc.ascii_lpad(names, 11, "0"), 0, 0, species.prefix)
+        parts.append(table.set_column(0, "name", names))
+    return pa.concat_tables(parts)

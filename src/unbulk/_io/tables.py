@@ -1,7 +1,8 @@
 """Read a delimited, Excel or Parquet table. Libraries parse it, a piece of the file at a time."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from io import StringIO
 from itertools import chain, count
 from os import PathLike
@@ -30,88 +31,32 @@ class TextTable:
 
     def __init__(self, path: Path, is_data: IsData | None = None) -> None:
         self.path = path
-        self._pieces = pieces(path)
-        text, self._share = next(self._pieces, ("", 1.0))
-        if text.count("\n") < 200 and (more := next(self._pieces, None)):  # wide rows, or GEO's long preamble
-            text, self._share = text + more[0], more[1]
-        self.layout = find_layout(path, text, is_data)
-        self._first = text[self.layout.start :]
-        self.n_lines_expected, self._has_quotes = 0.0, False
-        # numpy is twice as quick as pyarrow on long rows of whole numbers, and eight times on wide tables.
-        width = len(self.layout.header)
-        self._row_types: list[type] = [np.int32] * (width >= _NARROW) + [np.float64] * (width >= _WIDE)
+        text, share = next(later := pieces(path), ("", 1.0))
+        self.layout, self.n_lines_expected = find_layout(path, text, is_data), 0.0
+        self._pieces = chain([(text[sum(map(len, self.layout.preamble)) :], share)], later)
 
     def texts(self, skip_rows: int = 0) -> Iterator[tuple[str, int]]:
         """Yield the rows under the header in pieces, each with the number of lines before it."""
         n_lines, text = len(self.layout.preamble) + skip_rows, ""
-        remaining = chain([(self._first.split("\n", skip_rows)[-1], self._share)], self._pieces)
-        self._first = ""
-        for text, share in remaining:
+        for piece, share in self._pieces:
+            text, skip_rows = piece.split("\n", skip_rows)[-1], 0
             n_before, n_lines = n_lines, n_lines + text.count("\n")
-            self.n_lines_expected, self._has_quotes = n_lines / share, '"' in text
+            self.n_lines_expected = n_lines / share
             require_within_limits(self.path, self.n_lines_expected, len(self.layout.header), n_read=n_before)
             yield text, n_before
         if any(line.startswith(_GEO_BEGIN) for line in self.layout.preamble) and _GEO_END not in text[-100_000:]:
             raise ValueError(f"{self.path} is truncated: it ends at line {n_lines:,}, without {_GEO_END}.")
 
     def cells(self, text: str, n_before: int, columns: Sequence[int]) -> pa.Table:
-        """Parse some columns of a piece as text."""
-        return self.checked(self._parse(text, columns, ()) or self._parse_with_care(text, columns, n_before))
-
-    def checked(self, cells: pa.Table) -> pa.Table:
-        """Refuse a cell that holds whole rows, which two stray quotation marks have swallowed."""
-        for column in cells.columns if self._has_quotes else ():
-            for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
-                if cell.count(self.layout.separator) >= max(2, len(self.layout.header) - 1):
-                    raise ValueError(f"{self.path} has a stray quotation mark before {cell[:40]!r}. Remove it.")
-        return cells
-
-    def plain_numbers(self, text: str, labels: list[int], numeric: list[int]) -> Parsed | None:
-        """Parse a clean piece into its labels and its numbers; None if anything in it needs a closer look."""
-        if not (labels and numeric and text) or text.isspace() or self.layout.separator == " ":
-            return None
-        for dtype in self._row_types:
-            if parsed := self._parse_by_rows(text, labels, numeric, dtype):
-                return parsed
-        if not (table := self._parse(text, labels, numeric)):
-            return None
-        batches = table.select(range(len(labels), table.num_columns)).to_batches()
-        tensors = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches if len(batch)]
-        return table.select(range(len(labels))), tensors
-
-    def _parse_by_rows(self, text: str, labels: list[int], numeric: list[int], dtype: type) -> Parsed | None:
-        before, after = numeric[0], len(self.layout.header) - numeric[-1] - 1
-        if before + after < len(labels) or (dtype is np.float64 and self.layout.separator == ";"):
-            return None
-        fields = [("before", object, (before,)), ("numbers", dtype, (len(numeric),)), ("after", object, (after,))]
-        try:
-            rows = np.loadtxt(text.split("\n"), fields, None, self.layout.separator, quotechar='"', ndmin=1)
-        except ValueError:
-            return None
-        texts = [pa.array(column, pa.string()) for column in (*rows["before"].T, *rows["after"].T)]
-        return pa.table(texts, list(map(str, labels))), [rows["numbers"]]
-
-    def _parse(self, text: str, as_text: Sequence[int], as_floats: Sequence[int]) -> pa.Table | None:
-        if (layout := self.layout).separator == " ":
-            return None
-        names = list(map(str, range(len(layout.header))))
-        types = {names[i]: pa.string() for i in as_text} | {names[i]: pa.float64() for i in as_floats}
-        read = arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 22, 2000 * len(names)))
-        parse = arrow_csv.ParseOptions(delimiter=layout.separator, newlines_in_values='"' in text)
-        convert = arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=MISSING)
-        convert.decimal_point = "," if layout.separator == ";" else "."
-        try:
-            return arrow_csv.read_csv(pa.py_buffer(text.encode()), read, parse, convert)
-        except pa.ArrowInvalid:
-            return None
-
-    def _parse_with_care(self, text: str, columns: Sequence[int], n_before: int) -> pa.Table:
-        """Pass over empty rows and comments, and name the line of any other row that does not fit."""
-        width, rows = len(self.layout.header), []
-        reader = split_rows(StringIO(text), self.layout.separator)
-        line = n_before + 1
+        """Parse some columns as text. Pass over empty rows and comments, and name the line of a row that is unfit."""
+        if regular := self._parse(text, columns, ()):
+            return regular
+        width, separator, rows, line = len(self.layout.header), self.layout.separator, [], n_before + 1
+        reader = split_rows(StringIO(text), separator)
         try:
             for cells in reader:
+                if "\n" in "".join(cells) and max(cell.count(separator) for cell in cells) >= max(2, width - 1):
+                    raise ValueError(f"{self.path}, line {line}: a stray quotation mark swallows rows. Remove it.")
                 if len(cells) >= width and not any(cells[width:]):
                     rows.append(cells)
                 elif any(map(str.strip, cells)) and not cells[0].startswith(("#", "!")):
@@ -123,6 +68,40 @@ class TextTable:
             raise ValueError(f"{self.path}, line {line}: a quotation mark is never closed ({error}).") from error
         by_column = list(zip(*rows, strict=False)) or [()] * width
         return pa.table({str(i): pa.array(by_column[i], pa.string()) for i in columns})
+
+    def plain_numbers(self, text: str, labels: list[int], numeric: list[int]) -> Parsed | None:
+        """Parse a clean piece into its labels and its numbers; None if anything in it needs a closer look."""
+        if not (labels and numeric and text) or text.isspace() or (separator := self.layout.separator) == " ":
+            return None
+        before, after = numeric[0], (width := len(self.layout.header)) - numeric[-1] - 1
+        # numpy is twice as quick as pyarrow on long rows of whole numbers, and eight times on wide tables.
+        dtypes = [np.int32] * (width >= _NARROW) + [np.float64] * (width >= _WIDE and separator != ";")
+        for dtype in dtypes if before + after == len(labels) else ():
+            fields = [("before", object, (before,)), ("numbers", dtype, (len(numeric),)), ("after", object, (after,))]
+            with suppress(ValueError):
+                rows = np.loadtxt(lines := text.split("\n"), fields, None, separator, quotechar='"', ndmin=1)
+                if len(rows) == len(lines) - lines.count(""):
+                    texts = [pa.array(column, pa.string()) for column in (*rows["before"].T, *rows["after"].T)]
+                    return pa.table(texts, list(map(str, labels))), [rows["numbers"]]
+        if not (table := self._parse(text, labels, numeric)):
+            return None
+        batches = table.select(range(len(labels), table.num_columns)).to_batches()
+        tensors = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches if len(batch)]
+        return table.select(range(len(labels))), tensors
+
+    def _parse(self, text: str, as_text: Sequence[int], as_floats: Sequence[int]) -> pa.Table | None:
+        """Parse a piece that has one regular row on each line."""
+        separator, names = self.layout.separator, list(map(str, range(len(self.layout.header))))
+        types = {names[i]: pa.string() for i in as_text} | {names[i]: pa.float64() for i in as_floats}
+        read = arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 22, 2000 * len(names)))
+        parse = arrow_csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text)
+        convert = arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=MISSING)
+        convert.decimal_point = "," if separator == ";" else "."
+        with suppress(pa.ArrowInvalid):
+            table = separator != " " and arrow_csv.read_csv(pa.py_buffer(text.encode()), read, parse, convert)
+            if table and not (parse.newlines_in_values and len(table) <= text.rstrip("\n").count("\n")):
+                return table
+        return None
 
 
 def existing_file(path: str | PathLike[str]) -> Path:
@@ -145,36 +124,32 @@ def read_parquet(path: Path) -> pd.DataFrame:
 def read_table(
     path: str | PathLike[str], *, columns: Callable[[str], bool] | None = None, as_text: bool = False
 ) -> pd.DataFrame:
-    """Read the `columns` of a table, none as the index. Numbers are typed unless `as_text`; 007 and NA stay text."""
+    """Read the first column and any `columns`, none as the index. Numbers, but not 007, are typed unless `as_text`."""
     if file_type(path := existing_file(path)) in PARQUET:
         frame = read_parquet(path)
-        frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
-        return frame[[name for name in frame if columns is None or columns(str(name))]]
+        return frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
     table = TextTable(path)
-    names = table.layout.header
-    chosen = [i for i, name in enumerate(names) if columns is None or columns(name)]
-    cells = pa.concat_tables(table.cells(text, n_before, chosen or [0]) for text, n_before in table.texts())
-    texts = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in cells.columns]
-    is_filled = pc.is_valid(pc.coalesce(*(pc.if_else(pc.equal(text, ""), None, text) for text in texts)))
-    kept = {i: text.filter(is_filled) for i, text in zip(chosen, texts, strict=False)}
-    kept = {i: text for i, text in kept.items() if names[i] or pc.any(pc.not_equal(text, "")).as_py()}
-    typed = (typed_column(text, table.layout.separator, f"{path}, column {names[i]!r}") for i, text in kept.items())
-    values = map(text_column, kept.values()) if as_text else typed
-    frame = pd.DataFrame(dict(zip(distinct_names([names[i] for i in kept]), values, strict=True)))
-    frame.attrs["separator"] = table.layout.separator
+    names, separator = table.layout.header, table.layout.separator
+    chosen = [i for i, name in enumerate(names) if not i or columns is None or columns(name)]
+    cells = pa.concat_tables(table.cells(text, n_before, chosen) for text, n_before in table.texts())
+    frame = text_frame(cells.columns, [names[i] for i in chosen]).dropna(how="all", ignore_index=True)
+    frame = frame.loc[:, frame.notna().any() | (np.array(names)[chosen] != "")]
+    for name in () if as_text else frame:
+        frame[name] = typed_column(frame[name], separator, f"{path}, column {name!r}")
+    frame.attrs = {"separator": separator, "header": names, "preamble": "".join(table.layout.preamble)}
     return frame
 
 
-def typed_column(cells: pa.Array, separator: str, where: str) -> pd.Series:
+def typed_column(column: pd.Series, separator: str, where: str) -> pd.Series:
     """Return a column of numbers as integers or floats, and any other as text."""
-    known = blank_missing(cells)
+    known = blank_missing(pa.array(column.to_numpy(object), pa.string(), from_pandas=True))
     are_ids = pc.any(pc.match_substring_regex(known, r"^0\d|^\d{16,}$")).as_py()
     is_text = are_ids or not all(map(is_number, known.drop_null()[:20].to_pylist()))
-    numbers, failure = (cells, 0) if is_text else parse_numbers(cells, separator, where)
+    numbers, failure = (known, 0) if is_text else parse_numbers(known, separator, where)
     if failure is not None:
-        return text_column(cells)
+        return column
     is_whole = not numbers.null_count and not pc.any(pc.match_substring_regex(known, r"[.,eEnN]")).as_py()
-    return (numbers.cast(pa.int64()) if is_whole else numbers).to_pandas()
+    return (numbers.cast(pa.int64()) if is_whole else numbers).to_pandas().set_axis(column.index)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -186,7 +161,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def text_column(cells: pa.Array) -> pd.Series:
-    """Return cells as trimmed text, the empty ones missing."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.equal(cells, ""), None, cells).to_pandas()
+def text_frame(columns: Iterable[pa.Array], names: Sequence[str]) -> pd.DataFrame:
+    """Return cells as trimmed text, the empty ones missing, under distinct names."""
+    texts = [pc.if_else(pc.equal(cells, ""), None, cells) for cells in map(pc.utf8_trim_whitespace, columns)]
+    return pa.table(texts, distinct_names(names)).to_pandas()

@@ -8,7 +8,6 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -32,14 +31,7 @@ _OTHER_FORMATS = {
     (".h5", ".h5mu", ".loom", ".mtx"): "is no table. Open it with scanpy or mudata, and pass the object",
 }
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
-_FIRST_PIECE, _PIECE = 1 << 21, 1 << 23
-
-
-class _SlowFile(io.FileIO):
-    """A file that is not read ahead, so that its position tells how far a compressed one will expand."""
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(min(size or 0, 1 << 12))
+_PIECE = 1 << 23  # characters
 
 
 def file_type(path: Path) -> str:
@@ -51,11 +43,12 @@ def unpacked(path: Path) -> Path | io.BytesIO:
     """Return a binary file, unpacking it in memory if it is compressed."""
     if path.suffix.lower() not in COMPRESSED:
         return path
-    with _SlowFile(path) as raw, COMPRESSED[path.suffix.lower()](raw) as stream:
-        parts = [stream.read(_PIECE)]
-        if len(parts[0]) * path.stat().st_size > MAX_WORKBOOK * raw.tell():
-            raise ValueError(f"{path} expands past {MAX_WORKBOOK:,} bytes. Unpack it first.")
-        return io.BytesIO(b"".join([*parts, *islice(iter(lambda: stream.read(_PIECE), b""), MAX_WORKBOOK // _PIECE)]))
+    content = io.BytesIO()
+    with path.open("rb") as raw, COMPRESSED[path.suffix.lower()](raw) as stream:
+        while content.write(stream.read(_PIECE)):
+            if content.tell() * path.stat().st_size > MAX_WORKBOOK * raw.tell():
+                raise ValueError(f"{path} expands past {MAX_WORKBOOK:,} bytes. Unpack it first.")
+    return io.BytesIO(content.getvalue())
 
 
 def require_within_limits(path: object, n_rows: float, n_columns: int, n_read: int = 0) -> None:
@@ -79,13 +72,19 @@ def pieces(path: Path) -> Iterator[tuple[str, float]]:
             if file.read(2) in (b"PK", b"\xd0\xcf"):  # sequencing companies name their text files .xls
                 yield _sheet_as_text(path), 1.0
                 return
-    size, n_characters, wanted = path.stat().st_size, 0, _FIRST_PIECE
+    size, n_characters = path.stat().st_size, 0
     unpack = COMPRESSED.get(path.suffix.lower(), io.BufferedReader)
-    with _SlowFile(path) as raw, io.TextIOWrapper(unpack(raw), encoding="utf-8-sig") as text:
+    with path.open("rb", buffering=0) as raw, io.TextIOWrapper(unpack(raw), encoding="utf-8-sig") as text:
         try:
-            while piece := text.read(wanted):
-                piece += _rest_of_row(path, text, piece)
-                n_characters, wanted, share = n_characters + len(piece), _PIECE, raw.tell() / size
+            while piece := text.read(_PIECE):
+                n_quotes = '"' in piece and piece.count('"')
+                for _ in range(100):  # finish the row, whose quoted cells may hold line breaks
+                    piece += (line := text.readline(MAX_LINE))
+                    if len(line) == MAX_LINE:
+                        raise ValueError(f"{path} is too large, with a line past the limit of {MAX_LINE:,} bytes.")
+                    if (n_quotes := n_quotes + line.count('"')) % 2 == 0:
+                        break
+                n_characters, share = n_characters + len(piece), raw.tell() / size
                 if "\x00" in piece[:1000]:
                     raise UnicodeError
                 if n_characters / share > MAX_TEXT:
@@ -95,17 +94,6 @@ def pieces(path: Path) -> Iterator[tuple[str, float]]:
             raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
         except _DAMAGED as error:
             raise ValueError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
-
-
-def _rest_of_row(path: Path, text: io.TextIOBase, piece: str) -> str:
-    rest = [text.readline(MAX_LINE)]
-    if len(rest[0]) == MAX_LINE:
-        raise ValueError(f"{path} is too large: it has a line past the limit of {MAX_LINE:,} characters.")
-    n_quotes = ('"' in piece and piece.count('"')) + rest[0].count('"')
-    while n_quotes % 2 and len(rest) < 100:  # a quoted cell may hold line breaks
-        rest.append(text.readline(MAX_LINE // 100))
-        n_quotes += rest[-1].count('"')
-    return "".join(rest) + ("" if rest[-1].endswith("\n") else text.readline(MAX_LINE))
 
 
 def _sheet_as_text(path: Path) -> str:

@@ -3,12 +3,13 @@
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-type Lengths = np.ndarray | None  # of the genes, in bases
+from unbulk._io.genes import gene_lengths
 
 QUANTITIES = ("counts", "cpm", "tpm", "fpkm", "linear")
 PER_LENGTH = ("tpm", "fpkm")
@@ -83,8 +84,7 @@ class Unit:
         return linear
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(NamedTuple):
     """What the name of a file, a layer or a column says of the values."""
 
     quantity: str | None = None
@@ -131,19 +131,27 @@ class Evidence:
         return bool(is_flat and whole(positive).mean() < 0.25)
 
 
-def recognise(evidence: Evidence, label: Label, recorded: str | None, lengths: Lengths) -> Unit | None:
+def recognise(evidence: Evidence, label: Label, var: pd.DataFrame, recorded: str | None = None) -> Unit | None:
     """Name the unit, perhaps of UNKNOWN quantity; None if it may be a logarithm. `recorded` is the quantity as read."""
-    scale = _scale(evidence, label, label.quantity or recorded, lengths)
+    scale = _scale(evidence, label, label.quantity or recorded, var)
     if scale is None or scale.quantity != UNKNOWN:
         return scale
-    return replace(scale, quantity=_quantity(evidence.rows, scale, label.quantity, recorded, lengths))
+    return replace(scale, quantity=_quantity(evidence.rows, scale, label.quantity, recorded, var))
 
 
-def has_unusual_depth(values: np.ndarray) -> bool:
-    """Whether whole transcriptomes add up as rounded TPM, FPKM or FPKM-UQ do, and as bulk libraries seldom do."""
-    totals = np.nansum(values[:100], axis=1, dtype=float)
-    is_shallow = np.median(totals) > 1.5e5 and 1.02 * totals.min() < totals.max() < 1.002e6
-    return values.shape[1] >= 10_000 and bool(is_shallow or totals.min() > 2e9)
+def looks_rounded(counts: np.ndarray, var: pd.DataFrame) -> bool:
+    """Whether whole transcriptomes bear a mark of rounded TPM or FPKM, which shallow libraries lack."""
+    totals = np.nansum(rows := counts[:100], axis=1, dtype=float)
+    if not (np.median(totals) > 1.5e5 and 0 < 1.01 * totals.min() < totals.max() < 1.002e6):
+        return bool(totals.min() > 2e9)  # the GDC's former FPKM-UQ
+    is_cut_tpm = np.median(totals) > max(6e5, 0.9 * totals.max())
+    bases = rows @ np.nan_to_num(gene_lengths(var))  # FPKM's totals even out when multiplied by length; depths do not
+    is_fpkm = bases.min() > 1e8 and np.log(bases).std() < 0.4 * np.log(totals).std()
+    # Few reads vary at least as much as if they had been dealt out to the samples by chance.
+    low = ((sums := rows.sum(axis=0)) >= len(rows)) & (sums < 10 * len(rows))
+    dealt = np.random.default_rng(0).multinomial(sums[low].astype(int), np.full(len(rows), 1 / len(rows))).T
+    n_steady, by_chance = ((some.var(axis=0) < 0.4 * some.mean(axis=0)).sum() for some in (rows[:, low], dealt))
+    return bool(is_cut_tpm or is_fpkm or n_steady > by_chance + 4 * np.sqrt(by_chance + 10))
 
 
 def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
@@ -151,7 +159,7 @@ def whole(values: np.ndarray, slack: np.ndarray | float = 1e-6) -> np.ndarray:
     return ~(np.abs(values - np.rint(values)) > slack)
 
 
-def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: Lengths) -> Unit | None:
+def _scale(evidence: Evidence, label: Label, quantity: str | None, var: pd.DataFrame) -> Unit | None:
     """Tell linear values from log ratios and from each logarithm."""
     rows, lowest, known = evidence.rows, evidence.lowest, evidence.rows[np.isfinite(evidence.rows)]
     if quantity == LOG_RATIO and (lowest < 0 or evidence.could_be_logged):
@@ -173,7 +181,7 @@ def _scale(evidence: Evidence, label: Label, quantity: str | None, lengths: Leng
     # Logarithms are of base 2 if a larger base would give more than a sequencer does, or than a million holds.
     is_per_million = quantity in _PER_MILLION and np.nansum(np.exp(rows), axis=1).max() > PAST_A_MILLION
     is_base_2 = evidence.is_logged and (evidence.highest > 16 or is_per_million)
-    if (unit in floored or (quantity and not floored)) and (is_base_2 or _is_fpkm(unit.to_linear(rows), lengths)):
+    if (unit in floored or (quantity and not floored)) and (is_base_2 or _is_fpkm(unit.to_linear(rows), var)):
         return unit
     return Unit(UNKNOWN) if whole(known[known > 0]).mean() >= 0.25 and lowest >= 0 else None
 
@@ -196,7 +204,7 @@ def _proven_logarithm(evidence: Evidence) -> Unit | None:
     return next(counted, None) or next(level, None)
 
 
-def _quantity(stored: np.ndarray, scale: Unit, named: str | None, recorded: str | None, lengths: Lengths) -> str:
+def _quantity(stored: np.ndarray, scale: Unit, named: str | None, recorded: str | None, var: pd.DataFrame) -> str:
     """Go by the name, then by what the values prove, then by the record, and only then by their size."""
     rows = scale.to_linear(stored)
     positive, totals = rows[rows > 0], np.nansum(rows, axis=1)
@@ -207,8 +215,8 @@ def _quantity(stored: np.ndarray, scale: Unit, named: str | None, recorded: str 
     if named in _PER_MILLION and not (could_be_reads and is_whole.all()):  # people call these "counts" too
         return named
     # Rounding takes all samples about as far from a million. Reads hit it exactly, or scatter more widely.
-    miss = abs(totals.mean() - 1e6) if rows.size and (totals != 1e6).any() else np.inf
-    if is_whole.all() and (said := named or recorded) != "counts" and miss < 2e4 and np.ptp(totals) < 500 + miss:
+    miss, said = abs(totals.mean() - 1e6) if (totals != 1e6).any() else np.inf, named or recorded
+    if is_whole.all() and said != "counts" and miss < min(2e4, 2 * rows.shape[1]) and np.ptp(totals) < 500 + miss:
         return said if said in _PER_MILLION else UNKNOWN
     if positive.size and np.allclose(totals, 1e6, rtol=2e-3) and is_whole.mean() < 0.5:
         if recorded == "cpm" or _in_steps(stored, rows):
@@ -222,9 +230,9 @@ def _quantity(stored: np.ndarray, scale: Unit, named: str | None, recorded: str 
         return "linear" if named == "linear" and not (could_be_reads and is_whole.all()) else "counts"
     if _in_steps(stored, rows):
         return "cpm" if recorded == "cpm" else "linear"
-    if recorded not in PER_LENGTH and _is_fpkm(rows, lengths):
+    if recorded not in PER_LENGTH and _is_fpkm(rows, var):
         return "fpkm"
-    return named or recorded or ("linear" if could_be_reads else UNKNOWN)
+    return said or ("linear" if could_be_reads else UNKNOWN)
 
 
 def _same_totals(rows: np.ndarray, tolerance: float) -> bool:
@@ -243,10 +251,9 @@ def _are_counts(linear: np.ndarray, logarithms: np.ndarray) -> bool:
     return len(values) >= 4 and bool(is_whole.all())
 
 
-def _is_fpkm(rows: np.ndarray, lengths: Lengths) -> bool:
+def _is_fpkm(rows: np.ndarray, var: pd.DataFrame) -> bool:
     """FPKM times kilobases adds up to a million: exactly with its own lengths, and roughly with any others."""
-    if lengths is None:
-        return False
+    lengths = gene_lengths(var)
     millions = np.nan_to_num(rows) @ np.nan_to_num(lengths) / 1e9
     is_transcriptome = np.isfinite(lengths).sum() >= 10_000 and (rows[rows > 0] < 1).mean() > 0.1
     return bool((np.abs(np.log(millions + 1e-9)) < (0.5 if is_transcriptome else 0.02)).all())

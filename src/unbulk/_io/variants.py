@@ -14,6 +14,7 @@ from unbulk._io.vcf import read_vcf
 
 _USED = ("sample", "tumour", "patient", "id", "chromosome", "position", "start", "symbol", "ref", "alt", "variant_type")
 _COUNTS = ("alt_count", "ref_count", "depth", "vaf", "normal_alt", "normal_ref", "normal_depth", "normal_vaf")
+_MARKS = ("population", "passed", "filter", "status")
 # `wga` marks every variant of an amplified library, and MuSE's first four tiers are grades of a pass.
 _PASSING = r"((pass(ed)?|keep|wga|native_wga_mix|tier[1-4])?\.?([;,] ?|$))+"
 _NOT_SOMATIC = r"germline|loh|wildtype|reference|post.transcr|^(none|[01345]|afdiff|samplespecific|deletion)$"
@@ -34,13 +35,8 @@ def tidy_variants(source: Source, *, sample: str | None = None) -> pd.DataFrame:
 def _read_file(path: Path, name: str, tumour: str | None) -> pd.DataFrame:
     if file_type(path) == ".vcf":
         return _tidy(Columns(read_vcf(path, name, tumour), str(path)), name)
-    header: list[str] = []
-
-    def is_used(column: str) -> bool:  # a MAF has a hundred columns or more
-        header.append(column)
-        return len(header) == 1 or holds(column, *_USED, *_COUNTS, "population", "passed", "filter", "status")
-
-    return _tidy(Columns(read_table(path, columns=is_used), str(path), header), tumour or name)
+    table = read_table(path, columns=lambda column: holds(column, *_USED, *_COUNTS, *_MARKS))  # of a hundred or more
+    return _tidy(Columns(table, str(path)), tumour or name)
 
 
 def _tidy(columns: Columns, sample: str | None) -> pd.DataFrame:

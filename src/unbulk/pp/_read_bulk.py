@@ -27,11 +27,12 @@ from unbulk._io.samples import names_from_paths
 from unbulk._io.sheet import frame_sheet
 from unbulk._io.tables import distinct_names, existing_file
 from unbulk._io.text import file_type, require_within_limits, unpacked
-from unbulk._io.units import LOG_RATIO, UNKNOWN, Label, Unit, has_unusual_depth
+from unbulk._io.units import LOG_RATIO, UNKNOWN, Label, Unit, looks_rounded
 
 type _Path = str | PathLike[str]
 type _Source = _Path | Iterable[_Path] | pd.DataFrame | Data
 
+_TRANSCRIPTOME = 10_000  # genes; the totals of fewer say nothing of their unit
 _MOST_UNMEASURED = 0.25  # share of the genes; a table with more gaps may have left out its zeros
 
 
@@ -174,7 +175,8 @@ def _from_table(table: Bulk, options: _Options) -> AnnData:
     options = replace(options, unit=options.unit or table.unit)
     adata = _settled(adata, table.label, sheet.where, options, of_transcripts=bool(table.unit and names_transcripts))
     is_guessed = not (options.unit or table.label.quantity or "file" in adata.obs)
-    if is_guessed and adata.uns[expression.UNIT_KEY]["source_unit"] == "counts" and has_unusual_depth(adata.X):
+    are_counts = adata.uns[expression.UNIT_KEY]["source_unit"] == "counts"
+    if is_guessed and are_counts and adata.n_vars >= _TRANSCRIPTOME and looks_rounded(adata.X, adata.var):
         raise expression.unclear_quantity(Unit(UNKNOWN), sheet.where)
     return adata
 
