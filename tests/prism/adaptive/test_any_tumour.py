@@ -85,6 +85,12 @@ def test_pure_cancer_cells(upstream, pan):
     assert ub.get.fractions(lines)["Cancer"].median() > 0.97
 
 
+def test_summed_single_cells_of_cancer_lines_are_pure(upstream, pan):
+    cells = ad.read_h5ad(upstream / "single_cell" / "cellbench_ref.h5ad")
+    lines = ad.AnnData(cells.to_df().groupby(cells.obs["cell_type"].astype(str)).sum())
+    assert ub.get.fractions(ub.tl.prism(lines, pan, profiles=False, copy=True))["Cancer"].median() > 0.93
+
+
 def test_a_saved_frozen_reference_gives_a_biopsy_its_cohorts_result(liver, pan, tmp_path):
     bulk, is_normal = liver
     ub.pp.freeze_reference(pan, bulk).write_h5ad(tmp_path / "frozen.h5ad")

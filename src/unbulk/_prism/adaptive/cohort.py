@@ -124,7 +124,7 @@ class _Learner:
         root = np.sqrt(precision)
         centred = (at.share - mean_share) * root[:, None]
         # A sample's errors are correlated across genes, so few samples say little however many genes there are.
-        weight = c.CONTRAST_WEIGHT / (1 + (c.CONTRAST_SAMPLES / n_samples) ** 4)
+        weight = 1 / (1 + (c.CONTRAST_SAMPLES / n_samples) ** 4)
         design = np.vstack([mean_share, self.covariates[:, self.genes]])
         curvature = (design * prior) @ design.T + c.STEP_PRECISION * np.eye(len(design))
         gradient = (design * prior) @ gap

@@ -51,7 +51,7 @@ FIRST_PLATFORM_VARIANCE, LEAST_PLATFORM_VARIANCE = 0.3, 1e-3
 MEAN_VARIANCE = 0.7  # of a type's mean in the reference, over that of a mean of independent patients
 MALIGNANT_SHIFT = 0.6  # the prior variance of the cohort's mean cancer, over that between patients
 SHIFT_SAMPLES = 16.0  # the cohort that gets half of it: a few samples' own deviations are no shift
-CONTRAST_WEIGHT, CONTRAST_SAMPLES = 0.7, 32.0  # of differences between samples; the cohort that gets half of it
+CONTRAST_SAMPLES = 32.0  # the cohort in which differences between samples get half their weight
 STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type in all samples
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
 
@@ -85,7 +85,8 @@ SURE_LOG_ODDS = 5.0  # past this, no fit without cancer is tried
 
 # The cancer's share in real tissue, where markers and the RNA purity model are both off by about TISSUE_SD.
 UNLIKE_SCALES = (0.52, 0.72)  # of the residuals: blends of a reference's own profiles are under, real tumours over
-BULK_SLOPES = (0.05, 0.2)  # summed single cells are under, and bulk libraries over
+BULK_SLOPES = (0.1, 0.2)  # summed single cells are under, and bulk libraries over
+LEAST_STROMA = 0.05  # by the markers; with less, cancer cells are as good as pure
 RNA_PURITY_WEIGHT = 0.7  # against the markers
 LEARNED_RNA_PURITY_WEIGHT = 0.85  # with the pan-cancer reference, whose learned cancer has no markers of its own
 PURITY_GENES, LEAST_PURITY_GENES = 4000, 150  # of that model; more add little

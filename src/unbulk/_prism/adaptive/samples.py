@@ -163,9 +163,11 @@ class SampleModel:
         terms, basis = self.terms, self.basis
         # The platform effect takes up part of the residuals of a few samples.
         unlike = np.interp(terms.scale + c.PRIOR_SCALE / terms.n_samples, c.UNLIKE_SCALES, (0, 1))
-        trust = c.RNA_PURITY_WEIGHT * unlike * np.interp(terms.bulk_slope, c.BULK_SLOPES, (0, basis.is_solid))
+        trust = c.RNA_PURITY_WEIGHT * unlike
         if basis.learns_cancer:  # from these very samples, so that their fit says nothing
             unlike, trust = np.float64(1), np.float64(c.LEARNED_RNA_PURITY_WEIGHT)
+        trust *= np.interp(terms.bulk_slope, c.BULK_SLOPES, (0, basis.is_solid))
+        trust = trust * np.minimum((1 - by_markers) / c.LEAST_STROMA, 1)
         is_open = np.isnan(samples.bound_purity) & (samples.purity[:, 0] != 0)
         purity, its_variance = np.nan_to_num(samples.tissue[:, :2].T)
         weight = trust * (is_open & (its_variance > 0))
