@@ -25,11 +25,11 @@ TISSUES = {
 ALL_CASES = [*(f"{tissue},{n},1,3" for n in (120, 20) for tissue in TISSUES), "melanoma"]
 
 
-def trial(case: Case, changed: str | None, *, purity_shift: bool, seed: int = 0) -> dict[str, float]:
+def trial(case: Case, main: str, changed: str | None, *, purity_shift: bool, seed: int = 0) -> dict[str, float]:
     """Split the cohort in two, change some genes of one type in one group, and count the calls."""
     rng = np.random.default_rng(seed)
     expected, genes = case.expected.copy(), case.bulk.var_names
-    purity = expected[:, case.types.index(case.malignant)].sum(axis=1) / expected.sum(axis=(1, 2))
+    purity = expected[:, case.types.index(main)].sum(axis=1) / expected.sum(axis=(1, 2))
     order = rng.normal(-purity if purity_shift else np.zeros_like(purity), 0.15)
     treated = order > np.median(order)
     planted = np.array([], int)
@@ -47,11 +47,11 @@ def trial(case: Case, changed: str | None, *, purity_shift: bool, seed: int = 0)
     return {"right": right, "wrong": len(calls) - right, "planted": len(planted)}
 
 
-def trials(case: Case, normal_type: str, seed: int = 0) -> pd.DataFrame:
-    """No change, a change in cancer, and one in a normal type, each with and without a purity shift."""
-    designs = [(changed, shift) for changed in (None, case.malignant, normal_type) for shift in (False, True)]
+def trials(case: Case, main: str, normal_type: str, seed: int = 0) -> pd.DataFrame:
+    """No change, a change in the main type, and one in another, each with and without a purity shift."""
+    designs = [(changed, shift) for changed in (None, main, normal_type) for shift in (False, True)]
     return pd.DataFrame(
-        {"changed": changed, "purity_shift": shift} | trial(case, changed, purity_shift=shift, seed=seed + i)
+        {"changed": changed, "purity_shift": shift} | trial(case, main, changed, purity_shift=shift, seed=seed + i)
         for i, (changed, shift) in enumerate(designs)
     )
 
@@ -68,8 +68,7 @@ def mixtures(tissue: str, n_samples: int, fold: int, seed: int) -> str:
     case = cases.mixture(
         source, None if tissue == "blood" else main, fold=fold, platform=cases.platform_effect(), n=n_samples, seed=seed
     )
-    case.malignant = main  # the trials need one, so in blood the reference takes monocytes for it
-    table = trials(case, second, seed=10 * seed)
+    table = trials(case, main, second, seed=10 * seed)
     pooled = rates(table)
     return (
         f"right {table['right'].tolist()}, wrong {table['wrong'].tolist()} of {table['planted'].sum()} planted: "
