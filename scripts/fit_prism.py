@@ -195,7 +195,7 @@ def evidence_table() -> pd.DataFrame:
         tumours = [cohort.take(np.flatnonzero(cohort.has_cancer), "tumours")] * bool(0 < cohort.has_cancer.mean() < 1)
         for learned in (cohort, *tumours):
             found = learned.model(is_first_pass=True).fit_given(cohort.samples, np.ones(len(cohort.truth), bool))[2]
-            table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields[:-1], "noise", "is_solid"])
+            table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields[:-1], "noise", "is_blood"])
             truth = cohort.truth[:, cohort.reference.malignant_index] if cohort.truth.ndim == 2 else cohort.truth
             tables.append(
                 table.assign(tissue=cohort.tissue, name=learned.name, has_cancer=cohort.has_cancer, truth=truth)

@@ -63,7 +63,7 @@ class MarkerShares:
 def has_vessels(reference: Reference) -> bool:
     """Tell whether a reference is of solid tissue."""
     states = reference.by_state(reference.counts)
-    own = states[:, gene_symbols(reference.var).isin(VESSELS.split())]
+    own = states[:, gene_symbols(reference.var).str.upper().isin(VESSELS.split())]
     return bool(own.size and (np.median(own, axis=1) > _IN_ENDOTHELIUM * states.sum(axis=1)).any())
 
 

@@ -65,15 +65,18 @@ class Evidence(NamedTuple):
     mitosis: np.ndarray  # observed over expected reads of `mitotic_genes`
     normal_score: np.ndarray  # see `TissueScores`; NaN where it cannot be measured
     aneuploidy: np.ndarray  # columns: the score, and its noise; likewise
-    is_solid: np.ndarray  # the reference's tissue
+    is_blood: np.ndarray  # neither the sample nor the reference shows solid tissue
 
     @property
     def design(self) -> np.ndarray:
-        """The logistic model's covariates. Slow growth counts only in what looks like normal tissue, or blood."""
-        columns = np.full(len(self.share), np.e), self.rigid_share, self.scale, self.mitosis
+        """The logistic model's covariates. Slow growth counts only in what looks like normal tissue, or blood.
+
+        Large residuals mark the normal cells of an organ that the reference lacks, and so say nothing in blood.
+        """
+        columns = np.full(len(self.share), np.e), self.rigid_share, np.where(self.is_blood, 1, self.scale), self.mitosis
         design = np.log(np.minimum(np.column_stack(columns), _CEILINGS) + _FLOORS)
         looks_normal = np.nan_to_num(
-            np.where(self.is_solid, expit(-self._tissue_log_odds), 1) / (1 + self._aneuploidy_odds)
+            np.where(self.is_blood, 1, expit(-self._tissue_log_odds)) / (1 + self._aneuploidy_odds)
         )
         design[:, -1] *= np.where(design[:, -1] < 0, looks_normal, 1)
         return design
@@ -89,7 +92,7 @@ class Evidence(NamedTuple):
     @property
     def outside_log_odds(self) -> np.ndarray:
         """The log likelihood ratio of genome and tissue. A small share in a noisy genome would not show in any case."""
-        noise, quiet = self.aneuploidy[:, 1], c.QUIET_CANCERS
+        noise, quiet = self.aneuploidy[:, 1], np.where(self.is_blood, c.QUIET_LEUKAEMIAS, c.QUIET_CANCERS)
         unseen = 1 / (1 + (self.share / (c.VISIBLE_SHARE * noise)) ** 4)
         genome = quiet + (1 - quiet) * unseen + self._aneuploidy_odds
         return np.log(quiet + (1 - quiet) * np.nan_to_num(genome, nan=1) * np.exp(np.nan_to_num(self._tissue_log_odds)))
@@ -103,7 +106,7 @@ class Evidence(NamedTuple):
 def outside_log_odds(normal_score: np.ndarray, aneuploidy: np.ndarray) -> np.ndarray:
     """Judge by genome and tissue alone, for a cancer that is learned from the samples and so fits any of them."""
     ones = np.ones(len(normal_score))
-    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy, ones).outside_log_odds
+    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy, 0 * ones).outside_log_odds
 
 
 def cohort_log_odds(probability: np.ndarray) -> float:

@@ -193,7 +193,7 @@ class SampleModel:
         estimates = Estimates(amounts, scores, fractions, variance, misfit, 1.0 * has_cancer, 1.0 * mode.converged)
         seen, usual = (values[:, self.mitotic].sum(axis=1) + 1 / samples.reads for values in (profiles, expected))
         share, rigid_share = fractions[:, basis.malignant], shares.type_shares(rigid.points)[:, basis.malignant]
-        outside = samples.tissue[:, 2], samples.aneuploidy, np.full(len(share), basis.is_solid)
+        outside = samples.tissue[:, 2], samples.aneuploidy, np.isnan(samples.tissue[:, 2]) & (not basis.is_solid)
         return estimates, expected, Evidence(share, rigid_share, mode.scale, seen / usual, *outside), errors
 
     def _modes(self, observed: Observed) -> tuple[Mode, Mode]:
