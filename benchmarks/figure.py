@@ -61,7 +61,7 @@ SECTIONS = {
         Panel(
             "The cancer's fraction",
             "r with DNA purity or a pathologist",
-            rows("tumour", brca="breast", luad="lung", tcga_skcm="melanoma", spatial="breast sections"),
+            rows("tumour", brca="breast", luad="lung", tcga_skcm="melanoma", spatial="two sections"),
         ),
     ],
     "Real tissue, with the pan-cancer reference": [
