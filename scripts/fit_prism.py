@@ -182,7 +182,7 @@ def first_passes() -> Iterator[Cohort]:
     """Yield cohorts as the first pass may meet them: whole, their normals alone, and single samples."""
     for cohort in real_cohorts() + [one for one in mixtures() if one.reference.malignant]:
         yield cohort.take(np.arange(0, len(cohort.truth), 1 + len(cohort.truth) // 130), "whole")
-        if (~cohort.has_cancer).sum() >= 30 and cohort.has_cancer.any():
+        if (~cohort.has_cancer).sum() >= 5 and cohort.has_cancer.any():
             yield cohort.take(np.flatnonzero(~cohort.has_cancer)[:40], "normals")
             for rows in (cohort.has_cancer, ~cohort.has_cancer):
                 yield from (cohort.take(np.array([row]), "alone") for row in np.flatnonzero(rows)[:6])

@@ -191,7 +191,8 @@ class SampleModel:
         errors = Errors(posterior, mode.scale, misfit, samples.reads)
         variance = share_variance(basis.with_states(amounts, fractions), errors, self.terms, basis.correlation)
         estimates = Estimates(amounts, scores, fractions, variance, misfit, 1.0 * has_cancer, 1.0 * mode.converged)
-        seen, usual = (values[:, self.mitotic].sum(axis=1) + 1 / samples.reads for values in (profiles, expected))
+        floor = c.LOG_FLOOR + 1 / samples.reads  # a cancer that hardly divides says nothing this way
+        seen, usual = (values[:, self.mitotic].sum(axis=1) + floor for values in (profiles, expected))
         share, rigid_share = fractions[:, basis.malignant], shares.type_shares(rigid.points)[:, basis.malignant]
         outside = samples.tissue[:, 2], samples.aneuploidy, np.isnan(samples.tissue[:, 2]) & (not basis.is_solid)
         return estimates, expected, Evidence(share, rigid_share, mode.scale, seen / usual, *outside), errors
