@@ -38,7 +38,7 @@ def for_organ(survey: Survey) -> Survey:
         rows[chosen][: c.MOST_SCANNED // 2] for chosen in (probability >= 0.5, probability < c.NORMAL_LOOKING)
     )
     has_tumours, has_normals = len(tumours) >= c.LEAST_TUMOURS, len(normals) > 0
-    if len(tumours) and has_normals:
+    if has_tumours and has_normals:
         is_quiet = _among_tumours(survey, normals, tumours)
         quiet, normals = normals[is_quiet], normals[~is_quiet]
         if len(quiet) > c.TOLERATED_NORMALS * len(tumours):  # a few add little, and may be normal after all
