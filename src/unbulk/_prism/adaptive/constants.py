@@ -56,7 +56,7 @@ STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type i
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
 
 # Whether a sample holds cancer.
-PRESENCE_WEIGHTS = (6.51, 2.84, -3.53, 2.06)  # fitted: see presence.py
+PRESENCE_WEIGHTS = (6.22, 2.67, -3.43, 2.01)  # fitted: see presence.py
 QUIET_CANCERS, QUIET_LEUKAEMIAS = 0.05, 0.5  # the shares without copy-number changes that expression shows
 USUAL_CANCER_RATE, RATE_PRIOR_SAMPLES, RATE_STEPS = 0.6, 6.0, 20  # the prior of a cohort's rate, and its EM
 VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the other cancers show
