@@ -43,7 +43,7 @@ def pan_cancer_reference() -> AnnData:
     ``tl.prism(normal=...)``.
 
     Cell sizes are the mean UMIs a cell in Hippen et al. (2023). Types that it lacks get its stromal cells' size, and
-    neutrophils and red cells its mast cells', so shares of cells are rough.
+    neutrophils and red cells its mast cells', so fractions of cells are rough.
 
     Returns
     -------
@@ -96,7 +96,7 @@ def complete_reference(
 
     The candidates are the normal types of :func:`pan_cancer_reference`, such as fat, liver, muscle, neurons,
     neutrophils and red cells. One is added if most of its markers put it at 3% or more of some sample, and no state of
-    the reference has those markers. Only then is anything downloaded. A fit gives it no share in samples without them.
+    the reference has those markers. Only then is anything downloaded. A fit gives it nothing in samples without them.
 
     Parameters
     ----------

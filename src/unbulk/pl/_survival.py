@@ -96,7 +96,7 @@ def survival(
         by_group = {str(group): rows for group, rows in own.groupby("group", observed=True)}
         for group, rows in by_group.items():
             _curve(panel, rows, colors[group], group, float(params["level"]), band=len(by_group) <= 2)
-        panel.set(xlim=(0, 1.02 * patients["time"].max()), ylim=(0, 1.03), ylabel="Share without an event")
+        panel.set(xlim=(0, 1.02 * patients["time"].max()), ylim=(0, 1.03), ylabel="Proportion without an event")
         panel.set_xlabel(literal(params["time_key"]))
         lines = _title(results.loc[name], len(own), params)
         letters = max(int(_LETTERS_PER_INCH * panel.bbox.width / panel.figure.dpi), _FEWEST_LETTERS)

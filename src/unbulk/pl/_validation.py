@@ -96,7 +96,7 @@ def _mixtures(table: pd.DataFrame, colors: Mapping[str, str], ax: Axes | None) -
     ax = axes(ax, 5.8 + 1.5 * ((len(colors) - 1) // 16), 4.2)
     ax.axline((0, 0), slope=1, color=NEUTRAL_COLOR, linewidth=0.8)
     ax.scatter(table["truth"], table["estimate"], s=8, c=[colors[name] for name in table["cell_type"]], linewidth=0)
-    ax.set(xlabel="True fraction of RNA", ylabel="Estimated share")
+    ax.set(xlabel="True fraction of RNA", ylabel="Estimated fraction")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     legend(ax, colors)

@@ -62,7 +62,7 @@ def prism(
     """Split each bulk sample or spatial spot into the cell types of a single-cell reference.
 
     Genes are matched by name. The fit uses the suitable ones, and then every gene is split: those that the
-    reference lacks, by :doc:`how they follow the shares </methods/by_shares>`. Any type may be
+    reference lacks, by :doc:`how they follow the fractions </methods/by_shares>`. Any type may be
     absent from a sample, the cancer too.
 
     Parameters
@@ -76,12 +76,12 @@ def prism(
         ``"adaptive"`` lets each type vary between samples, and learns from the cohort how its platform differs from
         the reference's. ``"paper"`` is the published scaled Poisson model.
     profiles
-        Which types get a layer: all, none, or a list. Shares and mean profiles are written in any case.
+        Which types get a layer: all, none, or a list. Fractions and mean profiles are written in any case.
     library_key
         The `obs` column of slides or batches. Each is fitted as a cohort of its own, with its own platform effect, so
         small batches are better left together. The paper's model fits each sample alone, and has no use for it.
     purity_key
-        An `obs` column of known shares of cancer cells, such as DNA purity, or 0 for normal tissue. They act inside the
+        An `obs` column of known fractions of cancer cells, such as DNA purity, or 0 for normal tissue. They act inside the
         fit, and also teach it the platform's effect. RNA per cell comes from the reference's cell sizes or else from
         the cohort. Leave NaN where the purity is unknown.
     normal
@@ -100,11 +100,11 @@ def prism(
     spots
         Whether the rows are spatial spots, which get a model of shallow counts. By default they are if they have
         coordinates or a spatial graph, or are a hundred or more rows with a median under 50,000 counts. GeoMx
-        regions are bulk samples in any case, and the background of their `NegProbe` probes is left out of the shares.
+        regions are bulk samples in any case, and the background of their `NegProbe` probes is left out of the fit.
     smooth
         Let spots borrow from their neighbours, as far as held-out counts support it.
     leak
-        Leave RNA that leaked from other spots out of a spot's shares.
+        Leave RNA that leaked from other spots out of a spot's fractions.
     min_counts
         Spots with fewer counts are fitted, but flagged.
     layer
@@ -130,15 +130,15 @@ def prism(
         Each type's mean profile in CPM, and its standard error across samples.
     ``obs["prism_status"]``, ``obs["prism_scale"]``
         ``"converged"``, or what is wrong with the sample; and the scale factor. A sample that is empty, logged or
-        unlike the reference gets NaN shares, and a cohort of such samples is an error.
+        unlike the reference gets NaN fractions, and a cohort of such samples is an error.
     ``obs["prism_cancer_probability"]``
         The probability that a bulk sample holds any cancer. Where that is unlikely, it is fitted without.
     ``var["prism_covered"]``, ``var["prism_fitted"]``, ``var["prism_status"]``
         Which genes were split, which were fitted, and why the others were not.
     ``obsm["prism_state_fractions"]``, ``obsm["prism_state_sd"]``
-        The shares of the reference's states in a bulk sample, and their errors; see :func:`unbulk.get.fractions`.
+        The fractions of the reference's states, and their errors; see :func:`unbulk.get.fractions`.
     ``obsm["prism_fraction_sd"]``
-        The adaptive model's error of each share; see :func:`unbulk.get.fraction_intervals`.
+        The adaptive model's error of each fraction; see :func:`unbulk.get.fraction_intervals`.
     ``obs["prism_misfit"]``, ``var["prism_excess"]``
         The share of a bulk sample's reads that the reference cannot explain, and each gene's log2 ratio of observed
         to expected reads; see :func:`unbulk.get.unexplained_genes`. A spot's misfit is a gene's typical relative error.

@@ -107,7 +107,7 @@ def store_fit(
     shared_names = pd.Categorical.from_codes(positions, reference.var.index)
     read_share = split.gene_totals[positions >= 0].sum() / max(split.gene_totals.sum(), 1e-300)
     logger.info(
-        "Matched %d of %d genes, with %.0f%% of the reads, and fitted the shares on %d of them.",
+        "Matched %d of %d genes, with %.0f%% of the reads, and fitted the fractions on %d of them.",
         *((positions >= 0).sum(), adata.n_vars, 100 * read_share, (reasons == FITTED).sum()),
     )
     if (status != CONVERGED).any():

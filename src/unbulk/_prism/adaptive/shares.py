@@ -188,7 +188,9 @@ class ShareModel:
             total, variance = (at.share @ excess)[..., 0], (at.share**2 @ excess**2)[..., 0]
             shrunk = np.maximum(1 - c.READS_TEST * variance / (total**2 + np.float32(1e-30)), 0)  # James-Stein
             factors = 1 + shrunk * total / (at.share @ expected)[..., 0]
-            points[:, : self.n_states] *= np.where(observed.fixed[:, : self.n_states], 1, factors[:, self.basis.state_type])
+            points[:, : self.n_states] *= np.where(
+                observed.fixed[:, : self.n_states], 1, factors[:, self.basis.state_type]
+            )
         return points
 
     def share_variance(self, mode: Mode, members: np.ndarray) -> np.ndarray:
