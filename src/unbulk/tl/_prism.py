@@ -81,7 +81,7 @@ def prism(
         The `obs` column of slides or batches. Each is fitted as a cohort of its own, with its own platform effect, so
         small batches are better left together. The paper's model fits each sample alone, and has no use for it.
     purity_key
-        An `obs` column of known fractions of cancer cells, such as DNA purity, or 0 for normal tissue. They act inside the
+        An `obs` column of known purities, such as those from DNA, or 0 for normal tissue. They act inside the
         fit, and also teach it the platform's effect. RNA per cell comes from the reference's cell sizes or else from
         the cohort. Leave NaN where the purity is unknown.
     normal
