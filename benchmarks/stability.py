@@ -14,7 +14,7 @@ from unbulk._prism.adaptive.constants import USUAL_RNA_RATIO
 from unbulk._stats.rna_share import rna_share
 
 COHORTS = {"breast": ("tcga_brca_counts", "counts", BREAST), "lung": ("tcga_luad_fpkmuq", "fpkm", LUNG)}
-N_ALONE, N_PANEL = 40, 300
+N_PANEL = 300
 
 
 def measure(name: str, unit: str, source: tuple[str, str]) -> dict[str, float]:
@@ -31,7 +31,7 @@ def measure(name: str, unit: str, source: tuple[str, str]) -> dict[str, float]:
 
     tumours = bulk[~is_normal]
     whole, own, normals = fit(bulk), fit(tumours), fit(bulk[is_normal])
-    alone = pd.concat([fit(tumours[[row]]) for row in range(N_ALONE)])
+    alone = pd.concat([fit(tumours[[row]]) for row in range(tumours.n_obs)])
     level = np.sqrt(tumours.X.mean(axis=0)) * tumours.var_names.isin(reference.var_names)
     panel = fit(tumours[:, np.random.default_rng(0).choice(bulk.n_vars, N_PANEL, False, level / level.sum())])
     as_rna = pd.Series(rna_share(purity[~is_normal], USUAL_RNA_RATIO), own.index).dropna()
