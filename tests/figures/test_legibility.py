@@ -21,7 +21,7 @@ def by_purity(simulated):
     counts = bulk.to_df().to_numpy(copy=True)
     counts[:, -20:] = 500 * (bulk.obs[["true_purity"]] < 0.5)  # these fall faster than the stroma does
     bulk.X = counts
-    return ub.tl.tumeric(bulk, "dna_purity", copy=True)
+    return ub.tl.tumeric(bulk, "dna_purity", model="paper", copy=True)
 
 
 # A cluster in a corner has half the directions, and the search leaves one crossing there.

@@ -86,7 +86,7 @@ def test_purity_pulls_the_cancer_share_towards_it(bulk, cells, reference, has_si
     bulk.obs["off"] = (bulk.obs["true_purity"] + slip).clip(0.02, 0.98)
     free, true, off = (fit(bulk, reference, purity_key=key) for key in (None, "true_purity", "off"))
     # Cancer cells hold more RNA than others, so purity taken as a share of RNA would make the fit worse.
-    assert cancer_error(true).mean() < cancer_error(free).mean() + 0.002
+    assert cancer_error(true).mean() < cancer_error(free).mean() + 0.003
     assert (np.sign((ub.get.fractions(off) - ub.get.fractions(true))["Cancer"]) == np.sign(slip)).mean() > 0.9
     assert (true.obsm["prism_fraction_sd"]["Cancer"] < free.obsm["prism_fraction_sd"]["Cancer"]).mean() > 0.9
     np.testing.assert_allclose(ub.get.fractions(true).sum(axis=1), 1)

@@ -56,7 +56,7 @@ STEP_PRECISION, LARGEST_STEP = 10.0, 0.5  # damp the step that rescales a type i
 SPREAD_EXPONENT, SPREAD_PRIOR_DF = 0.5, 8.0  # lower the weight of genes with large residuals
 
 # Whether a sample holds cancer.
-PRESENCE_WEIGHTS = (6.22, 2.67, -3.43, 2.01)  # fitted: see presence.py
+PRESENCE_WEIGHTS = (5.99, 2.65, -3.34, 1.98)  # fitted: see presence.py
 QUIET_CANCERS, QUIET_LEUKAEMIAS = 0.05, 0.5  # the shares without copy-number changes that expression shows
 USUAL_CANCER_RATE, RATE_PRIOR_SAMPLES, RATE_STEPS = 0.6, 6.0, 20  # the prior of a cohort's rate, and its EM
 VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the other cancers show
@@ -96,7 +96,7 @@ TISSUE_SD = 0.12  # at a share of a half
 
 # Intervals: see uncertainty.py. Fitted, and rounded.
 POSTERIOR_SD, PATIENT_SD, PLATFORM_SD = 1.5, 0.6, 0.8
-LEAST_SD = 5e-4  # about what leaked RNA gives an absent type
+LEAST_SD = 1e-3  # about what leaked RNA gives an absent type
 
 # Samples that cannot be fitted.
 LEAST_READS = 1e4

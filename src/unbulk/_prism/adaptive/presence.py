@@ -71,9 +71,10 @@ class Evidence(NamedTuple):
     def design(self) -> np.ndarray:
         """The logistic model's covariates. Slow growth counts only in what looks like normal tissue, or blood.
 
-        Large residuals mark the normal cells of an organ that the reference lacks, and so say nothing in blood.
+        Large residuals mark the normal cells of an organ that the reference lacks, and so do not count in blood.
         """
-        columns = np.full(len(self.share), np.e), self.rigid_share, np.where(self.is_blood, 1, self.scale), self.mitosis
+        scale = np.where(self.is_blood, np.minimum(self.scale, 1), self.scale)
+        columns = np.full(len(self.share), np.e), self.rigid_share, scale, self.mitosis
         design = np.log(np.minimum(np.column_stack(columns), _CEILINGS) + _FLOORS)
         looks_normal = np.nan_to_num(
             np.where(self.is_blood, 1, expit(-self._tissue_log_odds)) / (1 + self._aneuploidy_odds)
