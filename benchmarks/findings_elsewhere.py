@@ -1,6 +1,7 @@
 """findings.py in other cancers and on other results: `python benchmarks/findings_elsewhere.py [STEP ...]`.
 
-The steps are `known`, `on_top`, `planted`, `small` and `random`; each function's docstring defines its figures.
+The steps are `known`, `on_top`, `planted`, `whole`, `small`, `widespread` and `random`; their docstrings define
+the figures.
 """
 
 import sys
@@ -46,7 +47,7 @@ def comparisons() -> Iterator[tuple[str, ad.AnnData, ad.AnnData | None]]:
 
 
 def held_out() -> Iterator[tuple[str, ad.AnnData, ad.AnnData | None]]:
-    """Yield comparisons on which no constant of the test was chosen."""
+    """Yield comparisons on which no constant for telling the type was chosen."""
     yield "lung, STK11", *mutant_lungs("STK11")
 
     _, bulk, states = breast()
@@ -167,33 +168,91 @@ def planted() -> pd.DataFrame:
     return rates("bulk/tcga_skcm_counts", MELANOMA[0], (MELANOMA[1], "Macrophages/Monocytes"), seeds=(0, 1, 2, 3))
 
 
-def moderated_test(bulk: ad.AnnData) -> np.ndarray:
-    """Return the adjusted p-values of limma's model, as written here: log CPM on the group and the shares."""
+def moderated_test(bulk: ad.AnnData, key: str = "prism", *, pooled: bool = True) -> np.ndarray:
+    """Return the adjusted p-values of limma's model, as written here: log CPM on the group and the shares.
+
+    Unless `pooled`, each gene's variance is scaled by the HC2 sandwich's, so that the groups may differ in spread.
+    """
     y = np.log2(0.5 + 1e6 * bulk.X / bulk.X.sum(axis=1, keepdims=True))
     y -= np.median(y - y.mean(axis=0), axis=1, keepdims=True)
-    x = np.column_stack([bulk.obs["group"] == "a", ub.get.fractions(bulk)])
+    x = np.column_stack([bulk.obs["group"] == "a", ub.get.fractions(bulk, key=key)])
     solver, df = np.linalg.pinv(x, 1e-6), len(y) - np.linalg.matrix_rank(x, 1e-6)
-    squares = ((y - x @ solver @ y) ** 2).sum(axis=0) + 1e-9
+    errors = (y - x @ solver @ y) ** 2
+    squares = errors.sum(axis=0) + 1e-9
     logs = np.log(squares / 2) - special.digamma(df / 2)
     trend = np.polynomial.Polynomial.fit(y.mean(axis=0), logs, 3)(y.mean(axis=0))
     excess = max((logs - trend).var() - special.polygamma(1, df / 2), 1e-3)
     prior_df = optimize.brentq(lambda prior: special.polygamma(1, prior / 2) - excess, 1e-3, 1e5)
     variance = (squares + 2 * np.exp(trend + special.digamma(prior_df / 2))) / (df + prior_df)
-    t = solver[0] @ y / np.sqrt(variance * (solver[0] @ solver[0]))
+    sandwich = solver[0] ** 2 / (1 - np.diag(x @ solver)).clip(1e-6) @ errors * df / squares
+    t = solver[0] @ y / np.sqrt(variance * (solver[0] @ solver[0] if pooled else sandwich))
     return stats.false_discovery_control(2 * stats.t.sf(np.abs(t), df + prior_df))
 
 
-def small(n_draws: int = 6) -> pd.DataFrame:
+def expressed(bulk: ad.AnnData) -> np.ndarray:
+    """Return the positions of the genes over 1 CPM."""
+    return np.flatnonzero((bulk.X / bulk.X.sum(axis=1, keepdims=True)).mean(axis=0) > 1e-6)
+
+
+def changed_genes(bulk: ad.AnnData, key: str = "prism") -> pd.Index:
+    """Return the genes that differ between the groups beyond composition."""
+    ub.tl.differential(bulk, "group", key=key)
+    return pd.Index(ub.get.differential(bulk).query("padj_any < @ALPHA")["gene"].unique())
+
+
+def whole() -> pd.DataFrame:
+    """Count the changed genes in the whole cohorts. We test all genes, and limma those over 1 CPM.
+
+    `ours_expressed` counts our calls among those, and `limma_sandwich` lets the groups differ in spread.
+    """
+    rows = {}
+    for name, bulk, states in (breast(), *comparisons(), *held_out()):
+        bulk = usable(bulk)
+        ub.tl.prism(bulk, reference(states), profiles=False)
+        ub.tl.tumeric(bulk, "purity_absolute", groupby="group", n_bootstraps=0)
+        filtered = bulk[:, expressed(bulk)].copy()
+        for key in ("prism", "tumeric"):
+            ours = changed_genes(bulk, key)
+            rows[name, key] = {
+                "ours": len(ours),
+                "ours_expressed": ours.isin(filtered.var_names).sum(),
+                "limma": (moderated_test(filtered, key) < ALPHA).sum(),
+                "limma_sandwich": (moderated_test(filtered, key, pooled=False) < ALPHA).sum(),
+            }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def widespread(n_draws: int = 8) -> pd.DataFrame:
+    """Split 64 tumours at random into 20 and 44, and scale 40% of the genes in one group by factors of log SD 0.5.
+
+    It takes the genes over 1 CPM. `right` is the mean number of true calls, and `false` the mean share of the others.
+    """
+    rng, rows = np.random.default_rng(0), []
+    for name, bulk, states in (breast(), *comparisons()):
+        bulk, summary = usable(bulk), reference(states)
+        for _ in range(n_draws):
+            drawn = bulk[rng.permutation(bulk.n_obs)[:64], expressed(bulk)].copy()
+            drawn.obs["group"], is_planted = np.repeat(["a", "b"], [20, 44]), rng.random(drawn.n_vars) < 0.4
+            scaled = drawn.X[:20] * rng.lognormal(0, 0.5, drawn.n_vars) ** is_planted
+            drawn.X[:20] = scaled.round() if (drawn.X % 1 == 0).all() else scaled
+            ub.tl.prism(drawn, summary, profiles=False)
+            calls = {"ours": drawn.var_names.isin(changed_genes(drawn)), "limma": moderated_test(drawn) < ALPHA}
+            for test, called in calls.items():
+                right = is_planted[called]
+                rows.append({"cancer": name, "test": test, "right": right.sum(), "false": 1 - right.mean()})
+    return pd.DataFrame(rows).groupby(["cancer", "test"], sort=False).mean()
+
+
+def small(n_draws: int = 20) -> pd.DataFrame:
     """Count the changed genes in small draws of the real comparisons, on every third gene over 1 CPM."""
     rng, rows = np.random.default_rng(0), []
     for name, bulk, states in (breast(), *comparisons()):
         bulk = usable(bulk)
         ub.tl.prism(bulk, reference(states), profiles=False)
-        genes = np.flatnonzero((bulk.X / bulk.X.sum(axis=1, keepdims=True)).mean(axis=0) > 1e-6)[::3]
+        genes = expressed(bulk)[::3]
         for size in np.repeat([10, 20], n_draws):
             drawn = bulk[bulk.obs.groupby("group", observed=True).sample(size, random_state=rng).index, genes].copy()
-            ub.tl.differential(drawn, "group")
-            ours = ub.get.differential(drawn).query("padj_any < @ALPHA")["gene"].nunique()
+            ours = len(changed_genes(drawn))
             rows.append({"cancer": name, "a_group": size, "ours": ours, "limma": (moderated_test(drawn) < ALPHA).sum()})
     return pd.DataFrame(rows).groupby(["cancer", "a_group"], sort=False).mean()
 
@@ -234,6 +293,6 @@ def random(n_splits: int = 20) -> pd.DataFrame:
 
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
-    steps = {step.__name__: step for step in (known, on_top, planted, small, random)}
+    steps = {step.__name__: step for step in (known, on_top, planted, whole, small, widespread, random)}
     for name in sys.argv[1:] or steps:
         print(steps[name]().round(4).to_string(), flush=True)

@@ -7,6 +7,7 @@ from scipy import sparse, stats
 from statsmodels.stats.multitest import multipletests
 
 import unbulk as ub
+from unbulk._differential.effects import Bulk, adjust_by_level
 from unbulk._stats.fdr import adjust
 
 SHIFT = (0.7, 0.4)
@@ -174,6 +175,21 @@ def test_hidden_factors_add_power_but_never_take_a_real_difference(simulate):
     assert calls(1.5, 8)[1] > 0.9 * calls(1.5, 0)[1] > 200
 
 
+@pytest.mark.parametrize("changed_share", [0.01, 0.6])
+def test_weights_by_expression_find_more_at_the_stated_fdr_once_changes_are_widespread(changed_share):
+    rng, levels = np.random.default_rng(0), np.arange(20_000.0)
+    bulk = Bulk(levels[:, None], None, None, None, None)
+    changed = (levels > 10_000) & (rng.random(len(levels)) < changed_share)
+    pvalue = 2 * stats.norm.sf(np.abs(rng.normal(3 * changed)))
+    weighted, plain = adjust_by_level(pvalue, bulk), adjust(pvalue)
+    if changed_share < 0.1:
+        np.testing.assert_array_equal(weighted, plain)
+    else:
+        assert (weighted[changed] < 0.05).sum() > 1.15 * (plain[changed] < 0.05).sum()
+        assert 0.035 < 1 - changed[weighted < 0.05].mean() < 0.056
+        assert (weighted >= pvalue).all()
+
+
 def test_a_modest_difference_along_a_hidden_factor_is_found_as_by_a_plain_regression(simulate):
     simulation = simulate(40, 1200)
     activity = stats.zscore(simulation.rng.normal(size=(20, 2)), axis=0).ravel() + 1.1 * simulation.treated
@@ -188,7 +204,7 @@ def test_a_modest_difference_along_a_hidden_factor_is_found_as_by_a_plain_regres
     plain = adjust(2 * stats.t.sf(np.abs(t), 36)) < 0.05
     found = (run(bulk)["padj_any"] < 0.05).to_numpy()[::3]
     assert found[loadings != 0].sum() >= plain[loadings != 0].sum() > 100
-    assert found[loadings == 0].sum() < 0.05 * found.sum()
+    assert found[loadings == 0].sum() < 0.07 * found.sum()  # 5% is expected, with an SD of 0.9%
     assert bulk.uns["differential"]["comparisons"]["n_factors"].item() == 0
 
 

@@ -24,6 +24,8 @@ MOST_INFLATION = 1.5  # of the median squared statistic, which genomic control d
 NO_CONTROLS = 2.0  # past this inflation most genes have changed, and can no longer serve as controls
 PILOT_FDR = 0.05  # at which the genes are counted that choose between the two tests
 STRAY_GENES = 2  # that the plain test may find alone by chance
+WIDESPREAD = 200  # this many changed genes show how many more there are, and mostly come from the cancer cells
+LEAST_SHARE = 0.1  # of changed and of unchanged genes at any level of expression, so that no gene's weight is extreme
 
 # Error in the shares, as the sum of the types' SDs: about 0.2 in solid tumours, and 0.6 in blood
 CONFUSED_SHARES = 0.45  # from here on, a shift in composition can pass for a hidden factor
@@ -36,7 +38,6 @@ SIZE_SD = 0.4  # of the log of a size, within a component
 SHARE_SD = 1.5  # of the logit of a type's part of a gene
 TYPE_COUNT = 1.5  # the Dirichlet prior's changed genes in each type, so that a few cannot all vouch for one
 SIZE_COUNT = 50.0  # the same for the sizes: a type with fewer changes takes those of all types
-WIDESPREAD = 200  # from about this many changed genes on, those that cancer shares with normal cells are mostly its own
 MALIGNANT_PART = 0.03  # cancer cells are about as likely to change any gene of which they make more than this
 MALIGNANT_ODDS = 1.7  # the learned rates take a normal type's error of share for its changes; this evens the mistakes
 NORMAL_SD = 0.8  # normal cells seldom leave a larger SD between patients in a gene's log level, and cancers often do

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,11 @@ class Bulk:
         shares, means = self.samples.shares, self.samples.mean_shares
         floor = (c.SHARE_FLOOR * means + self.share_sd / 2)[:, None]
         return ((shares + floor) / (means[:, None] + floor)).astype(np.float32)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Each gene's rank in mean expression, from 0 to 1."""
+        return stats.rankdata(np.nanmean(self.values, axis=1)) / len(self.values)
 
     def of_genes(self, genes: np.ndarray) -> Bulk:
         """Keep these genes."""
@@ -94,9 +99,9 @@ def estimate(bulk: Bulk, most_factors: int, *, n_jobs: int | None, residuals: bo
     the plain test finds, at an FDR that the other test's discoveries do not help it to.
     """
     values, profiles, samples, factors = bulk.values, _relative_profiles(bulk), bulk.samples, None
-    ranks = stats.rankdata(np.nanmean(values, axis=1)) / len(values)
+    trends = _trend_terms(bulk.ranks)
     if len(values) >= c.FEWEST_GENES:
-        panel = np.argsort(ranks, kind="stable")[len(ranks) // 5 :]
+        panel = np.argsort(bulk.ranks, kind="stable")[len(values) // 5 :]
         panel = panel[spread_subset(len(panel), c.PANEL_GENES)]
         samples = learn(values[panel], profiles[panel], samples)
         factors = find_factors(Regression(values[panel], profiles[panel], samples, 2), most_factors)
@@ -105,8 +110,8 @@ def estimate(bulk: Bulk, most_factors: int, *, n_jobs: int | None, residuals: bo
     plain_fits, adjusted_fits = (
         _Fits(*map(np.concatenate, zip(*fits, strict=True))) for fits in zip(*blocks, strict=True)
     )
-    plain = _effects(plain_fits, bulk, _trend_terms(ranks), controlled=False)
-    adjusted = _effects(adjusted_fits, bulk, _trend_terms(ranks), controlled=True)
+    plain = _effects(plain_fits, bulk, trends, controlled=False)
+    adjusted = _effects(adjusted_fits, bulk, trends, controlled=True)
     found = adjust(adjusted.pvalue) < c.PILOT_FDR
     # A shift in composition that the shares have missed also lies along the factors, and must not decide.
     hidden = c.HIDDEN_SHIFT * bulk.confusion * len(samples.term) * bulk.missed_shift**2
@@ -114,6 +119,21 @@ def estimate(bulk: Bulk, most_factors: int, *, n_jobs: int | None, residuals: bo
     if (adjust(others) < c.PILOT_FDR).sum() > c.STRAY_GENES + c.PILOT_FDR * found.sum():
         return plain
     return adjusted._replace(n_factors=0 if factors is None else len(factors.differences))
+
+
+def adjust_by_level(pvalue: np.ndarray, bulk: Bulk) -> np.ndarray:
+    """Apply Benjamini and Hochberg's rule, weighted by how often genes of each level of expression have changed.
+
+    The share of unchanged genes is Storey's. Correlated genes make it err by a fifth, so it needs many discoveries.
+    """
+    unweighted = adjust(pvalue)
+    if (unweighted < c.PILOT_FDR).sum() < c.WIDESPREAD:
+        return unweighted
+    trends = _trend_terms(bulk.ranks)
+    unchanged = (trends @ np.linalg.lstsq(trends, 2.0 * (pvalue > 0.5))[0]).clip(c.LEAST_SHARE, 1)
+    odds = (1 - unchanged + c.LEAST_SHARE) / unchanged
+    # The unchanged genes' weights sum to the number of tests, which is what holds the FDR.
+    return np.maximum(adjust(pvalue * (unchanged * odds).mean() / odds), pvalue)
 
 
 def _effects(fits: _Fits, bulk: Bulk, trends: np.ndarray, *, controlled: bool) -> Effects:

@@ -8,8 +8,7 @@ import numpy as np
 
 from unbulk._differential import constants as c
 from unbulk._differential.attribution import attribute
-from unbulk._differential.effects import Bulk, estimate
-from unbulk._stats.fdr import adjust
+from unbulk._differential.effects import Bulk, adjust_by_level, estimate
 from unbulk._stats.ttest import critical_value
 
 MOST_FACTORS = 15
@@ -30,7 +29,7 @@ def compare(
     tested, subset = testable(bulk)
     effects = estimate(subset, most_factors, n_jobs=n_jobs)
     pvalue_any = effects.pvalue[:, None]
-    padj_any = adjust(pvalue_any)
+    padj_any = adjust_by_level(effects.pvalue, subset)[:, None]
     types = attribute(effects, bulk)
     # One less a probability near 1 would lose the digits that rank the surest genes.
     others = types.probability @ (1 - np.eye(types.probability.shape[1]))
