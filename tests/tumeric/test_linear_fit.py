@@ -79,13 +79,16 @@ def test_each_tumours_profile_beats_the_cohort_mean_and_the_bulk(mixture, fit):
 @pytest.mark.parametrize("model", ["linear", "paper"])
 @pytest.mark.parametrize("size", [15, 60])
 def test_contrasts_are_calibrated_under_a_permuted_null(mix, fit, model, size):
-    pvalues = []
+    tables = []
     for seed in range(4):
         bulk = mix(n_genes=250, cv=1.2, seed=seed).bulk
         bulk.obs["group"] = np.where(np.random.default_rng(seed).permutation(120) < size, "a", "b")
-        pvalues += list(ub.get.contrasts(fit(bulk, model=model, groupby="group"), "a", "b")["pvalue"])
-    assert 0.01 < np.mean(np.less(pvalues, 0.05)) < 0.07
-    assert np.mean(np.less(pvalues, 0.001)) < 0.003
+        tables.append(ub.get.contrasts(fit(bulk, model=model, groupby="group"), "a", "b"))
+    of_gene, of_part = (np.concatenate([table[name] for table in tables]) for name in ("pvalue_any", "pvalue"))
+    assert 0.025 < np.mean(of_gene < 0.05) < 0.07
+    assert np.mean(of_gene < 0.001) < 0.003
+    # A part's null hypothesis also covers a change in the other part, so its p-value is conservative without any.
+    assert (of_part >= of_gene).all()
 
 
 def test_contrasts_find_a_change_in_its_own_part_despite_a_shift_in_purity(mix, fit):
