@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from unbulk._core.indicator import indicator
+from unbulk._core.indicator import first_members, indicator
 from unbulk._prism.gene_filter import FITTED
 
 if TYPE_CHECKING:
@@ -32,13 +32,17 @@ class SharedGenes:
     def __init__(self, positions: np.ndarray, n_genes: int) -> None:
         self.positions = positions  # of each bulk gene among the shared genes, or -1
         self._merge = indicator(positions, n_genes).T.tocsr()
+        self._first = first_members(positions)
+        self._further = np.setdiff1d(np.flatnonzero(positions >= 0), self._first, assume_unique=True)
 
     def __call__(self, block: Block) -> Block:
         """Return rows x shared genes in float64, CSR if the block is; bulk genes of one name are added up."""
-        counts = block @ self._merge
-        if not sparse.issparse(counts):
-            return np.ascontiguousarray(counts)
-        counts.sort_indices()
+        if sparse.issparse(block):
+            counts = block @ self._merge
+            counts.sort_indices()
+            return counts
+        counts = block.take(self._first, axis=1).astype(np.float64)
+        np.add.at(counts, (slice(None), self.positions[self._further]), block[:, self._further])
         return counts
 
 

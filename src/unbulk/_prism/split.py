@@ -209,40 +209,31 @@ def _split_row(  # plain arrays compile faster than tuples of them
     for part in range(n_types):
         for place in range(n_places):
             totals[place] += weights[part, place] * holds[part]
-    entries, n_entries, library, reads = np.empty(len(values), np.int64), 0, 0.0, 0.0
-    for entry in range(len(values)):
-        entries[n_entries] = entry
-        n_entries += values[entry] > 0
-        library += values[entry]
-        reads += values[entry] * counted[columns[entry]]
-    is_fitted = reads > 0 and np.isfinite(totals.sum())
-    for layer in range(len(types)):
-        out = parts[layer, start:]
-        for entry in range(len(values)):
-            out[entry] = 0 if is_fitted else np.nan
-    own, factors, evens, layer, even = np.empty(n_entries), np.empty(n_entries), np.empty(n_entries), 0, 1 / holds.sum()
-    for index in range(n_entries):
-        value, whole = values[entries[index]], totals[places[entries[index]]]
-        factors[index], evens[index] = (value / whole, 0.0) if whole > 0 else (0.0, value * even)
+    n_entries, even, library, reads = len(values), 1 / holds.sum(), 0.0, 0.0
+    factors, evens, counts, own = np.empty(n_entries), np.empty(n_entries), np.empty(n_entries), np.empty(n_entries)
+    for entry in range(n_entries):
+        value, whole, counts[entry] = values[entry], totals[places[entry]], counted[columns[entry]]
+        factors[entry], evens[entry] = (value / whole, 0.0) if whole > 0 else (0.0, value * even)
+        library += value
+        reads += value * counts[entry]
+    is_fitted, is_whole, layer = reads > 0 and np.isfinite(totals.sum()), n_entries == len(counted), 0
     for part in range(n_types):
-        fractions[part] = read_shares[part] = np.nan
-        if not is_fitted:
-            continue
-        total, total_reads = 0.0, 0.0
-        for index in range(n_entries):
-            entry = entries[index]
-            own[index] = holds[part] * (factors[index] * weights[part, places[entry]] + evens[index])
-            total += own[index]
-            total_reads += own[index] * counted[columns[entry]]
+        held, of_part, total, total_reads = holds[part] if is_fitted else np.nan, weights[part], 0.0, 0.0
+        for entry in range(n_entries):
+            own[entry] = of_part[np.uint64(places[entry])]  # unsigned indices and plain loops let LLVM vectorise
+        for entry in range(n_entries):
+            own[entry] = held * (factors[entry] * own[entry] + evens[entry])
+            total += own[entry]
+            total_reads += own[entry] * counts[entry]
         fractions[part], read_shares[part] = total / library, total_reads / reads
         if layer < len(types) and types[layer] == part:
-            for index in range(n_entries):
-                parts[layer, start + entries[index]] = own[index]
-            layer += 1
+            out, layer = parts[layer, start:], layer + 1
+            for entry in range(n_entries):
+                out[entry] = own[entry]
         inverse, fraction = 1 / library, total / library
         first, second, cross = moments[0, part], moments[1, part], moments[2, part]
-        for index in range(n_entries):
-            share, column = own[index] * inverse, columns[entries[index]]
+        for entry in range(n_entries * is_fitted):
+            share, column = own[entry] * inverse, np.uint64(entry if is_whole else columns[entry])
             first[column] += share
             second[column] += share * share
             cross[column] += share * fraction

@@ -77,6 +77,13 @@ def take_columns(matrix: Matrix, columns: np.ndarray, *, n_jobs: int | None = No
     return stack_blocks(partial(_columns, columns=columns), matrix, n_jobs=n_jobs)[0]
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS serial. Between runs over blocks too, since its idle threads spin on the cores that ours need."""
+    with _blas().limit(limits=1):
+        yield
+
+
 def map_items[T, R](
     function: Callable[[T], R], items: Sequence[T], *, n_jobs: int | None = None, progress: str | None = None
 ) -> Iterator[R]:
@@ -84,7 +91,7 @@ def map_items[T, R](
     n_threads = _thread_count(n_jobs)
     bar = tqdm(total=len(items), unit="block", **_bar_options(progress, len(items)))
     pending: deque[Future[R]] = deque()
-    with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool, bar:
+    with one_blas_thread(), ThreadPoolExecutor(n_threads) as pool, bar:
         for index in range(len(items)):
             # Few items are in flight, so that memory stays flat and an interrupt ends the run quickly.
             while len(pending) < 2 * n_threads and index + len(pending) < len(items):
@@ -245,7 +252,7 @@ def _lazy_run(progress: str | None, n_blocks: int) -> Iterator[None]:
     """Give Dask's local schedulers one BLAS thread a task, and a bar. A cluster has its own settings and dashboard."""
     from tqdm.dask import TqdmCallback
 
-    with _blas().limit(limits=1), TqdmCallback(**_bar_options(progress, n_blocks)):
+    with one_blas_thread(), TqdmCallback(**_bar_options(progress, n_blocks)):
         yield
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.arguments import as_names
-from unbulk._core.blocks import is_lazy, is_sparse, memory_bytes, stored_entries
+from unbulk._core.blocks import is_lazy, is_sparse, memory_bytes, one_blas_thread, stored_entries
 from unbulk._core.decomposition import States, write_decomposition
 from unbulk._core.indicator import indicator
 from unbulk._core.inputs import require_known
@@ -71,6 +71,7 @@ def group_codes(adata: AnnData, groups: pd.Series | None) -> np.ndarray:
     return np.full(adata.n_obs, -1) if groups is None else groups.cat.codes.to_numpy(np.int64)
 
 
+@one_blas_thread()
 def store_fit(
     adata: AnnData,
     key: str,

@@ -65,8 +65,11 @@ class Learner:
         if self.basis.malignant >= 0:
             is_open = samples.known_log_odds == 0
             model = replace(model, prior_log_odds=cohort_log_odds(estimates.cancer_probability[is_open]))
-            if estimates.cancer_probability[is_open].min(initial=1) < c.CERTAIN:
-                estimates = model.fit_all(samples.unbound(), self._n_jobs)
+            if len(unsure := np.flatnonzero(is_open & (estimates.cancer_probability < c.CERTAIN))):
+                for array, again in zip(
+                    estimates, model.fit_all(samples.unbound().take(unsure), self._n_jobs), strict=True
+                ):
+                    array[unsure] = again
         for start in range(c.LEARNING_SAMPLES, min(len(rows), c.MOST_SCANNED), c.LEARNING_SAMPLES):
             if not self._is_enough(estimates) and self._can_teach(estimates).sum() < c.LEARNING_SAMPLES:
                 more = load(rows[start : start + c.LEARNING_SAMPLES])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unbulk._core.blocks import one_blas_thread
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger, warn
 from unbulk._prism.adaptive.fit import fit_adaptive
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _NONE = 1e-3  # a share
 
 
+@one_blas_thread()
 def fit_cohort(problem: Problem, frozen: Terms | None, *, unknown: bool) -> tuple[Problem, Fit]:
     """Fit bulk samples. The problem comes back with the unknown type, if that was asked for."""
     samples, terms = (survey(problem, frozen.basis.usable), [frozen]) if frozen else learn(problem, unknown=unknown)
@@ -37,6 +39,7 @@ def fit_cohort(problem: Problem, frozen: Terms | None, *, unknown: bool) -> tupl
     return samples.problem, fit
 
 
+@one_blas_thread()
 def learn(problem: Problem, *, unknown: bool) -> tuple[Survey, list[Terms]]:
     """Return the surveyed samples, and each library's parameters."""
     if unknown and UNKNOWN in problem.reference.types:

@@ -114,7 +114,8 @@ class SampleModel:
         # For the evidence, under a prior too weak to give the cancer a share. A cohort without cancer would teach it
         # to look normal, so its shift counts only as far as most samples were found to be tumours without it.
         shift = self.terms.malignant_shift * np.interp(self.prior_log_odds, c.MOSTLY_TUMOURS, (0, 1))
-        self._rigid = ShareModel(replace(self.basis, correlation=0.0), replace(self.terms, malignant_shift=shift))
+        rigid = replace(self.basis, correlation=0.0, factors=self.basis.factors[:0])
+        self._rigid = ShareModel(rigid, replace(self.terms, malignant_shift=shift))
         self._trend = (np.exp(self.terms.trend) * self.basis.usable).astype(np.float32)
 
     def fit_all(self, samples: Samples, n_jobs: int | None) -> Estimates:
@@ -199,8 +200,9 @@ class SampleModel:
 
     def _modes(self, observed: Observed) -> tuple[Mode, Mode]:
         """Fit roughly with the cancer held to the reference's, and then let it move."""
-        shares, held = self.shares, observed.fixed.copy()
-        held[:, shares.n_states : shares.n_states + len(self.basis.factors)] = True
-        scale = np.full(len(held), float(self.terms.scale))
-        rigid = self._rigid.fit(shares.start(observed), scale, observed._replace(fixed=held), 10 * c.TOLERANCE)
-        return rigid, shares.fit(rigid.points, rigid.scale, observed, c.TOLERANCE)
+        points, scale = self.shares.start(observed), np.full(len(observed.read), float(self.terms.scale))
+        free = np.delete(np.arange(points.shape[1]), self.shares.n_states + np.arange(len(self.basis.factors)))
+        held = observed._replace(fixed=observed.fixed[:, free])
+        rigid = self._rigid.fit(points[:, free], scale, held, 10 * c.TOLERANCE)
+        points[:, free] = rigid.points
+        return rigid, self.shares.fit(points, rigid.scale, observed, c.TOLERANCE)

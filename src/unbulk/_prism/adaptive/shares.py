@@ -116,16 +116,16 @@ class ShareModel:
         """Return rough points from a few multiplicative updates, which cannot go far wrong."""
         basis, states = self.basis, self._rows[: self.n_states] * np.exp(self._platform)
         is_absent = observed.fixed[:, : self.n_states]
-        amounts = (basis.state_share / basis.n_types * ~is_absent).astype(np.float32)[:, None]
-        for _ in range(c.START_STEPS):  # a product for each sample, so that its company cannot change the rounding
+        amounts = (basis.state_share / basis.n_types * ~is_absent).astype(np.float32)
+        for _ in range(c.START_STEPS):
             expected = amounts @ states
             weight = self.weight / np.sqrt(expected + 10 * c.LOG_FLOOR)
-            amounts *= (weight * (observed.values + observed.read)[:, None] / expected) @ states.T / (weight @ states.T)
-        totals = amounts[:, 0] @ self.membership.T
+            amounts *= (weight * (observed.values + observed.read) / expected) @ states.T / (weight @ states.T)
+        totals = amounts @ self.membership.T
         # Cancer starts high, since its look-alikes would otherwise keep what they took first.
         totals += totals.sum(axis=1, keepdims=True) * np.where(np.arange(basis.n_types) == basis.malignant, 1, 0.01)
         points = np.zeros(observed.fixed.shape)
-        blended = (amounts[:, 0] + totals[:, basis.state_type] * basis.state_share) / 2
+        blended = (amounts + totals[:, basis.state_type] * basis.state_share) / 2
         points[:, : self.n_states] = np.where(is_absent, c.TRACE * basis.state_share, blended)
         return points
 
