@@ -227,6 +227,21 @@ def test_normal_tissue_given_as_tumours_has_no_cancer_in_it(mix, fit):
     assert fitted.obs["tumeric_status"].iloc[10] == "barcode of normal tissue"
 
 
+def test_labelled_normals_that_carry_their_patients_purity_stay_out():
+    bulk, _ = ub.datasets.simulated_tumours(n_samples=40, n_normals=10, n_genes=600, n_cells=20)
+    is_normal = bulk.obs.pop("normal")
+    bulk.obs["sample_type"] = np.where(is_normal, "Solid Tissue Normal", "Primary Tumor")
+    bulk.obs["purity"] = bulk.obs["dna_purity"].fillna(0.7)
+    alone = ub.tl.tumeric(bulk[~is_normal], n_bootstraps=0, copy=True)
+    ub.tl.tumeric(bulk, n_bootstraps=0)
+    assert (bulk.obs["tumeric_status"] == "labelled as normal tissue").equals(is_normal)
+    np.testing.assert_allclose(ub.get.mean_profiles(bulk), ub.get.mean_profiles(alone), rtol=1e-5)
+    ub.tl.crosstalk(bulk, n_bootstraps=20)  # its draws repeat the fit, without these samples
+    assert ub.get.crosstalk(bulk)["rc_lower"].notna().all()
+    ub.tl.tumeric(bulk, normal=np.zeros(50, bool), n_bootstraps=0)
+    assert (bulk.obs["tumeric_status"] == "converged").all()
+
+
 @pytest.mark.parametrize(("n_suspect", "n_fitted"), [(10, 110), (100, 120)])
 def test_suspect_samples_stay_out_unless_they_are_the_cohort(mix, fit, monkeypatch, n_suspect, n_fitted):
     bulk = mix().bulk

@@ -15,12 +15,14 @@ from unbulk._io.normals import normal_mask
 from unbulk._io.samples import is_tcga_normal, is_tcga_tumour
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
+    from collections.abc import Collection
+
+    from numpy.typing import ArrayLike
 
     from unbulk._core.inputs import Data
 
 
-def normal_samples(data: Data, normal: str | Sequence[bool] | None, *, mod: str | None) -> np.ndarray:
+def normal_samples(data: Data, normal: str | ArrayLike | None, *, mod: str | None) -> np.ndarray:
     """Mark normal tissue: as the user says, or else by TCGA barcodes and the usual columns."""
     if normal is not None:
         return normal_mask(data, normal, mod)

@@ -27,6 +27,7 @@ from unbulk._tumeric.tumours import (
     CONVERGED,
     FEWEST_NORMALS,
     NORMAL_BARCODE,
+    NORMAL_LABEL,
     NORMAL_SAMPLE,
     WHOLE_COHORT,
     check_design,
@@ -186,7 +187,7 @@ def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
     left_out = pd.Series(tumours.status[tumours.status != CONVERGED]).value_counts()
     reasons = "".join(f"; {count} left out ({reason})" for reason, count in left_out.items())
     logger.info("Fitting %d tumours, read as %s%s.", len(tumours.members[0]), params["unit"], reasons)
-    if NORMAL_BARCODE in tumours.status:
+    if NORMAL_BARCODE in tumours.status or NORMAL_LABEL in tumours.status:
         logger.info("With `normal=`, the normal samples are averaged too, and give crosstalk its normal term.")
     if len(tumours.purity) > 1:
         logger.info("Purity came from this RNA, so each gene is regressed on a purity that was made without it.")

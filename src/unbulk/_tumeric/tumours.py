@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 CONVERGED, NORMAL_SAMPLE, NORMAL_BARCODE = "converged", "normal sample", "barcode of normal tissue"
+NORMAL_LABEL = "labelled as normal tissue"
 WHOLE_COHORT = "all"
 # Groups' scores are compared, so none may rest on the normal tissue of one or two patients.
 FEWEST_NORMALS = 3

@@ -11,9 +11,7 @@ from unbulk._core.inputs import modality, require_choice, working_copy
 from unbulk._core.results import require_writable
 from unbulk._stats.bootstrap import require_bootstrap_settings
 from unbulk._tumeric.adapter import read_problem, write_fit
-from unbulk._tumeric.regression import (
-    decompose,
-)
+from unbulk._tumeric.regression import decompose
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -71,7 +69,7 @@ def tumeric(
     normal
         A boolean `obs` column or mask of normal tissue, which stays out of the fit and is averaged as ``normal``.
         If most normal samples are in a group of tumours, each group with three or more has its own; otherwise they are
-        shared.
+        shared. Without it, samples that a TCGA barcode or a column such as `sample_type` calls normal stay out too.
     cna
         Gene-level copy-number calls (0 for diploid, as GISTIC's -2 to 2, or numbers of copies): a DataFrame either way
         round or its file, an AnnData, or a modality's or layer's name. Genes that follow them get the two-step fit.

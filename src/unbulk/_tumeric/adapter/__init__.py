@@ -9,24 +9,21 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.decomposition import write_decomposition
-from unbulk._core.inputs import (
-    modality,
-    preview,
-    require_unique_samples,
-)
+from unbulk._core.inputs import modality, preview, require_unique_samples
 from unbulk._core.log import logger
 from unbulk._core.parts import fitted_input
 from unbulk._io.expression import Expression, expression, select_matrix
 from unbulk._io.genes import gene_info, gene_lengths, gene_symbols, locate_genes
 from unbulk._io.normals import normal_mask
 from unbulk._io.units import LOG_RATIO, PER_LENGTH, Unit
+from unbulk._stats.samples import normal_samples
 from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
 from unbulk._tumeric.adapter.samples import sort_samples
 from unbulk._tumeric.anchors import epithelial_markers, stromal_markers
 from unbulk._tumeric.calibration import Landmarks
 from unbulk._tumeric.prior import atlas_table, gene_priors
 from unbulk._tumeric.regression import Problem, make_plan, over_genes, sample_scales
-from unbulk._tumeric.tumours import NORMAL_SAMPLE
+from unbulk._tumeric.tumours import NORMAL_LABEL, NORMAL_SAMPLE
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -37,8 +34,7 @@ if TYPE_CHECKING:
     from unbulk._core.decomposition import Decomposition
     from unbulk._core.inputs import Data
     from unbulk._tumeric.adapter.calls import Calls
-    from unbulk._tumeric.prior import atlas_table, gene_priors
-from unbulk._tumeric.regression import Fit
+    from unbulk._tumeric.regression import Fit
 
 PARTS = ["cancer", "stroma"]
 
@@ -61,7 +57,8 @@ def read_problem(
     is_scaled = source.quantity == "counts" or (scale[~np.isnan(scale)] != 1).any()
     quantity = ("tpm" if source.quantity in PER_LENGTH else "cpm") if is_scaled else source.quantity
     params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
-    tumours = sort_samples(data, params, normal_mask(data, normal, mod), ~np.isnan(scale), mod)
+    labelled = normal_samples(data, normal, mod=mod)
+    tumours = sort_samples(data, params, normal_mask(data, normal, mod), labelled, ~np.isnan(scale), mod)
     calls = None if cna is None else read_calls(data, cna, mod=mod)
     is_per_base = params["model"] == "paper" and quantity == "cpm"
     kilobases = _kilobases(adata.var) if is_per_base else np.ones(adata.n_vars)
@@ -115,16 +112,14 @@ def draw_again(
 ) -> tuple[np.ndarray, ...] | None:
     """Return `Plan.draws` of some genes under other bootstrap settings, and each cohort's number of patients.
 
-    The result is None if the samples are no longer those of the fit.
+    The object must have all the fit's samples. The result is None if their groups are no longer those of the fit.
     """
     adata = fit.adata
-    if adata.n_obs != fit.uns["n_samples"]:
-        return None
     params: dict[str, Any] = dict.fromkeys(("purity_sd", "groupby", "layer")) | dict(fit.params) | dict(settings)
     holder, layer, unit = fitted_input(fit)
     source = Expression(select_matrix(holder, layer, "bulk")[0], Unit.parse(unit or params["unit"]))
-    scale, normal = fit.column("obs", "scale").to_numpy(), fit.column("obs", "status").to_numpy() == NORMAL_SAMPLE
-    tumours = sort_samples(data, params, normal, ~np.isnan(scale), mod)
+    scale, status = fit.column("obs", "scale").to_numpy(), fit.column("obs", "status").to_numpy()
+    tumours = sort_samples(data, params, status == NORMAL_SAMPLE, status == NORMAL_LABEL, ~np.isnan(scale), mod)
     if tumours.groups != fit.groups:
         return None
     if params.get("anchored"):

@@ -11,7 +11,7 @@ from unbulk._core.inputs import modality, obs_column, obs_groups
 from unbulk._core.obs import sample_codes
 from unbulk._io.purity import read_purity
 from unbulk._io.samples import is_tcga_normal
-from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_BARCODE, NORMAL_SAMPLE, Tumours
+from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_BARCODE, NORMAL_LABEL, NORMAL_SAMPLE, Tumours
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -20,14 +20,22 @@ if TYPE_CHECKING:
 
 
 def sort_samples(
-    data: Data, params: Mapping[str, Any], normal: np.ndarray, has_reads: np.ndarray, mod: str | None
+    data: Data,
+    params: Mapping[str, Any],
+    normal: np.ndarray,
+    labelled: np.ndarray,
+    has_reads: np.ndarray,
+    mod: str | None,
 ) -> Tumours:
-    """Read the columns that the settings of `tl.tumeric` name."""
+    """Read the columns that the settings of `tl.tumeric` name.
+
+    The `normal` samples are averaged. Those `labelled` as normal often carry their patient's purity, and then stay out.
+    """
     adata = modality(data, mod)
     purity = read_purity(data, params["purity_key"], mod=mod, strict=True)
     status = np.select(
-        [~has_reads, normal, is_tcga_normal(adata.obs_names), np.isnan(purity.values)],
-        ["no expression", NORMAL_SAMPLE, NORMAL_BARCODE, "no purity"],
+        [~has_reads, normal, is_tcga_normal(adata.obs_names), np.isnan(purity.values), labelled & (purity.values > 0)],
+        ["no expression", NORMAL_SAMPLE, NORMAL_BARCODE, "no purity", NORMAL_LABEL],
         CONVERGED,
     )
     suspect = (status == CONVERGED) & (False if purity.suspect is None else purity.suspect)
