@@ -90,6 +90,18 @@ def test_prism_scores_its_types_by_cohort_group_and_sample(typed):
     np.testing.assert_allclose(own["rc"], by_hand(own, profiles), rtol=1e-5)
 
 
+def test_a_fit_without_layers_filters_by_its_own_input_after_scaling(simulated, simulated_reference):
+    bulk = ub.tl.prism(simulated[0][:12], simulated_reference, model="paper", profiles=False, copy=True)
+    bulk.layers["counts"] = bulk.X.copy()
+    cpm = bulk.to_df().div(bulk.X.sum(axis=1), axis=0) * 1e6
+    logs = np.log1p(cpm)
+    bulk.X = ((logs - logs.mean()) / logs.std()).fillna(0).to_numpy()
+    ub.tl.crosstalk(bulk, pairs="ramilowski2015", min_expression=200)
+    table, passes = ub.get.crosstalk(bulk), (cpm > 200).mean() > 0.25
+    assert 0 < table["expressed"].mean() < 1
+    assert table["expressed"].equals(table["ligand"].map(passes) & table["receptor"].map(passes))
+
+
 def test_tumeric_scores_each_tumour(tumours):
     scores = ub.get.crosstalk(tumours, by="sample", pairs=ONE_PAIR)
     table = scores.to_df().dropna()

@@ -13,7 +13,7 @@ from unbulk._core.decomposition import NORMAL
 from unbulk._core.inputs import modality, obs_groups, preview
 from unbulk._core.log import logger, warn
 from unbulk._core.obs import sample_codes
-from unbulk._core.parts import part_profiles
+from unbulk._core.parts import fitted_input, part_profiles
 from unbulk._crosstalk.table import Profiles
 from unbulk._io.expression import expression
 from unbulk._io.units import LOG_RATIO
@@ -131,7 +131,7 @@ def from_prism(fit: Decomposition, genes: np.ndarray, request: Request) -> Profi
     elif request.groupby is None or request.groupby == fit.params.get("groupby"):
         logger.info("The fit kept no layer of some types, so the scores have no intervals.")
         means = np.nan_to_num(_stored(fit, "mean", genes, list(members) if request.groupby else []))
-        draws, bulk = np.empty((*shape, 0), np.float32), _linear_columns(fit.adata, genes, fit.params.get("layer"))[0]
+        draws, bulk = np.empty((*shape, 0), np.float32), _linear_columns(*fitted_input(fit), genes)[0]
     else:
         raise ValueError("`groupby` needs every type's layer. Run `tl.prism` with `profiles=True`, or with `groupby`.")
     reliability = np.column_stack([gene_reliability(fit, part)[genes] for part in fit.parts])
@@ -146,7 +146,7 @@ def from_prism(fit: Decomposition, genes: np.ndarray, request: Request) -> Profi
 
 def from_rows(part_key: str, genes: np.ndarray, request: Request, *, layer: str | None, unit: str | None) -> Profiles:
     """Average the rows of each part, such as sorted or microdissected samples, and resample them within the part."""
-    values, signed = _linear_columns(modality(request.data, request.mod), genes, layer, unit)
+    values, signed = _linear_columns(modality(request.data, request.mod), layer, unit, genes)
     labels = obs_groups(request.data, part_key, mod=request.mod)
     columns, has_normal = normal_last(list(labels.cat.categories))
     codes, patients = (
@@ -187,9 +187,7 @@ def _stored(fit: Decomposition, name: str, genes: np.ndarray, groups: list[str])
     return np.stack([table.to_numpy()[genes] for table in tables], axis=1)
 
 
-def _linear_columns(
-    adata: AnnData, genes: np.ndarray, layer: str | None, unit: str | None = None
-) -> tuple[np.ndarray, bool]:
+def _linear_columns(adata: AnnData, layer: str | None, unit: str | None, genes: np.ndarray) -> tuple[np.ndarray, bool]:
     source = expression(adata, layer=layer, unit=unit)
     values = source.to_linear(take_columns(source.matrix, genes)) * sample_scales(source, None)[:, None]
     return values, source.quantity == LOG_RATIO
