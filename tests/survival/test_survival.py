@@ -173,6 +173,18 @@ def test_events_as_people_write_them(values, event_values):
     np.testing.assert_array_equal(read_events(pd.Series(values, name="status"), event_values), [1, 0, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("values", "event_values", "expected"),
+    [
+        (["Relapse", "None", None], None, [1, 0, np.nan]),
+        (["Local", "Distant", "none"], ["Local", "Distant"], [1, 1, 0]),
+        (["Dead", "Alive", "None"], None, [1, 0, np.nan]),
+    ],
+)
+def test_none_is_censoring_where_no_other_label_is(values, event_values, expected):
+    np.testing.assert_array_equal(read_events(pd.Series(values, name="status"), event_values), expected)
+
+
 def test_times_as_text_or_durations():
     np.testing.assert_array_equal(read_times(pd.Series(["3", " 0.5", "[Not Available]"])), [3, 0.5, np.nan])
     np.testing.assert_array_equal(read_times(pd.Series(pd.to_timedelta(["36h", None]))), [1.5, np.nan])

@@ -103,6 +103,8 @@ def read_events(column: pd.Series, event_values: object = None) -> np.ndarray:
     words = [_word(label, coded=event_values is None) for label in labels]
     known = [word for word in words if word not in _UNKNOWN]
     meanings = _usual_meanings(column.name, known) if event_values is None else _stated(column, known, event_values)
+    if not any(meanings[word] == 0 for word in known):  # then "None" is no gap, but the word for no event
+        meanings["none"] = 0.0
     return np.array([*(meanings.get(word, np.nan) for word in words), np.nan])[codes]
 
 
