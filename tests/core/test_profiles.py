@@ -8,6 +8,7 @@ from scipy import sparse
 
 import unbulk as ub
 from unbulk._core.blocks import dense, take_rows
+from unbulk._core.results import result_keys
 
 EPCAM, PTPRC, CXCL8 = "ENSG00000119888", "ENSG00000081237", "ENSG00000169429"
 
@@ -71,3 +72,13 @@ def test_stacked_parts_save_and_keep_the_users_columns(make_cohort, round_trip):
         ub.get.profiles(cohort, ["Cancer", "B"])
     with pytest.raises(ValueError, match="no part to stack"):
         ub.get.profiles(cohort, [])
+
+
+def test_a_type_that_no_sample_shows_stacks_to_no_rows(make_cohort):
+    cohort = make_cohort(reliability=np.full((300, 3), 0.5))
+    (key,) = result_keys(cohort, "decomposition")
+    cohort.uns[key]["all_parts"].append("Neuron")
+    stacked = ub.get.profiles(cohort, ["Neuron", "Cancer"])
+    np.testing.assert_array_equal(stacked.X, ub.get.profiles(cohort, ["Cancer"]).X)
+    assert set(stacked.obs["cell_type"]) == {"Cancer"}
+    assert not stacked.varm["reliability"]["Neuron"].any()

@@ -15,7 +15,7 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.log import logger
 from unbulk._core.obs import obs_table
-from unbulk._core.parts import part_profiles
+from unbulk._core.parts import part_profiles, with_absent
 from unbulk._core.results import safe_names
 from unbulk._io.gene_tables import named_by_symbol
 from unbulk._stats.observed import linear_profiles
@@ -61,7 +61,7 @@ def profiles(
         symbol, the most expressed takes it, and the others keep their ids. False keeps the bulk's names.
     min_fraction
         Leave out the samples with less of the part than this, or none of it: their profile is a guess, or all zeros,
-        and would lead a PCA. By default one part keeps every sample, and stacked parts those with 5%.
+        and would lead a PCA. By default one part keeps every sample, and stacked parts those with 1%.
     {mod}
 
     Returns
@@ -94,8 +94,10 @@ def profiles(
     if part is None or is_list_like(part):
         parts = fit.layered_parts if part is None else as_names(part)
         values, obs, rows = _stacked(fit, parts, obs, normalize, MIN_FRACTION if min_fraction is None else min_fraction)
-        names = safe_names(parts)
-        varm = {} if reliability is None else {"reliability": pd.DataFrame(reliability[parts].values, var.index, names)}
+        varm = {}
+        if reliability is not None:
+            table = reliability.reindex(columns=parts, fill_value=0.0).to_numpy()
+            varm["reliability"] = pd.DataFrame(table, var.index, safe_names(parts))
     else:
         values, rows, varm = part_profiles(fit, str(part), normalize=normalize), np.arange(len(obs)), {}
         share = fit.fractions.get(str(part), pd.Series(0.0, obs.index))
@@ -123,7 +125,7 @@ def _stacked(
     """Return the parts' profiles one under another, their `obs`, and the sample of each row."""
     if not parts:
         raise ValueError("There is no part to stack. Name some, or fit again with `profiles=True`.")
-    fractions, blocks, kept = fit.fractions, [], []
+    fractions, blocks, kept = with_absent(fit.fractions, fit.all_parts), [], []
     for part in parts:
         values = part_profiles(fit, part, normalize=normalize)
         kept.append(_holding(fractions[part], min_fraction))
