@@ -81,7 +81,7 @@ def test_keys_are_found_or_listed(adata):
         read_decomposition(adata, "three")
     adata.uns["two"]["format_version"] = 99
     with pytest.raises(ValueError, match="Upgrade"):
-        read_result(adata, "two", "decomposition", made_by="")
+        read_result(adata, "two", "decomposition")
 
 
 def test_a_result_of_another_kind_is_not_replaced(adata):

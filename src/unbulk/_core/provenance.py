@@ -37,6 +37,11 @@ def is_result(value: object) -> bool:
     return isinstance(value, Mapping) and "unbulk_version" in value and "slots" in value
 
 
+def tool_of(kind: str) -> str:
+    """Name the function that makes results of this kind, for a message."""
+    return _TOOLS.get(kind, f"tl.{kind.replace(' ', '_')}")
+
+
 def record_inputs(
     adata: AnnData, key: str, params: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
@@ -203,12 +208,8 @@ def _owner(adata: AnnData, column: str) -> str | None:
 
 
 def _tool(entry: Mapping[str, Any]) -> str:
-    name = entry.get("method")
-    if name == "project":
-        return "tl.project"
-    return _TOOLS.get(entry["kind"]) or f"tl.{name if entry['kind'] == 'decomposition' else entry['kind']}".replace(
-        " ", "_"
-    )
+    is_named_by_method = entry["kind"] == "decomposition" or entry.get("method") == "project"
+    return tool_of(str(entry.get("method")) if is_named_by_method else entry["kind"])
 
 
 def _matrix(adata: AnnData, layer: str | None) -> Matrix | None:

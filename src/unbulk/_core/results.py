@@ -11,7 +11,7 @@ import pandas as pd
 
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
-from unbulk._core.provenance import FINGERPRINT, identify, is_result, record_inputs, require_current
+from unbulk._core.provenance import FINGERPRINT, identify, is_result, record_inputs, require_current, tool_of
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -40,13 +40,13 @@ def slot_name(key: str, name: str) -> str:
     return f"{key}_{name}" if name else key
 
 
-def require_writable(adata: AnnData, key: str, kind: str | None = None) -> None:
+def require_writable(adata: AnnData, key: str, kind: str) -> None:
     """Refuse, before any work is done, a key or an object that could not take a result of this kind."""
     if not isinstance(key, str) or safe_names([key]) != [key]:
         raise ValueError(f"`key_added={key!r}` could not be saved. Use a plain name, without slashes or colons.")
     if key in adata.uns and not is_result(adata.uns[key]):
         raise ValueError(f"uns[{key!r}] holds something of yours. Pass another `key_added`, or delete it first.")
-    if key in adata.uns and kind not in (None, held := adata.uns[key]["kind"]):
+    if key in adata.uns and kind != (held := adata.uns[key]["kind"]):
         remedy = "Pass another `key_added`." + " To use that fit, pass its name as `key=`." * (held == "decomposition")
         raise ValueError(f"uns[{key!r}] holds a {held} result, which this would replace. {remedy}")
     if adata.is_view and adata.isbacked:
@@ -99,11 +99,11 @@ def result_keys(adata: AnnData, kind: str) -> list[str]:
     return [key for key, value in adata.uns.items() if is_result(value) and value["kind"] == kind]
 
 
-def read_result(adata: AnnData, key: str | None, kind: str, *, made_by: str) -> tuple[str, Mapping[str, Any]]:
+def read_result(adata: AnnData, key: str | None, kind: str, *, made_by: str = "") -> tuple[str, Mapping[str, Any]]:
     """Return the key and `uns` entry of a current result. None means the only one of its kind, or the default key."""
     keys = result_keys(adata, kind)
     if not keys:
-        raise KeyError(f"This object holds no {kind} result. Run {made_by} first.")
+        raise KeyError(f"This object holds no {kind} result. Run {made_by or f'`{tool_of(kind)}`'} first.")
     if key is None and kind.replace(" ", "_") in keys:
         key = kind.replace(" ", "_")
     if key is None and len(keys) > 1:

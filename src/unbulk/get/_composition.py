@@ -43,4 +43,4 @@ def composition(data: Data, *, key: str | None = None, mod: str | None = None) -
     >>> ub.get.composition(bulk).shape
     (6, 12)
     """
-    return read_result(modality(data, mod), key, "composition", made_by="`tl.composition`")[1]["table"].copy()
+    return read_result(modality(data, mod), key, "composition")[1]["table"].copy()

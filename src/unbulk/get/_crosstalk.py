@@ -106,7 +106,7 @@ def crosstalk(
 
 def read_crosstalk(data: Data, key: str | None, mod: str | None) -> Mapping[str, Any]:
     """Return the stored result."""
-    result = read_result(modality(data, mod), key, KIND, made_by="`tl.crosstalk`")[1]
+    result = read_result(modality(data, mod), key, KIND)[1]
     return {**result, "scores": expanded(result["scores"])}
 
 

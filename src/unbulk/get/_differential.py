@@ -84,7 +84,7 @@ def differential(
     require_probability(fdr, "fdr")
     adata = modality(data, mod)
     require_choice(kind, ("genes", "gene_sets"), "kind")
-    entry = read_result(adata, key, "differential", made_by="`tl.differential`")[1]
+    entry = read_result(adata, key, "differential")[1]
     if kind == "gene_sets" and kind not in entry:
         raise KeyError("This test has no gene sets. Run `tl.differential` again with `gene_sets=`.")
     table = entry[kind] if kind == "gene_sets" else entry["table"]
@@ -132,7 +132,7 @@ def rank_genes_groups(
     """
     table = differential(data, key=key, part=part, mod=mod)
     adata = modality(data, mod)
-    params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
+    params = read_result(adata, key, "differential")[1]["params"]
     table = table[table["gene"].isin(adata.var_names)]
     pvalue, weight = (table["pvalue_any"], table["probability"]) if "probability" in table else (table["pvalue"], 1)
     table["score"] = (weight * np.sign(table["log2fc"]) * stats.norm.isf(pvalue.clip(1e-300) / 2)).fillna(0)

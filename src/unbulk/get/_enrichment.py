@@ -54,7 +54,7 @@ def enrichment(data: Data, *, group: str | None = None, key: str | None = None, 
     >>> ub.get.enrichment(bulk).set_index("gene_set")["nes"].idxmax()
     'Cancer'
     """
-    _, entry = read_result(modality(data, mod), key, "enrichment", made_by="`tl.enrichment`")
+    _, entry = read_result(modality(data, mod), key, "enrichment")
     table = entry["table"].copy()
     if group is None:
         return table

@@ -62,7 +62,7 @@ def purity(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.
     3     T2      b     NaN     True       0.80
     """
     adata = modality(data, mod)
-    key, entry = read_result(adata, key, "purity", made_by="`tl.purity`")
+    key, entry = read_result(adata, key, "purity")
     methods = [str(method) for method in entry["methods"]]
     record = purity_table(adata, key, "record")
     return pd.DataFrame(

@@ -90,7 +90,7 @@ def specificity(
     require_share(min_share, "min_share")
     require_n_top(n_top)
     adata = modality(data, mod)
-    key, entry = read_result(adata, key, "specificity", made_by="`tl.specificity`")
+    key, entry = read_result(adata, key, "specificity")
     if kind is not None:
         require_choice(kind, ("markers", "housekeeping"), "kind")
         return with_symbols(entry[kind], adata.var) if kind == "markers" else entry[kind].copy()

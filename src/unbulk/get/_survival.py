@@ -65,7 +65,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
     >>> ub.get.survival(bulk, part="cancer")["status"].tolist()
     ['converged', 'unreliable in this part']
     """
-    _, entry = read_result(modality(data, mod), key, "survival", made_by="`tl.survival`")
+    _, entry = read_result(modality(data, mod), key, "survival")
     table = entry["table"]
     table = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
     if part is not None:
@@ -103,7 +103,7 @@ def survival_data(data: Data, feature: str, *, key: str | None = None, mod: str 
     [40, 40]
     """
     adata = modality(data, mod)
-    key, entry = read_result(adata, key, "survival", made_by="`tl.survival`")
+    key, entry = read_result(adata, key, "survival")
     params, results = entry["params"], entry["table"]
     selection = Selection(str(params["kind"]), [str(name) for name in params["features"]])
     if selection.kind in ("transcriptome", "genes"):

@@ -59,7 +59,7 @@ def validation(
     15
     """
     require_choice(kind, ("types", "pairs", "mixtures"), "kind")
-    _, result = read_result(reference, key, "validation", made_by="`tl.validate_reference`")
+    _, result = read_result(reference, key, "validation")
     if tuple(result["reference_shape"]) != reference.shape:
         raise ValueError("The reference has been subset since it was validated. Run `tl.validate_reference` again.")
     if kind != "mixtures":

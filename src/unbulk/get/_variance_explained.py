@@ -50,7 +50,7 @@ def variance_explained(
     (2000, 10)
     """
     adata = modality(data, mod)
-    key, entry = read_result(adata, key, "variance_explained", made_by="`tl.variance_explained`")
+    key, entry = read_result(adata, key, "variance_explained")
     parts = entry["parts"]
     if part is not None:
         require_known(str(part), list(parts["cell_type"]), "part")

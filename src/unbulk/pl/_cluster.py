@@ -37,7 +37,7 @@ def cluster(data: Data, *, key: str | None = None, mod: str | None = None, ax: A
     >>> ub.tl.cluster(cells)
     >>> ax = ub.pl.cluster(cells)
     """
-    _, entry = read_result(modality(data, mod), key, "cluster", made_by="`tl.cluster`")
+    _, entry = read_result(modality(data, mod), key, "cluster")
     bic, chosen = np.asarray(entry["bic"]), int(entry["n_clusters"])
     excess = (bic - bic.min())[: 10 + 2 * max(chosen, int(np.argmin(bic)) + 1)]
     ax = axes(ax)

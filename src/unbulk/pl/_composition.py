@@ -44,7 +44,7 @@ def composition(
     """
     require_probability(fdr, "fdr")
     table = get.composition(data, key=key, mod=mod)
-    params = read_result(modality(data, mod), key, "composition", made_by="`tl.composition`")[1]["params"]
+    params = read_result(modality(data, mod), key, "composition")[1]["params"]
     quantity = f"the ratio to {literal(params.get('relative_to') or 'the rest')}"
     return forest(
         table,

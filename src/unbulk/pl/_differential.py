@@ -70,7 +70,7 @@ def differential(
     """
     table = get.differential(data, key=key, part=part, group=group, fdr=fdr, mod=mod)
     adata = modality(data, mod)
-    params = read_result(adata, key, "differential", made_by="`tl.differential`")[1]["params"]
+    params = read_result(adata, key, "differential")[1]["params"]
     comparison = versus(table, params)
     if gene is not None:
         (position,) = find_genes(read_decomposition(adata, params["key"]), str(gene)).values()

@@ -74,7 +74,7 @@ def edge_profile(
     >>> ax = ub.pl.edge_profile(spots, pair=("HGF", "MET"))
     """
     require_probability(confidence)
-    regions_key, regions = read_result(modality(data, mod), regions_key, "regions", made_by="`tl.regions`")
+    regions_key, regions = read_result(modality(data, mod), regions_key, "regions")
     distance = obs_column(data, slot_name(regions_key, "distance"), mod=mod)
     if distance.isna().all():
         raise ValueError("No slide has an edge. Run `tl.regions` with another `threshold`.")

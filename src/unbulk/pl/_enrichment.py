@@ -65,7 +65,7 @@ def enrichment(
     """
     require_n_top(n_top, "sets")
     require_probability(fdr, "fdr")
-    params = read_result(modality(data, mod), key, "enrichment", made_by="`tl.enrichment`")[1]["params"]
+    params = read_result(modality(data, mod), key, "enrichment")[1]["params"]
     table = get.enrichment(data, key=key, mod=mod)
     groups = list(table["group"].unique())
     scores, padj = (table.pivot(index="gene_set", columns="group", values=name)[groups] for name in ("nes", "padj"))

@@ -54,7 +54,7 @@ def purity(
     >>> ax = ub.pl.purity(bulk)
     """
     adata = modality(data, mod)
-    key, entry = read_result(adata, key, "purity", made_by="`tl.purity`")
+    key, entry = read_result(adata, key, "purity")
     groupby = groupby or entry["params"].get("groupby")
     groups = pd.Series("all", adata.obs_names) if groupby is None else obs_groups(data, groupby, mod=mod)
     by_group = {
@@ -235,7 +235,7 @@ def _one_sample(
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Return a sample's row of a stored table, and its methods' answers."""
     adata = modality(data, mod)
-    key, _ = read_result(adata, key, "purity", made_by="`tl.purity`")
+    key, _ = read_result(adata, key, "purity")
     require_known(sample, adata.obs_names, "sample")
     row = np.asarray(purity_table(adata, key, table)[adata.obs_names.get_loc(sample)])
     calls = get.purity(adata, key=key)

@@ -139,7 +139,7 @@ def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: 
     >>> ax = ub.pl.subtypes(bulk)
     """
     adata = modality(data, mod)
-    key, entry = read_result(adata, key, "subtypes", made_by="`tl.subtypes`")
+    key, entry = read_result(adata, key, "subtypes")
     decomposition = read_decomposition(data, entry["params"].get("key"), mod=mod)
     fractions, colors = decomposition.fractions[cancer_first(decomposition)], part_colors(decomposition)
     groups = {part: fractions.groupby(calls, observed=True) for part, calls in read_subtypes(adata, key).items()}

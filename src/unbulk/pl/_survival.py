@@ -75,7 +75,7 @@ def survival(
     >>> ax = ub.pl.survival(bulk)
     >>> ax = ub.pl.survival(bulk, "CA9", part="cancer")
     """
-    _, entry = read_result(modality(data, mod), key, "survival", made_by="`tl.survival`")
+    _, entry = read_result(modality(data, mod), key, "survival")
     params, results = entry["params"], get.survival(data, key=key, mod=mod)
     if feature is None:
         return hazard_forest(get.survival(data, part=part, key=key, mod=mod), params, n_top, fdr, ax)

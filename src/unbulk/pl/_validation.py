@@ -57,7 +57,7 @@ def validation(
     require_choice(kind, ("types", "pairs", "mixtures"), "kind")
     table, types = get.validation(reference, kind=kind, key=key), get.validation(reference, key=key).index
     if kind == "mixtures":
-        _, result = read_result(reference, key, "validation", made_by="`tl.validate_reference`")
+        _, result = read_result(reference, key, "validation")
         return _mixtures(table, label_colors(types, malignant=result.get("malignant")), ax)
     return _types(table, ax) if kind == "types" else _pairs(table, types, ax)
 

@@ -70,7 +70,7 @@ def variance_explained(
             chosen = own[own["share"] >= min_share].dropna(subset="before")
             rows[f"{label} ({len(chosen)} genes)"] = chosen
     else:
-        _, entry = read_result(adata, key, "variance_explained", made_by="`tl.variance_explained`")
+        _, entry = read_result(adata, key, "variance_explained")
         fit = read_decomposition(adata, entry["params"]["key"])
         for name, position in find_genes(fit, genes).items():
             top = table.iloc[position :: adata.n_vars].sort_values("share", ascending=False).head(1)

@@ -74,7 +74,7 @@ def scale_factors(
         raise ValueError(f"`alpha` is a share of the genes, above 0 and at most 1, not {alpha}.")
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "scale factor")
     factors = _fit(require_linear(adata, layer=layer, what="cells"), alpha, np.random.default_rng(rng))
     write_result(adata, key_added, "scale factor", {"params": {"alpha": alpha, "layer": layer}}, obs={"": factors})
     return data if copy else None

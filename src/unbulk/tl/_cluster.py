@@ -78,7 +78,7 @@ def cluster(
     """
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "cluster")
     matrix = require_linear(adata, layer=layer, what="cells")
     reads, gene_reads = margins(matrix)
     used = reads > 0

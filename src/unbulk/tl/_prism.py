@@ -161,7 +161,7 @@ def prism(
     require_choice(model, ("adaptive", "paper"), "model")
     data = working_copy(bulk, copy=copy)
     adata = modality(data, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "decomposition")
     sums = read_reference(reference)
     groups = None if groupby is None else obs_groups(data, groupby, mod=mod)
     matrix, _ = select_matrix(adata, layer, "bulk")

@@ -68,7 +68,7 @@ def specificity(
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
     adata, parts = decomposition.adata, decomposition.parts
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "specificity")
     for part in markers or ():
         require_known(str(part), parts, "part")
     signals = find_signals(data, decomposition.key, layer=layer, mod=mod)

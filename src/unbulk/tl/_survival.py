@@ -128,7 +128,7 @@ def survival(
     )
     key = selection.key if key is None else key
     if key is None and selection.kind in STORED:
-        key = read_result(adata, selection.names[0], selection.kind, made_by="its tool")[1]["params"].get("key")
+        key = read_result(adata, selection.names[0], selection.kind)[1]["params"].get("key")
     signals = find_signals(data, key, layer=layer, unit=unit, mod=mod)
     fractions = signals.decomposition.fractions if signals.decomposition else None
     samples, follow_up, found = read_follow_up(

@@ -131,7 +131,7 @@ def tumeric(
         raise ValueError(f"`rna_ratio` must be a positive number, not {rna_ratio!r}.")
     bulk = working_copy(bulk, copy=copy)
     adata = modality(bulk, mod)
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "decomposition")
     settings = {"model": model, "purity_key": purity_key, "purity_sd": purity_sd, "groupby": groupby}
     settings |= {"patient_key": patient_key, "layer": layer, "n_bootstraps": n_bootstraps, "level": confidence}
     settings["seed"] = int(np.random.default_rng(rng).integers(2**62))

@@ -72,7 +72,7 @@ def validate_reference(
     'patients'
     """
     sums = read_reference(reference)
-    require_writable(reference, key_added)
+    require_writable(reference, key_added, "validation")
     if n_folds < 2 or n_mixtures < _LEAST_MIXTURES_A_FOLD * n_folds:
         raise ValueError(f"Pass `n_folds` of at least 2, and `n_mixtures` of at least {_LEAST_MIXTURES_A_FOLD} a fold.")
     if len(sums.types) < 2:

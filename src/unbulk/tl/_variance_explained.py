@@ -69,7 +69,7 @@ def variance_explained(
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
     adata = decomposition.adata
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, "variance_explained")
     signals = find_signals(data, decomposition.key, layer=layer, mod=mod)
     entry, varm = explain_variance(signals, decomposition, parts, min_fraction, n_jobs)
     write_result(adata, key_added, "variance_explained", entry, varm=varm)

@@ -118,7 +118,7 @@ def write_scores(adata: AnnData, key: str, kind: str, scores: Scores, obs: Mappi
 
 def read_scores(adata: AnnData, key: str | None, kind: str) -> Scores:
     """Read the result of `tl.signatures` or `tl.subtypes`, under the user's own labels."""
-    key, entry = read_result(adata, key, kind, made_by=f"`tl.{kind}`")
+    key, entry = read_result(adata, key, kind)
     sets = [str(name) for name in entry["gene_sets"]]
     tables = {
         str(part): adata.obsm[slot_name(key, f"{name}_scores")][safe_names(sets)].set_axis(sets, axis=1).copy()
@@ -129,7 +129,7 @@ def read_scores(adata: AnnData, key: str | None, kind: str) -> Scores:
 
 def read_subtypes(adata: AnnData, key: str | None) -> dict[str, pd.Series]:
     """Return the calls made from each part."""
-    key, entry = read_result(adata, key, "subtypes", made_by="`tl.subtypes`")
+    key, entry = read_result(adata, key, "subtypes")
     names = zip(entry["parts"], entry["part_names"], strict=True)
     return {str(part): adata.obs[slot_name(key, name)] for part, name in names}
 

@@ -29,7 +29,7 @@ _FAILED_FIT, _DOUBTED_SD = 0.9, 0.2
 
 def require_room(adata: AnnData, key: str) -> None:
     """Refuse an object without samples, and a key under which the user keeps purities of their own."""
-    require_writable(adata, key)
+    require_writable(adata, key, "purity")
     require_unique_samples(adata)
     if not adata.n_obs:
         raise ValueError("This object has no samples.")

@@ -138,7 +138,7 @@ def _crosstalk(
     data: Data, signals: Signals, key: str, parts: str | Sequence[str] | None, min_fraction: float, mod: str | None
 ) -> Predictors:
     """Take each sample's scores of the expressed pairs, where it holds enough of the sender and of the receiver."""
-    result = read_result(signals.adata, key, "crosstalk", made_by="`tl.crosstalk`")[1]
+    result = read_result(signals.adata, key, "crosstalk")[1]
     pairs = result["scores"].query("expressed")[["ligand", "receptor"]].drop_duplicates()
     if pairs.empty:
         raise ValueError(f"No pair of {key!r} is expressed. Run `tl.crosstalk` with a lower `min_expression`.")

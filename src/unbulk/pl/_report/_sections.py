@@ -35,7 +35,7 @@ def sections(data: Data, results: Results, mod: str | None) -> list[Section]:
         for key in keys:
             section = Section(data, mod, key, results[key], f"{title} ({key})" if len(keys) > 1 else title)
             try:
-                read_result(modality(data, mod), key, kind, made_by="its tool")
+                read_result(modality(data, mod), key, kind)
                 fill(section)
             except (ValueError, KeyError) as error:
                 section.refusal = str(error.args[0])
