@@ -84,9 +84,8 @@ def write_decomposition(
     part_names = names[: len(parts)]
     columns = safe_names([*names, *(f"{name} in {group}" for group in groups for name in names)])
     flat = {name: table.reshape(adata.n_vars, -1) for name, table in gene_tables.items()}
-    if (
-        layers and "totals" not in sample_tables and not any(map(is_lazy, layers.values()))
-    ):  # so that a profile's CPM outlast a subset of genes
+    # The layers' totals let a profile's CPM outlast a subset of genes.
+    if layers and "totals" not in sample_tables and not any(map(is_lazy, layers.values())):
         totals = [
             stack_blocks(_row_totals, layers[p])[0] if p in layers else np.full(adata.n_obs, np.nan) for p in parts
         ]
@@ -182,6 +181,11 @@ class Decomposition:
         return [str(part) for part in self.uns.get("all_parts", self.parts)]
 
     @property
+    def profile_labels(self) -> list[str]:
+        """What has a mean profile: the parts, then `normal` if the fit had normal samples."""
+        return [*self.parts, *[NORMAL] * bool(self.uns["has_normal"])]
+
+    @property
     def states(self) -> pd.Series:
         """Each state's part, by the state's label."""
         if "states" not in self.uns:
@@ -190,7 +194,7 @@ class Decomposition:
 
     def state_table(self, name: str = "fractions") -> pd.DataFrame:
         """Return a copy of the shares, or the `sd`, of the states of `parts`."""
-        states, table = self.states, self._piece("obsm", f"state_{name}")[list(self.uns["state_names"])]
+        states, table = self.states, self.column("obsm", f"state_{name}")[list(self.uns["state_names"])]
         return pd.DataFrame(table.to_numpy(copy=True), self.adata.obs_names, states.index).loc[
             :, states.isin(self.parts)
         ]
@@ -249,27 +253,35 @@ class Decomposition:
                 f"{self.adata.n_obs}. Run `tl.{self.method}` again on these, or make this call before subsetting."
             )
 
+    def part_or_malignant(self, part: str | None) -> str:
+        """Return the part that was named, or else the cancer cells."""
+        if part is None and self.malignant is None:
+            raise ValueError(f"No part of this fit is malignant. Pass `part=` as one of {preview(self.parts)}.")
+        return str(self.malignant if part is None else part)
+
     def has(self, slot: str, name: str) -> bool:
         """Tell whether the fit wrote this piece, such as ``("varm", "reliability")``."""
         return slot_name(self.key, name) in list(self.uns["slots"].get(slot, ()))
 
-    def column(self, slot: str, name: str) -> pd.Series:
-        """Return one of the fit's `obs` or `var` columns, or an `obsm` entry as it is stored."""
-        return self._piece(slot, name)
+    def column(self, slot: str, name: str) -> Any:
+        """Return one of the fit's `obs` or `var` columns, or an entry of another slot as it is stored."""
+        store, stored_name = getattr(self.adata, slot), slot_name(self.key, name)
+        if stored_name not in store:
+            raise KeyError(f"{slot}[{stored_name!r}] is missing. Run `tl.{self.method}` again to write it.")
+        return store[stored_name]
 
     def sample_table(self, name: str) -> pd.DataFrame:
         """Return a copy of a samples x parts table."""
-        table = self._piece("obsm", name)[list(self.uns["part_names"])]
+        table = self.column("obsm", name)[list(self.uns["part_names"])]
         return pd.DataFrame(table.to_numpy(copy=True), self.adata.obs_names, self.parts)
 
     def gene_table(self, name: str, group: str | None = None) -> pd.DataFrame:
         """Return a copy of a genes x parts table (and `normal`, if given), for the whole cohort or one group."""
-        labels = [*self.parts, *[NORMAL] * bool(self.uns["has_normal"])]
-        start = 0
+        labels, start = self.profile_labels, 0
         if group is not None:
             require_known(str(group), self.groups, "group")
             start = (1 + self.groups.index(str(group))) * len(labels)
-        table = self._piece("varm", name)[list(self.uns["gene_table_columns"][start : start + len(labels)])]
+        table = self.column("varm", name)[list(self.uns["gene_table_columns"][start : start + len(labels)])]
         return pd.DataFrame(table.to_numpy(copy=True), self.adata.var_names, labels)
 
     def contribution(self, part: str) -> Matrix:
@@ -283,10 +295,10 @@ class Decomposition:
                 f"Run it again with {part!r} in `profiles=`."
             )
         name = self.uns["part_names"][self.parts.index(str(part))]
-        layer = self._piece("layers", name)
+        layer = self.column("layers", name)
         if self.has_totals and self.covered.sum() == self.uns["n_covered"] and not is_lazy(layer):
             first = slice(0, _CHECKED_ROWS)
-            totals = self._piece("obsm", "totals")[name].to_numpy()[first]
+            totals = self.column("obsm", "totals")[name].to_numpy()[first]
             if not np.allclose(_row_totals(take_rows(layer, first))[0], totals, rtol=1e-3):
                 raise ValueError(
                     f"layers[{slot_name(self.key, name)!r}] has changed since the fit. Run `tl.{self.method}` again, "
@@ -294,9 +306,3 @@ class Decomposition:
                 )
         # A layer that is mostly empty is stored sparse, whatever the input.
         return layer.toarray() if sparse.issparse(layer) and self.uns.get("is_dense") else layer
-
-    def _piece(self, slot: str, name: str) -> Any:
-        store, stored_name = getattr(self.adata, slot), slot_name(self.key, name)
-        if stored_name not in store:
-            raise KeyError(f"{slot}[{stored_name!r}] is missing. Run `tl.{self.method}` again to write it.")
-        return store[stored_name]

@@ -32,6 +32,14 @@ def require_known(name: object, known: Collection[object], what: str) -> None:
         raise KeyError(f"Unknown {what} {name!r}. Choose from: {preview(known, most=40)}.")
 
 
+def rows_with(table: pd.DataFrame, column: str, label: object, what: str) -> pd.DataFrame:
+    """Keep a table's rows that have this label, which must be one of the column's; None keeps all."""
+    if label is None:
+        return table
+    require_known(str(label), list(table[column].unique()), what)
+    return table[table[column] == str(label)].reset_index(drop=True)
+
+
 def require_choice(value: object, choices: Collection[object], argument: str) -> None:
     """Raise a ValueError unless `value` is one of an argument's fixed choices."""
     if value not in choices:

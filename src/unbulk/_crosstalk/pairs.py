@@ -20,7 +20,8 @@ from unbulk._io.tables import read_table
 type PairSource = str | Path | pd.DataFrame | None
 
 SHIPPED = ("combined", "ramilowski2015")  # the default, and the paper's part of it
-_SIDES = ["ligand", "receptor"]
+PAIR = ["ligand", "receptor"]
+ROW = [*PAIR, "source", "target"]  # the columns that name a score
 # Names that two species share by chance (C3, F2, F10) measure well under this share of a pair list.
 _LEAST_MEASURED = 0.02
 
@@ -85,7 +86,7 @@ def resolve_pairs(
     if report:
         logger.info("%d of %d ligand-receptor pairs are measured.", len(measured), len(table))
     ligands, receptors = (
-        _padded([[found[gene] for gene in subunits[name]] for name in measured[side]]) for side in _SIDES
+        _padded([[found[gene] for gene in subunits[name]] for name in measured[side]]) for side in PAIR
     )
     genes = np.union1d(ligands, receptors)
     unmeasured = table.assign(missing=missing)[missing != ""].reset_index(drop=True)
@@ -107,11 +108,11 @@ def describe_pairs(table: pd.DataFrame, resource: str) -> pd.DataFrame:
     shipped = _shipped(species_of(table))
     known = shipped.drop_duplicates("ligand").set_index("ligand").reindex(names)
     pathway, signalling = known["pathway"].fillna(pd.Series(names, names)), known["signalling"].fillna("unknown")
-    curated = pd.MultiIndex.from_frame(shipped.query("curated")[_SIDES])
+    curated = pd.MultiIndex.from_frame(shipped.query("curated")[PAIR])
     return table.assign(
         pathway=pathway.array.take(ligands),
         signalling=signalling.array.take(ligands),
-        curated=resource not in SHIPPED or pd.MultiIndex.from_frame(table[_SIDES]).isin(curated),
+        curated=resource not in SHIPPED or pd.MultiIndex.from_frame(table[PAIR]).isin(curated),
     )
 
 
@@ -121,7 +122,7 @@ def _shipped(species: Species) -> pd.DataFrame:
     with (files("unbulk") / "_data" / "pairs.tsv").open() as file:
         table = pd.read_csv(file, sep="\t")
     if species != HUMAN:
-        for side in _SIDES:
+        for side in PAIR:
             genes = table[side].str.split("_").explode()
             symbols = orthologues(genes, HUMAN, species)
             table[side] = genes.mask(symbols != "", symbols.to_numpy()).groupby(level=0).agg("_".join)

@@ -30,7 +30,7 @@ def linear_bulk(signals: Signals, n_jobs: int | None) -> np.ndarray:
 def linear_profiles(decomposition: Decomposition) -> np.ndarray:
     """Return the mean profiles on a linear scale: covered genes x parts."""
     means = decomposition.gene_table("mean")[decomposition.parts].to_numpy(np.float64)[decomposition.covered]
-    return np.exp2(means.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)) if decomposition.params.get("signed") else means
+    return np.exp2(means.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)) if decomposition.signed else means
 
 
 def read_shares(decomposition: Decomposition, samples: np.ndarray | slice = slice(None)) -> pd.DataFrame:

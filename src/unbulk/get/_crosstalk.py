@@ -12,7 +12,7 @@ from unbulk._core.inputs import modality, require_choice
 from unbulk._core.results import read_result
 from unbulk._crosstalk.adapter.profiles import normal_last
 from unbulk._crosstalk.adapter.samples import score_samples
-from unbulk._crosstalk.pairs import describe_pairs, read_pairs, resolve_pairs, species_of
+from unbulk._crosstalk.pairs import PAIR, ROW, describe_pairs, read_pairs, resolve_pairs, species_of
 from unbulk._crosstalk.table import KIND, expanded, score_table
 from unbulk._tumeric.tumours import WHOLE_COHORT
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from unbulk._core.inputs import Data
     from unbulk._crosstalk.pairs import PairSource
 
-ROW = ["ligand", "receptor", "source", "target"]
 _WEAK = 5  # a gene at this multiple of `min_expression` halves the support
 
 
@@ -94,7 +93,7 @@ def crosstalk(
     if expressed:
         table = table[table["expressed_across" if by == "median" else "expressed"]]
     if by == "sample":
-        return score_samples(data, result, table[ROW[:2]].drop_duplicates(), mod)
+        return score_samples(data, result, table[PAIR].drop_duplicates(), mod)
     weaker = table[["ligand_means", "receptor_means"]].min(axis=1)
     level = 1.0 if (floor := result["params"]["min_expression"]) == 0 else weaker / (weaker + _WEAK * floor)
     support = table["rc_lower"].fillna(table["rc"]) * pair_reliability(table) * level

@@ -10,7 +10,7 @@ from scipy import stats
 
 from unbulk._core.arguments import require_probability
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, require_choice, require_known
+from unbulk._core.inputs import modality, require_choice, rows_with
 from unbulk._core.results import read_result
 from unbulk._io.gene_tables import with_symbols
 
@@ -91,11 +91,7 @@ def differential(
     table = table.astype(dict.fromkeys(table.select_dtypes("category"), str))
     if kind == "genes":
         table = table.assign(**_verdicts(table, fdr))
-    for column, label, what in (("cell_type", part, "part"), ("group", group, "group")):
-        if label is not None:
-            require_known(str(label), list(table[column].unique()), what)
-            table = table[table[column] == str(label)]
-    table = table.reset_index(drop=True)
+    table = rows_with(rows_with(table, "cell_type", part, "part"), "group", group, "group").reset_index(drop=True)
     return with_symbols(table, adata.var) if kind == "genes" else table
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, require_known
+from unbulk._core.inputs import modality, rows_with
 from unbulk._core.results import read_result
 
 if TYPE_CHECKING:
@@ -55,8 +55,4 @@ def enrichment(data: Data, *, group: str | None = None, key: str | None = None, 
     'Cancer'
     """
     _, entry = read_result(modality(data, mod), key, "enrichment")
-    table = entry["table"].copy()
-    if group is None:
-        return table
-    require_known(str(group), table["group"].unique().tolist(), "group")
-    return table[table["group"] == str(group)].reset_index(drop=True)
+    return rows_with(entry["table"].copy(), "group", group, "group")

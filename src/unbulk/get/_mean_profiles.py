@@ -60,7 +60,7 @@ def mean_profiles(
     fit = read_decomposition(data, key, mod=mod)
     if group is not None and not fit.groups:
         raise KeyError(f"This fit has no group {group!r}. Run `tl.{fit.method}` again with `groupby=`.")
-    return estimates(fit, group) if intervals else fit.gene_table("mean", group)
+    return interval_table(fit, group) if intervals else fit.gene_table("mean", group)
 
 
 def bounded_means(fit: Decomposition, group: str | None) -> dict[str, pd.DataFrame]:
@@ -75,10 +75,10 @@ def bounded_means(fit: Decomposition, group: str | None) -> dict[str, pd.DataFra
     return tables
 
 
-def estimates(fit: Decomposition, group: str | None) -> pd.DataFrame:
+def interval_table(fit: Decomposition, group: str | None) -> pd.DataFrame:
     """Return the table of ``intervals=True``."""
     tables = bounded_means(fit, group)
-    return long_table(fit, list(tables["mean"].columns), {name: table.to_numpy() for name, table in tables.items()})
+    return long_table(fit, fit.profile_labels, {name: table.to_numpy() for name, table in tables.items()})
 
 
 def long_table(fit: Decomposition, parts: list[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:

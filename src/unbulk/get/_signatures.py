@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, require_known
+from unbulk._core.inputs import modality, rows_with
 from unbulk._core.results import result_keys
 from unbulk._gene_sets.adapter import read_scores
 from unbulk._stats.signals import BULK
@@ -61,8 +61,4 @@ def signatures(
     scores = read_scores(adata, key, "subtypes" if of_subtypes else "signatures")
     if not summary:
         return scores.of(BULK if part is None else part)
-    table = scores.summary.rename(columns={"part": "cell_type"})
-    if part is None:
-        return table
-    require_known(str(part), scores.tables, "part")
-    return table[table["cell_type"] == str(part)].reset_index(drop=True)
+    return rows_with(scores.summary, "part", part, "part").rename(columns={"part": "cell_type"})

@@ -11,7 +11,8 @@ from unbulk._core.arguments import require_n_top
 from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality
-from unbulk._spatial.adapter.crosstalk import PAIR, TESTS
+from unbulk._crosstalk.pairs import PAIR
+from unbulk._spatial.adapter.crosstalk import TESTS
 from unbulk._spatial.adapter.maps import on_tissue, pair_settings, spot_values
 from unbulk._spatial.adapter.tissue import ANNOTATES
 from unbulk.get._spatial_crosstalk import spatial_crosstalk

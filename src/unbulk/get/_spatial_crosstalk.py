@@ -10,15 +10,9 @@ import pandas as pd
 from unbulk._core.arguments import require_probability
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
-from unbulk._spatial.adapter.crosstalk import (
-    PAIR,
-    compare_regions,
-    direction_rows,
-    prefix_of_test,
-    read_spatial_crosstalk,
-)
+from unbulk._crosstalk.pairs import PAIR, ROW
+from unbulk._spatial.adapter.crosstalk import compare_regions, direction_rows, prefix_of_test, read_spatial_crosstalk
 from unbulk._stats.fdr import adjust
-from unbulk.get._crosstalk import ROW
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data

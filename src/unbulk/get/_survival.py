@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, obs_column, require_known
+from unbulk._core.inputs import modality, obs_column, require_known, rows_with
 from unbulk._core.results import read_result, slot_name
 from unbulk._io.genes import locate_genes
 from unbulk._stats.signals import find_signals
@@ -67,10 +67,7 @@ def survival(data: Data, *, part: str | None = None, key: str | None = None, mod
     """
     _, entry = read_result(modality(data, mod), key, "survival")
     table = entry["table"]
-    table = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
-    if part is not None:
-        require_known(str(part), table["part"].unique().tolist(), "part")
-        table = table[table["part"] == str(part)]
+    table = rows_with(table.astype(dict.fromkeys(table.select_dtypes("category"), "str")), "part", part, "part")
     return table.rename(columns={"part": "cell_type"}).sort_values("pvalue", kind="stable", ignore_index=True)
 
 

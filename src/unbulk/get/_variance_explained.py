@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, require_known
+from unbulk._core.inputs import modality, rows_with
 from unbulk._core.results import read_result
 from unbulk._io.gene_tables import with_symbols
 
@@ -51,10 +51,7 @@ def variance_explained(
     """
     adata = modality(data, mod)
     key, entry = read_result(adata, key, "variance_explained")
-    parts = entry["parts"]
-    if part is not None:
-        require_known(str(part), list(parts["cell_type"]), "part")
-        parts = parts[parts["cell_type"] == str(part)]
+    parts = rows_with(entry["parts"], "cell_type", part, "part")
     stored = {str(name).removeprefix(f"{key}_"): adata.varm[name] for name in entry["slots"]["varm"]}
     tables = [
         pd.DataFrame(

@@ -13,7 +13,7 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
 from unbulk._stats.signals import MIN_RELIABILITY
-from unbulk.get._mean_profiles import estimates
+from unbulk.get._mean_profiles import interval_table
 from unbulk.pl._genes import find_genes, unit_label
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import DIVERGING, axes, legend, literal, part_colors
@@ -80,14 +80,14 @@ def mean_profiles(
     if by_group and (group is not None or not fit.groups):
         raise ValueError("`by_group` needs a fit that was given `groupby`, and no `group`.")
     positions, colors = find_genes(fit, genes), part_colors(fit)
-    columns = list(fit.gene_table("mean").columns)
+    columns = fit.profile_labels
     parts = columns if parts is None else as_names(parts)
     for part in parts:
         require_known(part, columns, "part")
     groups = fit.groups if by_group else [group]
     if len(positions) * len(groups) * len(parts) > _MOST_BARS:
         raise ValueError(f"That makes more than {_MOST_BARS} bars or cells. Name fewer `genes` or `parts`.")
-    tables = [estimates(fit, name) for name in groups]
+    tables = [interval_table(fit, name) for name in groups]
     offsets = np.array([columns.index(part) for part in parts])
     bars = pd.concat(table.iloc[row * len(columns) + offsets] for row in positions.values() for table in tables)
     labels = [f"{gene}, {name}" if by_group else gene for gene in positions for name in groups]

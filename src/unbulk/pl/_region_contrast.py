@@ -8,7 +8,7 @@ import pandas as pd
 
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice, require_known
-from unbulk._spatial.adapter.crosstalk import PAIR
+from unbulk._crosstalk.pairs import PAIR
 from unbulk.get._spatial_crosstalk import region_contrasts
 from unbulk.pl._spatial import MOST_NAMED
 from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal

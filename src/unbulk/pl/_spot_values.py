@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unbulk._core.arguments import as_names
 from unbulk._core.decomposition import read_decomposition
-from unbulk._core.inputs import modality, obs_column, obs_groups, obs_holders, preview, require_known
+from unbulk._core.inputs import modality, obs_column, obs_groups, obs_holders, require_known
 from unbulk._core.results import result_keys
 from unbulk._spatial.adapter.maps import TOTAL, direction_name, spot_values
 from unbulk.get._programs import niches, programs
@@ -62,9 +62,7 @@ def panels(
 
 def _of_parts(data: Data, parts: list[str], genes: list[str], key: str | None, mod: str | None) -> list[Panel]:
     fit, found = read_decomposition(data, key, mod=mod), []
-    if not parts and fit.malignant is None:
-        raise ValueError(f"Say which part to draw: one of {preview(fit.parts)}.")
-    for part in parts or [str(fit.malignant)]:
+    for part in parts or [fit.part_or_malignant(None)]:
         if part not in fit.parts and not genes and _columns(data, part, mod):
             found += _of_obs(data, part, mod)
             continue

@@ -78,7 +78,7 @@ def purity_fit(
         raise ValueError("`by_group` needs a fit that was given `groupby`, and no `group`.")
     (row,) = find_genes(fit, str(gene)).values()
     is_paper = fit.params["model"] == "paper"
-    logs = is_paper and not fit.params["signed"]
+    logs = is_paper and not fit.signed
     kilobases = stored_kilobases(fit)[row]
     unit = "FPKM" if fit.has("var", "kilobases") else unit_label(fit)
     shown = (lambda values: np.log2(values / kilobases + 1)) if logs else np.asarray
@@ -116,7 +116,7 @@ def purity_fit(
     if (reach := np.nanmax(drawn, initial=0) - np.nanmin(drawn, initial=0)) > 0:
         bottom, top = ax.get_ylim()
         ax.set_ylim(max(bottom, np.nanmin(drawn, initial=0) - 0.1 * reach), min(top, np.nanmax(drawn) + 0.3 * reach))
-    legend(ax, by_group_colors if by_group else {part: colors[part] for part in fit.gene_table("mean").columns})
+    legend(ax, by_group_colors if by_group else {part: colors[part] for part in fit.profile_labels})
     ax.set(
         xticks=np.linspace(0, 1, 6),
         xlabel="Purity" if is_paper else "Purity, as the cancer cells' fraction of the RNA",
@@ -197,7 +197,7 @@ def specific_genes(
         top = table.iloc[list(positions.values())].assign(symbol=list(positions)).dropna(subset="log2fc")
     ax = axes(ax, width=5, height=4.8)
     low, high = means[fit.parts].min(axis=None), means[fit.parts].max(axis=None)
-    if fit.params["signed"]:
+    if fit.signed:
         limits = (low - 0.1 * (high - low), high + 0.1 * (high - low))
     else:
         limits = (_FLOOR / 10, 4 * max(high, 1))

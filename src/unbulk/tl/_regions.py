@@ -92,9 +92,7 @@ def regions(
     data = working_copy(data, copy=copy)
     decomposition = read_decomposition(data, key, mod=mod)
     require_writable(decomposition.adata, key_added, "regions")
-    part = decomposition.malignant if part is None else str(part)
-    if part is None:
-        raise ValueError(f"The fit names no malignant type. Pass `part=` as one of {preview(decomposition.parts)}.")
+    part = decomposition.part_or_malignant(part)
     require_known(part, decomposition.parts, "part")
     tissue, graph = fitted_tissue(data, decomposition, library_key, mod)
     scales, unit = distance_scale(decomposition.adata, tissue, microns_per_unit)

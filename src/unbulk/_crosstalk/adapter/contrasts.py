@@ -9,7 +9,7 @@ import pandas as pd
 
 from unbulk._core.decomposition import NORMAL, read_decomposition
 from unbulk._core.inputs import preview
-from unbulk._crosstalk.pairs import describe_pairs, resolve_pairs
+from unbulk._crosstalk.pairs import PAIR, ROW, describe_pairs, resolve_pairs
 from unbulk._differential.adapter.contrasts import compared_groups, contrast_genes
 from unbulk._differential.pairs import compare_signals
 from unbulk._stats.bootstrap import compare
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
     from unbulk._core.inputs import Data
 
-_PAIR = ["ligand", "receptor"]
-_ROW = [*_PAIR, "source", "target"]
 _OF_GENES = ["pvalue", "padj", "ligand_log2fc", "receptor_log2fc", "padj_any"]
 
 
@@ -38,11 +36,9 @@ def contrast_scores(
             "Choose other groups, or run `tl.tumeric` without the normal samples."
         )
     scores = scores[scores["group"].isin(groups) & (scores["source"] != NORMAL)]
-    scores = scores[scores.groupby(_PAIR, sort=False)["expressed"].transform("any")]
-    scores = scores[scores.groupby(_ROW, sort=False)["rc"].transform("max") >= least]
-    rc, sd = (
-        scores.pivot(index=_ROW, columns="group", values=name).reindex(columns=groups) for name in ("rc", "rc_sd")
-    )
+    scores = scores[scores.groupby(PAIR, sort=False)["expressed"].transform("any")]
+    scores = scores[scores.groupby(ROW, sort=False)["rc"].transform("max") >= least]
+    rc, sd = (scores.pivot(index=ROW, columns="group", values=name).reindex(columns=groups) for name in ("rc", "rc_sd"))
     test = compare(rc.to_numpy().T, sd.to_numpy().T, sizes.loc[groups, "n_patients"].to_numpy(), params["level"])
     table = pd.DataFrame({"rc": rc[groups[0]], "rc_reference": rc[groups[0]] - test["difference"], **test})
     table = table.assign(lower=table["lower"].clip(-1), upper=table["upper"].clip(upper=1))
@@ -58,7 +54,7 @@ def contrast_scores(
         table["padj"] = adjust(table["pvalue"])
     table.loc[table["difference"].abs() < least, ["pvalue", "padj"]] = 1.0
     notes = scores[scores["group"] == groups[0]].filter(regex="^(ligand|receptor|source|target|magnitude)$|reliability")
-    table = describe_pairs(table.merge(notes, how="left", on=_ROW), params["resource"])
+    table = describe_pairs(table.merge(notes, how="left", on=ROW), params["resource"])
     return table.iloc[np.lexsort([-table["difference"].abs(), table["pvalue"]])].reset_index(drop=True)
 
 
@@ -70,8 +66,8 @@ def _test_genes(
         return np.empty((0, len(_OF_GENES)))
     fit = read_decomposition(data, params["key"], mod=mod)
     genes = contrast_genes(data, fit, groups, params, mod)
-    pairs, parts = resolve_pairs(table[_PAIR].drop_duplicates(), fit.adata.var, report=False), pd.Index(fit.parts)
-    pair = pd.MultiIndex.from_frame(pairs.table[_PAIR]).get_indexer(pd.MultiIndex.from_frame(table[_PAIR]))
+    pairs, parts = resolve_pairs(table[PAIR].drop_duplicates(), fit.adata.var, report=False), pd.Index(fit.parts)
+    pair = pd.MultiIndex.from_frame(pairs.table[PAIR]).get_indexer(pd.MultiIndex.from_frame(table[PAIR]))
     cells = pair, parts.get_indexer(table["source"]), parts.get_indexer(table["target"])
     differences = np.zeros((len(pairs.table), len(parts), len(parts)))
     differences[tuple(axis[pair >= 0] for axis in cells)] = table["difference"][pair >= 0]

@@ -54,6 +54,10 @@ class Request:
         labels = obs_groups(self.data, self.groupby, mod=self.mod)
         return {group: np.flatnonzero(usable & (labels == group).to_numpy()) for group in labels.cat.categories}
 
+    def patients(self) -> np.ndarray:
+        """Give each row its patient's code."""
+        return sample_codes(self.data, self.patient_key, self.mod, distinct=True)
+
     def detected(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the share of these samples in which each gene is above the floor."""
         return (values[rows] > self.min_expression).sum(axis=0) / max(len(rows), 1)
@@ -82,7 +86,7 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
     members = request.members(fit.column("obs", "status").to_numpy() == CONVERGED)
     groups = fit.groups or [WHOLE_COHORT]
     detected = np.ones((len(genes), len(groups)))
-    if not fit.params["signed"]:
+    if not fit.signed:
         bulk = sum(take_columns(fit.contribution(part), genes, n_jobs=request.n_jobs) for part in fit.parts)
         bulk *= fit.column("obs", "scale").to_numpy()[:, None]
         detected = np.column_stack([request.detected(bulk, members.get(group, np.arange(0))) for group in groups])
@@ -98,7 +102,7 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
                 "This version cannot repeat the stored fit. These scores are those of that fit, "
                 "and have no intervals: run `tl.tumeric` again for them."
             )
-    columns = list(fit.gene_table("mean").columns)
+    columns = fit.profile_labels
     notes = {"at_zero": _stored(fit, "at_zero", genes, fit.groups)}
     means, draws = linear_means(fit, means), linear_means(fit, draws)
     return Profiles(groups, columns, len(columns) == 3, means, draws, detected, n_patients, notes)
@@ -108,10 +112,7 @@ def from_prism(fit: Decomposition, genes: np.ndarray, request: Request) -> Profi
     """Average each type's profiles, weighted by its share, and resample the samples."""
     fractions = fit.fractions.to_numpy()
     usable = ~np.isnan(fractions[:, 0])
-    members, patients = (
-        request.members(usable),
-        sample_codes(request.data, request.patient_key, request.mod, distinct=True),
-    )
+    members, patients = request.members(usable), request.patients()
     members = {group: rows for group, rows in members.items() if len(rows)}
     if not members:
         raise ValueError(f"No sample that was fitted under {fit.key!r} is in a group.")
@@ -149,10 +150,7 @@ def from_rows(part_key: str, genes: np.ndarray, request: Request, *, layer: str 
     values, signed = _linear_columns(modality(request.data, request.mod), layer, unit, genes)
     labels = obs_groups(request.data, part_key, mod=request.mod)
     columns, has_normal = normal_last(list(labels.cat.categories))
-    codes, patients = (
-        pd.Index(columns).get_indexer(labels),
-        sample_codes(request.data, request.patient_key, request.mod, distinct=True),
-    )
+    codes, patients = pd.Index(columns).get_indexer(labels), request.patients()
     members = request.members((codes >= 0) & ~np.isnan(values).all(axis=1))
     shape = (len(genes), len(members), len(columns))
     means, draws = np.full(shape, np.nan), np.full((*shape, request.n_bootstraps), np.nan, np.float32)
@@ -162,10 +160,8 @@ def from_rows(part_key: str, genes: np.ndarray, request: Request, *, layer: str 
             raise ValueError(f"Group {group!r} has no sample of {preview(absent)}, so its scores would not compare.")
         for code in np.unique(codes[rows]):
             own = rows[codes[rows] == code]
-            resampling, known = (
-                Resampling.draw(patients[own], request.n_bootstraps, request.rng),
-                ~np.isnan(values[own]),
-            )
+            resampling = Resampling.draw(patients[own], request.n_bootstraps, request.rng)
+            known = ~np.isnan(values[own])
             means[:, index, code], draws[:, index, code] = mean_and_draws(np.nan_to_num(values[own]), known, resampling)
             detected[:, index] = np.maximum(detected[:, index], request.detected(values, own))
             n_patients[index] = min(n_patients[index], resampling.n_patients)

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.blocks import dense, sum_blocks
-from unbulk._core.decomposition import NORMAL
 from unbulk._core.indicator import indicator
-from unbulk._core.inputs import obs_groups, preview, require_known
+from unbulk._core.inputs import obs_groups, require_known
 from unbulk._core.log import warn
 from unbulk._gene_sets.enrichment import prerank
 from unbulk._gene_sets.locate import locate_sets
@@ -79,12 +78,10 @@ def enrich(
 
 
 def _sides(decomposition: Decomposition, part: str | None, reference: str | None) -> tuple[str, list[str]]:
-    part = decomposition.malignant if part is None else str(part)
-    if part is None:
-        raise ValueError(f"No part of this fit is malignant. Pass `part=` as one of {preview(decomposition.parts)}.")
+    part = decomposition.part_or_malignant(part)
     others = [name for name in decomposition.parts if name != part] if reference is None else [str(reference)]
     for name in (part, *others):
-        require_known(name, [*decomposition.parts, *[NORMAL] * bool(decomposition.uns["has_normal"])], "part")
+        require_known(name, decomposition.profile_labels, "part")
     if others in ([], [part]):
         raise ValueError(f"{part!r} cannot be compared with itself. Pass another `reference`.")
     return part, others
