@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import unbulk as ub
-from unbulk._io.expression import expression, linear_expression, read_count_factors, require_linear
+from unbulk._io.expression import expression, linear_expression, read_count_factors
 from unbulk._io.species import HUMAN
 
 
@@ -202,25 +202,25 @@ def test_the_record_follows_subsets_and_saving_but_not_transformations(linear, c
     assert expression(bulk).unit == "log2(tpm+1)"
     for logged in (bulk, bulk[:, :50]):
         with pytest.raises(ValueError, match=r"log-transformed.*layer='raw'"):
-            require_linear(logged)
+            linear_expression(logged, what="cells")
 
 
 def test_small_counts_are_not_logarithms_but_their_logarithms_are():
     cells = ad.AnnData(sparse.csr_matrix(np.random.default_rng(0).poisson(0.3, (40, 300)).astype(np.float32)))
-    assert require_linear(cells) is cells.X
+    assert linear_expression(cells, what="cells").matrix is cells.X
     corrected = cells.copy()
     corrected.X.data[::3] *= 0.9
     assert expression(corrected).unit == "counts"
     for decimals in (2, 12):
         with pytest.raises(ValueError, match="log-transformed"):
-            require_linear(ad.AnnData(np.log2(cells.X.toarray() + 1).round(decimals)))
+            linear_expression(ad.AnnData(np.log2(cells.X.toarray() + 1).round(decimals)), what="cells")
     cells.X = sparse.csr_matrix(cells.X.multiply(90 / cells.X.sum(axis=1)))  # as scanpy's normalize_total
     normalised = cells.X.toarray()
-    require_linear(cells)
+    linear_expression(cells, what="cells")
     cells.raw = cells.copy()
     cells.X, cells.uns["log1p"] = np.log1p(cells.X), {"base": None}
     with pytest.raises(ValueError, match=r"log-transformed.*`\.raw` looks linear"):
-        require_linear(cells)
+        linear_expression(cells, what="cells")
     undone = pickle.loads(pickle.dumps(expression(cells[:, :20]).to_linear))(cells.X)
     np.testing.assert_allclose(undone.toarray(), normalised, rtol=1e-5)
 
@@ -242,7 +242,7 @@ def test_real_logarithms(name, unit, shared_data):
     adata = ad.read_h5ad(shared_data / "bulk" / f"{name}.h5ad")
     assert expression(adata).unit == unit
     with pytest.raises(ValueError, match=r"log-transformed|NaN"):
-        require_linear(adata)
+        linear_expression(adata, what="cells")
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -71,7 +71,7 @@ def modality(data: Data, mod: str | None = None) -> AnnData:
         mod = candidates[0]
     require_known(mod, members, "modality")
     CONTAINERS[id(members[mod])] = data
-    return members[mod]
+    return load_annotations(members[mod])
 
 
 def obs_holders(data: Data, mod: str | None = None) -> dict[str, Data]:

@@ -58,7 +58,7 @@ def record_inputs(
     tables = {"obsm": pd.DataFrame(codes, adata.obs_names)} if codes else {}
     # A result that reads a decomposition's own input is covered by the decomposition's fingerprint.
     reads_matrix = "layer" in params and (params["layer"] is not None or params.get("key") is None)
-    if reads_matrix and (matrix := _matrix(adata, params["layer"])) is not None and 0 not in matrix.shape:
+    if reads_matrix and (matrix := stored_matrix(adata, params["layer"])) is not None and 0 not in matrix.shape:
         found = Fingerprint.of(matrix)
         inputs["matrix"] = {"values": found.values, "shape": list(found.shape), "graph": _graph(matrix)}
         tables["obsm"] = found.rows.assign(**codes).set_axis(adata.obs_names)
@@ -107,7 +107,7 @@ def find_input(adata: AnnData, key: str, *, reread: bool = False) -> tuple[Match
         return Match.UNKNOWN, layer
 
     def match(name: str | None) -> Match:
-        if (matrix := _matrix(adata, name)) is None:
+        if (matrix := stored_matrix(adata, name)) is None:
             return Match.NORMALISED  # it is gone, and nothing contradicts the result
         is_untouched = is_lazy(matrix) and _graph(matrix) == entry["inputs"]["matrix"]["graph"] and not reread
         return Match.SAME if is_untouched else known.match(matrix)
@@ -118,6 +118,18 @@ def find_input(adata: AnnData, key: str, *, reread: bool = False) -> tuple[Match
     ours = {name for other in adata.uns.values() if is_result(other) for name in other["slots"].get("layers", ())}
     others = (name for name in dict.fromkeys([None, *adata.layers, "raw"]) if name != layer and name not in ours)
     return next(((Match.SAME, name) for name in others if match(name) is Match.SAME), (found, layer))
+
+
+def stored_matrix(adata: AnnData, layer: str | None) -> Matrix | None:
+    """Return X, a layer or, for "raw", `.raw` on the object's genes; None where there is no such matrix."""
+    if layer is None:
+        return adata.X
+    if layer != "raw" or layer in adata.layers or adata.raw is None:
+        return adata.layers.get(layer)
+    if adata.raw.var_names.equals(adata.var_names):
+        return adata.raw.X
+    has_genes = adata.raw.var_names.is_unique and adata.var_names.isin(adata.raw.var_names).all()
+    return adata.raw[:, adata.var_names].X if has_genes else None
 
 
 def _changes(adata: AnnData, key: str, seen: set[str]) -> Iterator[str]:
@@ -210,17 +222,6 @@ def _owner(adata: AnnData, column: str) -> str | None:
 def _tool(entry: Mapping[str, Any]) -> str:
     is_named_by_method = entry["kind"] == "decomposition" or entry.get("method") == "project"
     return tool_of(str(entry.get("method")) if is_named_by_method else entry["kind"])
-
-
-def _matrix(adata: AnnData, layer: str | None) -> Matrix | None:
-    if layer is None:
-        return adata.X
-    if layer != "raw" or layer in adata.layers or adata.raw is None:
-        return adata.layers.get(layer)
-    if adata.raw.var_names.equals(adata.var_names):
-        return adata.raw.X
-    has_genes = adata.raw.var_names.is_unique and adata.var_names.isin(adata.raw.var_names).all()
-    return adata.raw[:, adata.var_names].X if has_genes else None
 
 
 def _graph(matrix: Matrix) -> str:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from unbulk._core.blocks import dense, is_sparse, stack_blocks, take_rows
 from unbulk._core.inputs import preview, require_known
+from unbulk._core.provenance import stored_matrix
 from unbulk._core.stores import require_stores
 from unbulk._core.subsets import spread_subset
 from unbulk._io.columns import ambiguous
@@ -82,11 +83,6 @@ def linear_expression(
     if scale.quantity == UNKNOWN and what == "bulk" and np.isfinite(gene_lengths(adata.var)).mean() > 0.5:
         raise unclear_quantity(scale, where)
     return Expression(matrix, Unit("linear") if scale.quantity == UNKNOWN else scale)
-
-
-def require_linear(adata: AnnData, *, layer: str | None = None, what: str = "input") -> Matrix:
-    """Return the matrix, refusing logged, negative or NaN values."""
-    return linear_expression(adata, layer=layer, what=what).matrix
 
 
 def unclear_quantity(scale: Unit, where: str) -> ValueError:
@@ -208,7 +204,7 @@ def from_raw(adata: AnnData, layer: str | None) -> tuple[AnnData, str | None]:
 
 def select_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:
     """Return X, a layer or, for "raw", `.raw`, and its name for messages."""
-    matrix, where = _stored_matrix(adata, layer, what)
+    matrix, where = _named_matrix(adata, layer, what)
     require_stores([matrix])
     if sparse.issparse(matrix) and matrix.dtype == np.float16:  # scipy can hold these, but not compute with them
         matrix = type(matrix)((matrix.data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
@@ -216,21 +212,17 @@ def select_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix,
     return matrix.astype(np.float32) if is_half else matrix, where
 
 
-def _stored_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:
+def _named_matrix(adata: AnnData, layer: str | None, what: str) -> tuple[Matrix, str]:
     if 0 in adata.shape:
         raise ValueError(f"The {what} is empty: it has {adata.n_obs} rows and {adata.n_vars} genes.")
-    if layer == "raw" and layer not in adata.layers and adata.raw is not None:
-        if adata.raw.var_names.equals(adata.var_names):
-            return adata.raw.X, f"`.raw` of the {what}"
-        if not adata.var_names.isin(adata.raw.var_names).all():
-            raise ValueError("`.raw` has other gene names than var. Pass `adata.raw.to_adata()`.")
-        return adata.raw[:, adata.var_names].X, f"`.raw` of the {what}"
-    if layer is not None:
+    is_raw = layer == "raw" and layer not in adata.layers and adata.raw is not None
+    if layer is not None and not is_raw:
         require_known(layer, [name for name in adata.layers if name is not None], "layer")
-        return adata.layers[layer], f"Layer {layer!r} of the {what}"
-    if adata.X is None:
+    if (matrix := stored_matrix(adata, layer)) is None:
+        if is_raw:
+            raise ValueError("`.raw` has other gene names than var. Pass `adata.raw.to_adata()`.")
         raise ValueError(f"The {what} has no X. Pass `layer=` as one of {preview(filter(None, adata.layers))}.")
-    return adata.X, f"X of the {what}"
+    return matrix, f"{'`.raw`' if is_raw else 'X' if layer is None else f'Layer {layer!r}'} of the {what}"
 
 
 def _extremes(block: Block) -> Arrays:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from unbulk._core.arguments import as_names
 from unbulk._core.blocks import take_columns
 from unbulk._core.inputs import obs_groups, preview, require_known
 from unbulk._core.log import logger, warn
@@ -89,7 +90,7 @@ def _members(fit: Decomposition, compartments: list[str], given: Parts) -> dict[
     members, by_name = {}, {plain_name(part): part for part in fit.parts}
     for compartment, own in given.items():
         require_known(compartment, compartments, "compartment")
-        members[compartment] = [own] if isinstance(own, str) else list(own)
+        members[compartment] = as_names(own)
         for part in members[compartment]:
             require_known(part, fit.parts, "part")
     for compartment in compartments:

@@ -65,18 +65,18 @@ def covariate_terms(
     return {name: _columns(name, obs_column(data, name, mod=mod)[used]) for name in as_names(covariates)}
 
 
-def design_matrix(terms: Mapping[str, np.ndarray], n_samples: int, *, spare: int = 1) -> np.ndarray:
+def design_matrix(terms: Mapping[str, np.ndarray], n_samples: int) -> np.ndarray:
     """Join the terms' columns, centred and with no intercept.
 
-    Refuses terms that are confounded, or that leave fewer than `spare` residual degrees of freedom.
+    Refuses terms that are confounded, or that leave no residual degree of freedom.
     """
     blocks = {name: block - block.mean(axis=0) for name, block in terms.items()}
     matrix = np.column_stack([np.empty((n_samples, 0)), *blocks.values()])
-    if n_samples < 1 + matrix.shape[1] + spare:
+    if n_samples <= 1 + matrix.shape[1]:
         sizes = ", ".join(f"{block.shape[1]} for {name!r}" for name, block in blocks.items())
         raise ValueError(
             f"The design leaves too few residual degrees of freedom: {n_samples} samples for {1 + matrix.shape[1]} "
-            f"coefficients (an intercept, {sizes}), and at least {spare} must be left over. "
+            f"coefficients (an intercept, {sizes}), and at least 1 must be left over. "
             "Use fewer covariates or groups, or more samples."
         )
     earlier: dict[str, np.ndarray] = {}

@@ -8,6 +8,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
+from unbulk._io.species import HUMAN
 from unbulk.datasets._simulated_genes import HOUSEKEEPING, MARKERS, NAMED_GENES, PROGRAMMES, STATES, TYPES
 
 MIN_GENES = 600
@@ -97,7 +98,7 @@ def _named_by_abundance(biology: Biology) -> pd.Index:
 
 def _other_symbols(count: int) -> list[str]:
     """Take protein-coding genes in the order of their Ensembl ids, and make up names if those run out."""
-    table = pd.read_feather(files("unbulk") / "_data" / "genes.arrow").sort_values("ensembl")
+    table = HUMAN.table.to_pandas().sort_values("ensembl")
     symbols = table.loc[table["gene_type"] == "protein_coding", "symbol"].dropna().drop_duplicates()
     real = symbols[~symbols.isin(NAMED_GENES)].iloc[:count].tolist()
     return real + [f"GENE{number}" for number in range(len(real), count)]

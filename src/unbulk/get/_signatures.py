@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, rows_with
 from unbulk._core.results import result_keys
-from unbulk._gene_sets.adapter import read_scores
+from unbulk._gene_sets.adapter.scores import read_scores
 from unbulk._stats.signals import BULK
 
 if TYPE_CHECKING:

@@ -88,7 +88,8 @@ def differential(
     fills = np.select([changed & (table["log2fc"] > 0), changed, unclear], [_UP, _DOWN, _UNCLEAR], _REST)
     ax = axes(ax, width=7, height=4.2)
     legend(ax, {"up": _UP, "down": _DOWN, "changed, but the\ntype cannot be told": _UNCLEAR, "other": _REST})
-    return _volcano(table, fills, fdr, n_top, str(part), literal(f"{part}, {comparison}"), ax)
+    _volcano(ax, table, fills, fdr, n_top, str(part), comparison)
+    return ax
 
 
 def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
@@ -115,17 +116,16 @@ def _counts(table: pd.DataFrame, title: str, ax: Axes | None) -> Axes:
 
 
 def _volcano(
-    table: pd.DataFrame, colors: np.ndarray, fdr: float, n_top: int, part: str, title: str, ax: Axes | None
-) -> Axes:
+    ax: Axes, table: pd.DataFrame, colors: np.ndarray, fdr: float, n_top: int, part: str, comparison: str
+) -> None:
     """Draw one part's `log2fc` against the evidence that the gene changed, and name the leading calls of each side."""
-    ax, heights = axes(ax, width=7, height=4.2), -np.log10(table["pvalue_any"].clip(1e-300))
+    heights = -np.log10(table["pvalue_any"].clip(1e-300))
     order = np.argsort(-table["padj"].to_numpy(), kind="stable")
     ax.scatter(table["log2fc"].iloc[order], heights.iloc[order], 8, colors[order], linewidths=0, rasterized=True)
     strength = (heights * table["log2fc"])[table["padj"] < fdr]
     top = strength[strength < 0].nsmallest(n_top).index.append(strength[strength > 0].nlargest(n_top).index)
     reach = 1.25 * np.max(table["log2fc"].abs().to_numpy(), initial=0.1)
-    ax.set(xlim=(-reach, reach), ylabel="-log10 p of a change in any type", title=title)
+    ax.set(xlim=(-reach, reach), ylabel="-log10 p of a change in any type", title=literal(f"{part}, {comparison}"))
     ax.set_xlabel(f"log2 fold change in {literal(part)}")
     ax.set_ylim(top=1.05 * ax.get_ylim()[1])
     label_points(ax, table["symbol"][top], table["log2fc"][top], heights[top])
-    return ax

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-    from unbulk._prism.adapter.reference import Reference
+    from unbulk._prism.reference import Reference
 
 
 @shared_parameters

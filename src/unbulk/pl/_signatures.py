@@ -17,10 +17,10 @@ from unbulk._core.decomposition import read_decomposition
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_groups, require_known
 from unbulk._core.results import read_result
-from unbulk._gene_sets.adapter import read_subtypes
+from unbulk._gene_sets.adapter.scores import read_subtypes
 from unbulk._stats.signals import BULK, MIN_RELIABILITY
 from unbulk.pl._fractions import cancer_first
-from unbulk.pl._style import DIVERGING, NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
+from unbulk.pl._style import DIVERGING, LEGEND_ROWS, NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -148,8 +148,8 @@ def subtypes(data: Data, *, key: str | None = None, mod: str | None = None, ax: 
     sources = pd.factorize(means.index.get_level_values(0))[0]
     rows = np.arange(len(means)) + 1.2 * sources
 
-    height = max(1.2 + 0.28 * (rows[-1] + 2), 0.22 * min(len(means.columns), 16))
-    ax = axes(ax, 7 + 2.5 * ((len(means.columns) - 1) // 16), height)
+    height = max(1.2 + 0.28 * (rows[-1] + 2), 0.22 * min(len(means.columns), LEGEND_ROWS))
+    ax = axes(ax, 7 + 2.5 * ((len(means.columns) - 1) // LEGEND_ROWS), height)
     starts = means.cumsum(axis=1) - means
     for part in means:
         ax.barh(rows, means[part], left=starts[part], color=colors[part])

@@ -21,7 +21,7 @@ from unbulk.get._tumeric import read_tumeric
 from unbulk.pl._genes import find_genes, unit_label
 from unbulk.pl._labels import label_points
 from unbulk.pl._marks import dot_size
-from unbulk.pl._style import NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
+from unbulk.pl._style import LEGEND_ROWS, NEUTRAL_COLOR, axes, group_colors, legend, literal, part_colors
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -91,7 +91,7 @@ def purity_fit(
         for label in groups
     ]
     colors, by_group_colors = part_colors(fit), group_colors(data, fit.params.get("groupby"), mod, labels=fit.groups)
-    ax = axes(ax, width=5.6 + 1.6 * ((len(groups) - 1) // 16))
+    ax = axes(ax, width=5.6 + 1.6 * ((len(groups) - 1) // LEGEND_ROWS))
     for place, (label, (mean, lower, upper)) in enumerate(zip(groups, ends, strict=True)):
         own = ~np.isnan(x)
         if label is not None:

@@ -12,7 +12,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice
 from unbulk._core.results import read_result
 from unbulk.pl._marks import label_columns
-from unbulk.pl._style import NEUTRAL_COLOR, axes, label_colors, legend, literal
+from unbulk.pl._style import LEGEND_ROWS, NEUTRAL_COLOR, axes, label_colors, legend, literal
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -93,7 +93,7 @@ def _pairs(table: pd.DataFrame, types: pd.Index, ax: Axes | None) -> Axes:
 
 
 def _mixtures(table: pd.DataFrame, colors: Mapping[str, str], ax: Axes | None) -> Axes:
-    ax = axes(ax, 5.8 + 1.5 * ((len(colors) - 1) // 16), 4.2)
+    ax = axes(ax, 5.8 + 1.5 * ((len(colors) - 1) // LEGEND_ROWS), 4.2)
     ax.axline((0, 0), slope=1, color=NEUTRAL_COLOR, linewidth=0.8)
     ax.scatter(table["truth"], table["estimate"], s=8, c=[colors[name] for name in table["cell_type"]], linewidth=0)
     ax.set(xlabel="True fraction of RNA", ylabel="Estimated fraction")

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from unbulk._core.annotations import load_annotations
 from unbulk._core.blocks import dense, is_sparse, sum_blocks
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, obs_groups, preview, require_choice, require_known
@@ -98,7 +97,7 @@ def reference(
     True
     """
     require_choice(unlabelled, ("ignore", "fit"), "unlabelled")
-    adata = load_annotations(modality(cells, mod))
+    adata = modality(cells, mod)
     labels = _labels(cells, cell_type_key, state_key, patient_key, malignant, mod)
     scale = np.full(len(labels), np.nan) if scale_key is None else _numbers(cells, scale_key, mod, needed=False)
     matrix, var, per_length = _counts(adata, layer, unit)
@@ -179,7 +178,7 @@ def reference_from_profiles(
     >>> ref.shape == summed.shape
     True
     """
-    adata = load_annotations(modality(profiles, mod))
+    adata = modality(profiles, mod)
     labels = _labels(profiles, cell_type_key, state_key, patient_key, malignant, mod)
     cell_numbers = (
         None if n_cells_key is None else _numbers(profiles, n_cells_key, mod, needed=labels["cell_type"].notna())

@@ -11,7 +11,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.indicator import indicator
 from unbulk._core.inputs import modality, working_copy
 from unbulk._core.results import require_writable, write_result
-from unbulk._io.expression import require_linear
+from unbulk._io.expression import linear_expression
 from unbulk._prism.cells.pools import pool_cells
 from unbulk._prism.cells.scale_factors import trimmed_scales
 
@@ -75,7 +75,7 @@ def scale_factors(
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
     require_writable(adata, key_added, "scale factor")
-    factors = _fit(require_linear(adata, layer=layer, what="cells"), alpha, np.random.default_rng(rng))
+    factors = _fit(linear_expression(adata, layer=layer, what="cells").matrix, alpha, np.random.default_rng(rng))
     write_result(adata, key_added, "scale factor", {"params": {"alpha": alpha, "layer": layer}}, obs={"": factors})
     return data if copy else None
 

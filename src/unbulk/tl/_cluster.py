@@ -12,7 +12,7 @@ from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, obs_column, working_copy
 from unbulk._core.log import logger
 from unbulk._core.results import require_writable, write_result
-from unbulk._io.expression import require_linear
+from unbulk._io.expression import linear_expression
 from unbulk._prism.cells.clustering import MOST_POOLS, cluster_cells
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def cluster(
     data = working_copy(data, copy=copy)
     adata = modality(data, mod)
     require_writable(adata, key_added, "cluster")
-    matrix = require_linear(adata, layer=layer, what="cells")
+    matrix = linear_expression(adata, layer=layer, what="cells").matrix
     reads, gene_reads = margins(matrix)
     used = reads > 0
     _require_enough(int(used.sum()), min(n_genes, int((gene_reads > 0).sum())), n_clusters)

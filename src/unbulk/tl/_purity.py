@@ -6,11 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from unbulk._core.arguments import as_names
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import (
-    modality,
-    require_choice,
-    working_copy,
-)
+from unbulk._core.inputs import modality, require_choice, working_copy
 from unbulk._purity.adapter.inputs import read_inputs, run_methods
 from unbulk._purity.adapter.result import require_room, write_purity
 from unbulk._purity.dna import DNA_METHODS, DnaCallers

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, require_unique_samples, working_copy
 from unbulk._core.results import require_writable
-from unbulk._gene_sets.adapter import EXPONENT, MIN_GENES, call_subtypes, score_sets, write_scores
+from unbulk._gene_sets.adapter.scores import EXPONENT, MIN_GENES, call_subtypes, score_sets, write_scores
 from unbulk._stats.samples import normal_samples
 from unbulk._stats.signals import MIN_FRACTION, find_signals
 

@@ -11,7 +11,7 @@ from unbulk._core.arguments import as_names
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import modality, preview, require_unique_samples, working_copy
 from unbulk._core.results import require_writable
-from unbulk._gene_sets.adapter import (
+from unbulk._gene_sets.adapter.scores import (
     EXPONENT,
     MIN_GENES,
     Scores,

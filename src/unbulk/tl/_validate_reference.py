@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-    from unbulk._prism.adapter.reference import Reference
+    from unbulk._prism.reference import Reference
 
 _LEAST_MIXTURES_A_FOLD = 10
 

@@ -19,8 +19,6 @@ from unbulk._prism.reference import Reference
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-__all__ = ["LABELS", "SUMS", "Reference", "describe_types", "read_reference", "reference_rows", "write_reference"]
-
 LABELS = ["cell_type", "state", "patient"]
 _KEY = "unbulk_reference"
 ROLE, STATED_SIZE = "unbulk_role", "unbulk_rna_per_cell"  # optional columns, the same within a type

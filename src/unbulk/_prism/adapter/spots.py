@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 
 
 def fit_tissue(
-    problem: Problem,
-    tissue: Tissue,
-    *,
-    smooth: bool = True,
-    leak: bool = True,
-    min_counts: float = 100,
-    rng: int | np.random.Generator = 0,
+    problem: Problem, tissue: Tissue, *, smooth: bool, leak: bool, min_counts: float, rng: int | np.random.Generator
 ) -> tuple[Problem, Fit, dict[str, object]]:
     """Fit the spot model, and return the problem on the fitted types, the fit, and the settings to store."""
     if problem.quantity in ("cpm", "tpm", "fpkm"):

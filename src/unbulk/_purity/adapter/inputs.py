@@ -11,13 +11,7 @@ import pandas as pd
 
 from unbulk._core.arguments import as_names
 from unbulk._core.decomposition import read_decomposition
-from unbulk._core.inputs import (
-    modality,
-    obs_column,
-    obs_groups,
-    require_choice,
-    require_known,
-)
+from unbulk._core.inputs import modality, obs_column, obs_groups, require_choice, require_known
 from unbulk._core.log import logger, warn
 from unbulk._core.obs import obs_table
 from unbulk._core.results import result_keys

@@ -15,7 +15,8 @@ from unbulk._core.inputs import modality, obs_column, obs_groups, preview, requi
 from unbulk._core.obs import obs_table
 from unbulk._core.results import read_result, result_keys
 from unbulk._crosstalk.adapter.samples import score_samples
-from unbulk._gene_sets.adapter import read_scores, read_subtypes
+from unbulk._crosstalk.pairs import PAIR
+from unbulk._gene_sets.adapter.scores import read_scores, read_subtypes
 from unbulk._io.genes import locate_genes
 from unbulk._programs.adapter.rows import feature_columns
 from unbulk._stats.observed import state_reliability
@@ -46,7 +47,7 @@ class Selection:
 
 def select_features(data: Data, features: str | Sequence[str], *, mod: str | None) -> Selection:
     """Tell what `features` names."""
-    adata, names = modality(data, mod), [str(name) for name in as_names(features)]
+    adata, names = modality(data, mod), as_names(features)
     if names in (["genes"], ["fractions"]):
         return Selection("transcriptome" if names == ["genes"] else names[0], [])
     stored = {key: kind for kind in STORED for key in result_keys(adata, kind)}
@@ -139,7 +140,7 @@ def _crosstalk(
 ) -> Predictors:
     """Take each sample's scores of the expressed pairs, where it holds enough of the sender and of the receiver."""
     result = read_result(signals.adata, key, "crosstalk")[1]
-    pairs = result["scores"].query("expressed")[["ligand", "receptor"]].drop_duplicates()
+    pairs = result["scores"].query("expressed")[PAIR].drop_duplicates()
     if pairs.empty:
         raise ValueError(f"No pair of {key!r} is expressed. Run `tl.crosstalk` with a lower `min_expression`.")
     scores, names = score_samples(data, result, pairs, mod), read_decomposition(data, signals.key, mod=mod).parts
