@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import ndtri
 
 import unbulk as ub
-from unbulk._purity.genomes import read_genomes
+from unbulk._purity.by_sample import read_genomes
 from unbulk._purity.joint import ERROR_TERMS, error_sources, posterior
 from unbulk._purity.joint_priors import PURITIES
 

@@ -8,7 +8,7 @@ import pytest
 
 import unbulk as ub
 from unbulk._purity import abscnseq, ascat, purbayes
-from unbulk._purity.genomes import read_genomes
+from unbulk._purity.by_sample import read_genomes
 from unbulk._purity.impute import impute_pca
 
 SIMULATED = Path(__file__).parents[1] / "oracles"

@@ -9,7 +9,7 @@ from statsmodels.duration.survfunc import survdiff
 
 import unbulk as ub
 from unbulk._survival.outcomes import read_events, read_times
-from unbulk._survival.tests import STATISTICS, FollowUp, scan
+from unbulk._survival.statistics import STATISTICS, FollowUp, scan
 
 LYMPHOCYTES = "T/NK (CD8+)"
 

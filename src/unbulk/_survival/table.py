@@ -11,10 +11,10 @@ import pandas as pd
 
 from unbulk._core.blocks import map_items
 from unbulk._stats.fdr import adjust
-from unbulk._survival.tests import STATISTICS, compare_groups, likelihood_interval, scan
+from unbulk._survival.statistics import STATISTICS, compare_groups, likelihood_interval, scan
 
 if TYPE_CHECKING:
-    from unbulk._survival.tests import FollowUp
+    from unbulk._survival.statistics import FollowUp
 
 _EVENTS_PER_SHARE = 10  # more terms than this allows make a Cox model's p-values too small
 _FEATURES_PER_BLOCK = 500

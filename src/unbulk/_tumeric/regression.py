@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from unbulk._core.blocks import dense, is_lazy, is_sparse, split_blocks, stack_blocks, take_rows
-from unbulk._core.blocks.genes import lazily_dense, stack_genes
+from unbulk._core.blocks import dense, stack_blocks
+from unbulk._core.blocks.genes import stack_genes
 from unbulk._core.inputs import preview
 from unbulk._core.log import logger
 from unbulk._io.units import LOG_RATIO, PAST_A_MILLION
@@ -22,7 +21,7 @@ from unbulk._tumeric.calibration import calibrate
 from unbulk._tumeric.fit import Model, PurityDesign
 from unbulk._tumeric.plan import TABLES, Normals, Plan
 from unbulk._tumeric.prior import gene_priors
-from unbulk._tumeric.split import cancer_contributions
+from unbulk._tumeric.split import sample_shares, split_samples
 from unbulk._tumeric.tumours import (
     CONVERGED,
     FEWEST_NORMALS,
@@ -159,30 +158,6 @@ def over_genes(
     return results if (folds == folds[0]).all() else tuple(result[np.argsort(order)] for result in results)
 
 
-def sample_shares(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    """Return each sample's RNA share by fold (NaN outside the fit), and its cohort: its group if that has a fit."""
-    n_folds = max(len(cohort.shares) for cohort in plan.cohorts if cohort is not None)
-    by_fold, cohorts = np.full((len(plan.scale), n_folds), np.nan), np.zeros(len(plan.scale), int)
-    for index, cohort in enumerate(plan.cohorts):
-        if cohort is not None:
-            by_fold[cohort.rows], cohorts[cohort.rows] = cohort.shares.T, index
-    return by_fold, cohorts
-
-
-def split_samples(
-    matrix: Matrix, plan: Plan, folds: np.ndarray, means: np.ndarray, variances: np.ndarray, n_jobs: int | None
-) -> list[Matrix]:
-    """Return the cancer and the stroma layer, given genes x cohorts x parts means and variances."""
-    if is_sparse(matrix) and (plan.model.signed or plan.to_linear(np.zeros((1, 1))).any()):
-        # In this unit a stored zero is not an absent gene, so its parts need room.
-        matrix = lazily_dense(matrix) if is_lazy(matrix) else dense(take_rows(matrix, slice(None)))
-    moments = np.concatenate([means[..., :2], variances[..., :2]], axis=-1)
-    # A gene with too many gaps for a fit in one group is split by the whole cohort's.
-    moments = np.ascontiguousarray(np.where(np.isnan(means[..., :1]), moments[:, :1], moments).transpose(1, 2, 0))
-    split = partial(_split, plan.to_linear, folds, moments, plan.model.signed)
-    return split_blocks(split, matrix, plan.scale, *sample_shares(plan), n_layers=2, n_jobs=n_jobs)[0]
-
-
 def _report(tumours: Tumours, params: Mapping[str, Any]) -> None:
     left_out = pd.Series(tumours.status[tumours.status != CONVERGED]).value_counts()
     reasons = "".join(f"; {count} left out ({reason})" for reason, count in left_out.items())
@@ -231,29 +206,3 @@ def _totals(to_linear: Callable[[Block], Block], block: Block) -> Arrays:
     values = abs(to_linear(block))
     totals = np.asarray(values.sum(axis=1, dtype=np.float64)).ravel()
     return (np.nansum(dense(values), axis=1) if np.isnan(totals).any() else totals,)
-
-
-def _split(
-    to_linear: Callable[[Block], Block],
-    folds: np.ndarray,
-    moments: np.ndarray,
-    signed: bool,
-    block: Block,
-    scale: np.ndarray,
-    by_fold: np.ndarray,
-    cohorts: np.ndarray,
-) -> tuple[list[Block], Arrays]:
-    values = to_linear(dense(block))
-    cancer = cancer_contributions(values * scale[:, None], by_fold, folds, cohorts, moments, signed)
-    cancer /= scale[:, None]
-    cancer[np.isnan(by_fold[:, 0])] = np.nan
-    stroma = values - cancer
-    if not signed:
-        np.maximum(stroma, 0, out=stroma)
-    parts = [cancer.astype(np.float32), stroma.astype(np.float32)]
-    if sparse.issparse(block):
-        pattern = block.copy()
-        pattern.sum_duplicates()
-        stored = np.repeat(np.arange(len(values)), np.diff(pattern.indptr)), pattern.indices
-        parts = [sparse.csr_matrix((part[stored], pattern.indices, pattern.indptr), block.shape) for part in parts]
-    return parts, (np.zeros(1),)

@@ -13,7 +13,7 @@ from unbulk._core.results import read_result, slot_name
 from unbulk._io.genes import locate_genes
 from unbulk._stats.signals import find_signals
 from unbulk._survival.adapter.features import WHOLE_SAMPLE, Selection, load_predictors
-from unbulk._survival.tests import upper_half
+from unbulk._survival.statistics import upper_half
 
 if TYPE_CHECKING:
     from unbulk._core.inputs import Data

@@ -17,8 +17,8 @@ from unbulk._io.genes import gene_info, gene_species, gene_symbols, locate_genes
 from unbulk._io.segments import tidy_segments
 from unbulk._io.species import HUMAN
 from unbulk._purity.aspcf import segment_probes
+from unbulk._purity.by_sample import split_by_sample
 from unbulk._purity.genome import Segments
-from unbulk._purity.genomes import split_by_sample
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -21,9 +21,9 @@ from unbulk._io.normals import normal_mask
 from unbulk._io.purity import as_fractions
 from unbulk._io.samples import is_tcga_normal, is_tcga_tumour
 from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, run_rna
+from unbulk._purity.by_sample import read_genomes
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import run_dna
-from unbulk._purity.genomes import read_genomes
 from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, TYPICAL_SD, Method
 from unbulk._purity.rna import MIN_GENES
 

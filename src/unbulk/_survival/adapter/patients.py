@@ -14,7 +14,7 @@ from unbulk._core.obs import obs_table
 from unbulk._stats.design import complete_samples, covariate_terms, design_matrix
 from unbulk._stats.samples import are_barcodes, find_patients, normal_samples
 from unbulk._survival.outcomes import join_times, read_events
-from unbulk._survival.tests import FEWEST_EVENTS, FollowUp
+from unbulk._survival.statistics import FEWEST_EVENTS, FollowUp
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -8,8 +8,8 @@ import pandas as pd
 
 from unbulk._io.gene_tables import with_symbols
 from unbulk._survival.adapter.features import load_predictors
+from unbulk._survival.statistics import FollowUp
 from unbulk._survival.table import finish_table, part_table
-from unbulk._survival.tests import FollowUp
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
