@@ -26,9 +26,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)  # the statuses are printed
     for name in COHORTS:
         bulk = ad.read_h5ad(BULK / f"{name}.h5ad")
+        # The labels are the truth here, so the model must not see them.
+        kinds = bulk.obs.pop("sample_type") if "sample_type" in bulk.obs else pd.Series("all", bulk.obs_names)
         ub.tl.purity(bulk)
-        groups = bulk.obs.groupby(bulk.obs.get("sample_type", pd.Series("all", bulk.obs_names)))
-        for kind, obs in groups:
+        for kind, obs in bulk.obs.groupby(kinds):
             statuses = obs["purity_status"].value_counts().loc[lambda counts: counts > 0].to_dict()
             print(f"{name}, {kind}: median purity {obs['purity'].median():.2f}, {statuses}")
             if "Purity_Cancer" in obs and obs["Purity_Cancer"].count() > 20:

@@ -68,7 +68,7 @@ def test_units_ids_and_missing_genes_change_little(breast):
 def test_normal_tissue_gets_no_purity_unless_it_is_said_to_be_a_tumour(breast):
     is_normal = breast.obs_names.str[13:15] == "11"
     assert (ub.tl.purity(breast, copy=True).obs["purity"].isna() == is_normal).all()
-    nameless = breast.copy()
+    nameless = ad.AnnData(breast.X, var=breast.var)
     nameless.obs_names = [f"S{i}" for i in range(breast.n_obs)]
     with pytest.warns(UserWarning, match="looks like normal tissue"):
         ub.tl.purity(nameless)
@@ -76,6 +76,8 @@ def test_normal_tissue_gets_no_purity_unless_it_is_said_to_be_a_tumour(breast):
     is_flat = ub.tl.copy_number(breast, copy=True).obs["aneuploidy"].to_numpy() < 0.03
     assert nameless.obs["purity"][is_normal & is_flat].isna().all()
     assert nameless.obs["purity"][~is_normal].isna().sum() <= 1
+    nameless.obs["sample_type"] = "Primary Tumor"
+    assert ub.tl.purity(nameless, copy=True).obs["purity"].notna().all()
     ub.tl.purity(nameless, normal=np.arange(50) < 3)
     assert list(nameless.obs["purity"].isna()) == [True] * 3 + [False] * 47
 

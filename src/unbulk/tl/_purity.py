@@ -64,7 +64,8 @@ def purity(
         The `obs` column of cancer types. Each gets a consensus of its own.
     normal
         A boolean `obs` column or mask of normal tissue, which gets no purity. All other samples then count as tumours.
-        Without it, `rna` gives none to what looks like normal tissue, unless a TCGA barcode says that it is a tumour.
+        Without it, `rna` gives none to what looks like normal tissue, unless a TCGA barcode or a column such as
+        `sample_type` says that it is a tumour.
     methods
         Which methods to run; ``[]`` joins `estimates` alone. By default, all that can run.
     consensus

@@ -19,13 +19,14 @@ from unbulk._io.columns import plain_name
 from unbulk._io.expression import select_matrix
 from unbulk._io.normals import normal_mask
 from unbulk._io.purity import as_fractions
-from unbulk._io.samples import is_tcga_normal, is_tcga_tumour
+from unbulk._io.samples import is_tcga_normal
 from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, run_rna
 from unbulk._purity.by_sample import read_genomes
 from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import run_dna
 from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, TYPICAL_SD, Method
 from unbulk._purity.rna import MIN_GENES
+from unbulk._stats.samples import labelled_tumours
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
@@ -83,7 +84,7 @@ def read_inputs(
     matrix = select_matrix(adata, layer, "bulk")[0] if has_expression else None
     genomes = [] if snvs is None and segments is None else read_genomes(adata.obs_names, segments, snvs)
     is_normal = normal_mask(data, normal, mod) | is_tcga_normal(adata.obs_names)
-    is_tumour = ~is_normal & (is_tcga_tumour(adata.obs_names) | (normal is not None))
+    is_tumour = ~is_normal & (labelled_tumours(data, mod=mod) | (normal is not None))
     return PurityInputs(groups, is_normal, is_tumour, genomes, matrix, adata.var, given)
 
 
