@@ -18,6 +18,7 @@ from ._purity import allele_frequencies as allele_frequencies
 from ._purity import purity as purity
 from ._purity import purity_agreement as purity_agreement
 from ._purity import purity_surface as purity_surface
+from ._purity_fit import purity_fit as purity_fit
 from ._reference import reference as reference
 from ._region_contrast import region_contrast as region_contrast
 from ._report import report as report
@@ -25,10 +26,9 @@ from ._signatures import signatures as signatures
 from ._signatures import subtypes as subtypes
 from ._slides import slide_concordance as slide_concordance
 from ._spatial import spatial as spatial
+from ._specific_genes import specific_genes as specific_genes
 from ._specificity import specificity as specificity
 from ._survival import survival as survival
 from ._ternary import ternary as ternary
-from ._tumeric import purity_fit as purity_fit
-from ._tumeric import specific_genes as specific_genes
 from ._validation import validation as validation
 from ._variance_explained import variance_explained as variance_explained

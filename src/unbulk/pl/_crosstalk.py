@@ -9,16 +9,16 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from unbulk._core.arguments import as_names, require_n_top
-from unbulk._core.decomposition import NORMAL, read_decomposition
+from unbulk._core.arguments import require_n_top
+from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
-from unbulk._core.inputs import modality, require_choice, require_known
-from unbulk._core.results import result_keys
+from unbulk._core.inputs import require_choice
 from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._crosstalk import crosstalk as score_table
-from unbulk.get._crosstalk import pair_reliability, read_crosstalk
+from unbulk.get._crosstalk import read_crosstalk
+from unbulk.pl._crosstalk_rows import UNRELIABLE, between, candidates, labelled, one_group, part_styles
 from unbulk.pl._marks import label_columns
-from unbulk.pl._style import NEUTRAL_COLOR, SEQUENTIAL, axes, label_colors, literal, part_colors
+from unbulk.pl._style import NEUTRAL_COLOR, SEQUENTIAL, axes, literal
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 _MOST_DIRECTIONS, _MOST_SPELLED = 16, 6
 _SIZEABLE = 0.25  # of the colour scale; that a type hardly expresses a gene needs no warning
 _LABELLED_ARROWS = 5
-_TRACE = 0.005  # of the cohort's RNA
-UNRELIABLE = "mostly from the reference"
 
 
 @shared_parameters
@@ -212,64 +210,6 @@ def pair(
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax
-
-
-def part_styles(data: Data, key: str | None, mod: str | None) -> tuple[dict[str, str], str | None, list[str]]:
-    """Return the parts' colours and, where a fit tells them, the cancer cells and the parts that are mere traces."""
-    result = read_crosstalk(data, key, mod)
-    if result["params"].get("key") not in result_keys(modality(data, mod), "decomposition"):
-        return label_colors(map(str, result["parts"])) | {NORMAL: NEUTRAL_COLOR}, None, []
-    fit = read_decomposition(data, result["params"]["key"], mod=mod)
-    return part_colors(fit), fit.malignant, list(fit.fractions.columns[fit.fractions.mean() < _TRACE])
-
-
-def candidates(table: pd.DataFrame, pairs: PairSource, pathway: str | Sequence[str] | None) -> pd.DataFrame:
-    """Keep the pairs that the user named, or else the expressed ones: those of `pathway`, or the curated."""
-    if pathway is not None:
-        for name in as_names(pathway):
-            require_known(name, list(table["pathway"].value_counts().index), "pathway")
-        table = table[table["pathway"].isin(as_names(pathway))]
-    if pairs is None:
-        table = table[table.get("expressed", table["expressed_across"])]
-        table = table[table["curated"]] if pathway is None and table["curated"].any() else table
-    if table.empty:
-        raise ValueError("No score passes the filters. Name `pairs`, or lower `min_reliability` or `min_expression`.")
-    return table
-
-
-def one_group(
-    data: Data, group: str | None, pairs: PairSource, key: str | None, mod: str | None
-) -> tuple[pd.DataFrame, str]:
-    """Return a group's scores, or else the median across several groups, with a title."""
-    groups = list(read_crosstalk(data, key, mod)["groups"]["group"])
-    if group is None and len(groups) > 1:
-        return score_table(data, key=key, by="median", pairs=pairs, mod=mod), "Median across groups"
-    table = score_table(data, key=key, pairs=pairs, mod=mod)
-    if group is None:
-        return table, ""
-    require_known(str(group), list(table["group"].unique()), "scored group")
-    return table[table["group"] == str(group)], str(group)
-
-
-def between(
-    table: pd.DataFrame, source: str | Sequence[str] | None, target: str | Sequence[str] | None
-) -> pd.DataFrame:
-    """Keep the rows from these senders to these receivers; None stands for all."""
-    keep = np.ones(len(table), bool)
-    for column, chosen in (("source", source), ("target", target)):
-        if chosen is not None:
-            names = as_names(chosen)
-            for name in names:
-                require_known(name, list(table[column].unique()), "part")
-            keep &= table[column].isin(names).to_numpy()
-    return table[keep]
-
-
-def labelled(table: pd.DataFrame) -> pd.DataFrame:
-    """Add the `pair` and `direction` labels, and the lower of the two genes' reliabilities."""
-    direction = (table["source"] + " → " + table["target"]).replace(f"{NORMAL} → {NORMAL}", NORMAL)
-    pair = table["ligand"] + " → " + table["receptor"]
-    return table.assign(pair=pair, direction=direction, reliability=pair_reliability(table))
 
 
 def _head_halves(ax: Axes, n_sent: int, n_columns: int, malignant: str) -> None:

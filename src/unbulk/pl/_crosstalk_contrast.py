@@ -11,7 +11,7 @@ from unbulk._core.arguments import require_n_top, require_probability
 from unbulk._core.docstrings import shared_parameters
 from unbulk._stats.signals import MIN_RELIABILITY
 from unbulk.get._contrasts import crosstalk_contrasts
-from unbulk.pl._crosstalk import UNRELIABLE, between, labelled
+from unbulk.pl._crosstalk_rows import UNRELIABLE, between, labelled
 from unbulk.pl._style import MALIGNANT_COLOR, NEUTRAL_COLOR, axes, literal
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from unbulk._core.decomposition import NORMAL
 from unbulk._core.docstrings import shared_parameters
 from unbulk._core.inputs import require_choice
 from unbulk.get._crosstalk import crosstalk as score_table
-from unbulk.pl._crosstalk import between, candidates, labelled, one_group, part_styles
+from unbulk.pl._crosstalk_rows import between, candidates, labelled, one_group, part_styles
 from unbulk.pl._marks import label_columns
 from unbulk.pl._style import axes, literal
 
