@@ -42,7 +42,7 @@ class SharedGenes:
             counts.sort_indices()
             return counts
         counts = block.take(self._first, axis=1).astype(np.float64)
-        np.add.at(counts, (slice(None), self.positions[self._further]), block[:, self._further])
+        np.add.at(counts.T, self.positions[self._further], block[:, self._further].T)
         return counts
 
 
