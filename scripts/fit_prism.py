@@ -30,6 +30,7 @@ from unbulk._prism.adapter.reference import read_reference
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.learn import Learner
 from unbulk._prism.adaptive.presence import Evidence
+from unbulk._prism.adaptive.quiet import sort_samples
 from unbulk._prism.adaptive.samples import SampleModel, Samples
 from unbulk._prism.adaptive.survey import survey
 from unbulk._prism.adaptive.uncertainty import share_variance
@@ -89,9 +90,11 @@ class Cohort:
 
     def model(self, *, is_first_pass: bool = False) -> SampleModel:
         """Learn the cohort's parameters; the first pass takes every sample for a tumour."""
-        learner = Learner(self.reference, self.usable, np.zeros_like(self.usable), None)
+        rows = np.random.default_rng(0).permutation(len(self.truth))
+        kinds = sort_samples(self.samples.take, rows, self.samples.log_odds[rows], self.usable)
+        learner = Learner(self.reference, self.usable, np.zeros_like(self.usable), None, kinds.normal_tissue)
         with mock.patch.object(c, "TOLERATED_NORMALS", 1 if is_first_pass else c.TOLERATED_NORMALS):
-            return learner.shares(self.samples.take, np.random.default_rng(0).permutation(len(self.truth)))[0]
+            return learner.shares(self.samples.take, rows)[0]
 
     def errors(self) -> dict[str, float]:
         """Fit as `tl.prism` does, and score the shares."""
@@ -195,7 +198,9 @@ def evidence_table() -> pd.DataFrame:
         tumours = [cohort.take(np.flatnonzero(cohort.has_cancer), "tumours")] * bool(0 < cohort.has_cancer.mean() < 1)
         for learned in (cohort, *tumours):
             found = learned.model(is_first_pass=True).fit_given(cohort.samples, np.ones(len(cohort.truth), bool))[2]
-            table = pd.DataFrame(np.column_stack(found), columns=[*Evidence._fields[:-1], "noise", "is_blood"])
+            table = pd.DataFrame(
+                np.column_stack(found), columns=[*Evidence._fields[:-2], "noise", *Evidence._fields[-2:]]
+            )
             truth = cohort.truth[:, cohort.reference.malignant_index] if cohort.truth.ndim == 2 else cohort.truth
             tables.append(
                 table.assign(tissue=cohort.tissue, name=learned.name, has_cancer=cohort.has_cancer, truth=truth)

@@ -122,6 +122,18 @@ def test_real_normal_tissue_has_no_cancer(breast):
 
 
 @pytest.mark.filterwarnings("ignore:Some samples have the markers")
+def test_normals_among_tumours_have_no_cancer_though_the_reference_lacks_their_organ(breast, shared_data, unlabelled):
+    bulk = unlabelled(ad.read_h5ad(shared_data / "bulk" / "tcga_lihc_fpkm.h5ad"))
+    frozen = ub.pp.freeze_reference(breast[1], bulk, unit="fpkm")
+    cancer, is_normal = (
+        ub.get.fractions(fit(bulk, frozen, unit="fpkm"))["Cancer Epithelial"],
+        bulk.obs["truth"] == "normal",
+    )
+    assert cancer[is_normal].mean() < 0.05
+    assert cancer[~is_normal].corr(bulk.obs["purity_absolute"]) > 0.7
+
+
+@pytest.mark.filterwarnings("ignore:Some samples have the markers")
 def test_a_real_tumour_alone_gets_about_its_share_in_the_cohort(breast):
     bulk, reference = breast
     tumours = bulk[bulk.obs["prism_cancer_probability"] > 0.99][:5]

@@ -39,6 +39,7 @@ class Basis:
     saw_both: bool  # likewise
     usable: np.ndarray  # genes that compare between assays
     correlation: float  # between the deviations of two types in one patient
+    normal_tissue: np.ndarray  # rows, or none: the mean log profile of the cohort's normals, and 1 / their variance
 
     @property
     def n_types(self) -> int:
@@ -122,7 +123,7 @@ def describe(reference: Reference, usable: np.ndarray) -> tuple[Basis, Variation
     columns = pd.Index(list(MARKERS)).get_indexer([reference.roles.get(name) for name in reference.types])
     basis = Basis(
         *(states, state_type, state_share, state_map, columns, factors, covariates),
-        *(malignant, organ_cells, reference.is_solid, reference.saw_both, usable, _correlation(rows)),
+        *(malignant, organ_cells, reference.is_solid, reference.saw_both, usable, _correlation(rows), states[:0]),
     )
     return basis, Variation(rows.mean, unexplained, counting, np.bincount(rows.type))
 

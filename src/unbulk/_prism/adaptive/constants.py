@@ -63,6 +63,7 @@ VISIBLE_SHARE = 6.0  # times the genome's noise: the share at which half of the 
 ANEUPLOID = 0.35  # the score over its noise that is even evidence
 ANEUPLOIDY_SLOPE = 3.0  # the log odds for each e-fold more
 EVEN_NORMAL_SCORE, NORMAL_SCORE_SLOPE = 0.45, 12.0  # the same for the RNA purity model's score of normal tissue
+EVEN_NORMAL_DISTANCE, NORMAL_DISTANCE_SLOPE = 1.4, 10.0  # from the cohort's normals, over that of a typical one
 VESSEL_CPM = 3.0  # of the median vessel marker, in solid tissue
 LEAST_PROBABILITY, FULL_PROBABILITY = 0.05, 1 / 3  # to keep any and all of a cancer: to miss one is the worse error
 MOSTLY_TUMOURS = (0.0, 1.0)  # the cohort's log odds over the usual

@@ -26,8 +26,17 @@ if TYPE_CHECKING:
 class Learner:
     """A reference, ready to learn from cohorts."""
 
-    def __init__(self, reference: Reference, usable: np.ndarray, kept: np.ndarray, n_jobs: int | None) -> None:
+    def __init__(
+        self,
+        reference: Reference,
+        usable: np.ndarray,
+        kept: np.ndarray,
+        n_jobs: int | None,
+        normal_tissue: np.ndarray | None = None,
+    ) -> None:
         self.basis, self.variation = describe(reference, usable)
+        if normal_tissue is not None:
+            self.basis = replace(self.basis, normal_tissue=normal_tissue)
         self._reference, self._kept, self._n_jobs = reference, kept, n_jobs
 
     def terms(self, load: Callable[[np.ndarray], Samples], rows: np.ndarray) -> Terms:

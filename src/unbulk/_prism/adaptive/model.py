@@ -13,6 +13,7 @@ from unbulk._core.log import logger, warn
 from unbulk._prism.adaptive.fit import fit_adaptive
 from unbulk._prism.adaptive.learn import Learner
 from unbulk._prism.adaptive.organ import balanced, for_organ
+from unbulk._prism.adaptive.quiet import sort_samples
 from unbulk._prism.adaptive.survey import Survey, survey
 from unbulk._prism.adaptive.unknown import UNKNOWN, unknown_counts, with_empty_unknown
 from unbulk._prism.gene_filter import are_usable
@@ -47,12 +48,14 @@ def learn(problem: Problem, *, unknown: bool) -> tuple[Survey, list[Terms]]:
     samples = survey(problem, are_usable(problem.gene_status))
     hidden = hidden_types(samples.markers[samples.codes >= 0], problem.reference)
     teachers = samples.with_reference(problem.reference.without(hidden))
+    rows = samples.draw(samples.codes >= 0)
+    kinds = sort_samples(samples.load, rows, samples.known(rows).log_odds, samples.to_reads.usable)
     if problem.reference.in_role(ANY_CANCER):
-        teachers = for_organ(teachers)
+        teachers = for_organ(teachers, kinds)
     reference = teachers.problem.reference
     if unknown and (counts := unknown_counts(teachers)) is not None:
         reference = reference.with_type(UNKNOWN, counts[None])
-    learner = Learner(reference, samples.to_reads.usable, problem.kept, problem.n_jobs)
+    learner = Learner(reference, samples.to_reads.usable, problem.kept, problem.n_jobs, kinds.normal_tissue)
     draws = (teachers.draw(samples.codes == code) for code in range(samples.codes.max() + 1))
     if learner.basis.learns_cancer:
         draws = (balanced(teachers, rows) for rows in draws)

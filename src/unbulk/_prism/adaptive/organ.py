@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist, squareform
 from scipy.special import expit
 
 from unbulk._core.indicator import indicator
@@ -21,28 +20,22 @@ from unbulk._prism.adaptive.learn import Learner
 from unbulk._prism.normal_types import MARKERS, ORGAN_CELLS
 
 if TYPE_CHECKING:
+    from unbulk._prism.adaptive.quiet import Kinds
     from unbulk._prism.adaptive.survey import Survey
     from unbulk._prism.reference import Reference
 
 
-def for_organ(survey: Survey) -> Survey:
+def for_organ(survey: Survey, kinds: Kinds) -> Survey:
     """Learn the cancer from the cohort's tumours, and the organ's other cells from its normal samples.
 
     What comes back is for learning only: it hides the genome and tissue of tumours that they would take for normal.
     """
     reference = learned = survey.problem.reference
     cancer, organ = str(reference.malignant), str(reference.in_role(ORGAN_CELLS))
-    rows = survey.draw(survey.codes >= 0)
-    probability = expit(survey.known(rows).log_odds)
-    tumours, normals = (
-        rows[chosen][: c.MOST_SCANNED // 2] for chosen in (probability >= 0.5, probability < c.NORMAL_LOOKING)
-    )
-    has_tumours, has_normals = len(tumours) >= c.LEAST_TUMOURS, len(normals) > 0
-    if has_tumours and has_normals:
-        is_quiet = _among_tumours(survey, normals, tumours)
-        quiet, normals = normals[is_quiet], normals[~is_quiet]
-        if len(quiet) > c.TOLERATED_NORMALS * len(tumours):  # a few add little, and may be normal after all
-            tumours, survey = np.r_[tumours, quiet], _without_evidence(survey, quiet)
+    tumours, quiet, normals, _ = kinds
+    has_tumours, has_normals = len(tumours) >= c.LEAST_TUMOURS, len(normals) + len(quiet) > 0
+    if len(quiet) > c.TOLERATED_NORMALS * len(tumours):  # a few add little, and may be normal after all
+        tumours, survey = np.r_[tumours, quiet], _without_evidence(survey, quiet)
     if len(tumours):
         # The cancer came from the types that most tumours show, and those must not take its reads.
         common = np.array(list(MARKERS))[np.median(survey.markers[tumours], axis=0) > c.ORIGIN_SHARE]
@@ -58,21 +51,6 @@ def _without_evidence(survey: Survey, rows: np.ndarray) -> Survey:
     aneuploidy, tissue = survey.aneuploidy.copy(), survey.tissue.copy()
     aneuploidy[rows] = tissue[rows, -1] = np.nan
     return replace(survey, aneuploidy=aneuploidy, tissue=tissue)
-
-
-def _among_tumours(survey: Survey, normals: np.ndarray, tumours: np.ndarray) -> np.ndarray:
-    """Mark the normal-looking samples whose nearest neighbours lead to a tumour, unless they are known normals.
-
-    A cancer without copy-number changes may look normal on its own, but it lies among the cohort's other tumours.
-    """
-    samples = survey.load(np.r_[normals, tumours])
-    logs = np.log(samples.profiles[:, survey.to_reads.usable] + c.LOG_FLOOR / 2)
-    distances = squareform(pdist(logs[:, np.argsort(-logs.var(axis=0), kind="stable")[: c.N_GENES]]))
-    neighbours = np.argsort(distances, axis=1, kind="stable")[:, 1 : c.LEAST_NORMALS]
-    is_tumour = np.arange(len(logs)) >= len(normals)
-    for _ in normals:
-        is_tumour |= is_tumour[neighbours].any(axis=1) & (samples.known_log_odds == 0)
-    return is_tumour[: len(normals)]
 
 
 def balanced(survey: Survey, rows: np.ndarray) -> np.ndarray:

@@ -66,6 +66,7 @@ class Evidence(NamedTuple):
     normal_score: np.ndarray  # see `TissueScores`; NaN where it cannot be measured
     aneuploidy: np.ndarray  # columns: the score, and its noise; likewise
     is_blood: np.ndarray  # neither the sample nor the reference shows solid tissue
+    like_normals: np.ndarray  # see quiet.py; what lies among the cohort's normal samples is no quiet cancer
 
     @property
     def design(self) -> np.ndarray:
@@ -96,7 +97,8 @@ class Evidence(NamedTuple):
         noise, quiet = self.aneuploidy[:, 1], np.where(self.is_blood, c.QUIET_LEUKAEMIAS, c.QUIET_CANCERS)
         unseen = 1 / (1 + (self.share / (c.VISIBLE_SHARE * noise)) ** 4)
         genome = quiet + (1 - quiet) * unseen + self._aneuploidy_odds
-        return np.log(quiet + (1 - quiet) * np.nan_to_num(genome, nan=1) * np.exp(np.nan_to_num(self._tissue_log_odds)))
+        signs = np.nan_to_num(genome, nan=1) * np.exp(np.nan_to_num(self._tissue_log_odds))
+        return np.log(quiet * (1 - self.like_normals) + (1 - quiet) * signs)
 
     @property
     def log_odds(self) -> np.ndarray:
@@ -107,7 +109,7 @@ class Evidence(NamedTuple):
 def outside_log_odds(normal_score: np.ndarray, aneuploidy: np.ndarray) -> np.ndarray:
     """Judge by genome and tissue alone, for a cancer that is learned from the samples and so fits any of them."""
     ones = np.ones(len(normal_score))
-    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy, 0 * ones).outside_log_odds
+    return Evidence(ones, ones, ones, ones, normal_score, aneuploidy, 0 * ones, 0 * ones).outside_log_odds
 
 
 def cohort_log_odds(probability: np.ndarray) -> float:

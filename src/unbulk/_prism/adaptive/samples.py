@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 from unbulk._core.blocks import map_items
 from unbulk._prism.adaptive import constants as c
 from unbulk._prism.adaptive.presence import Evidence, outside_log_odds
+from unbulk._prism.adaptive.quiet import like_normals
 from unbulk._prism.adaptive.shares import Mode, ShareModel
 from unbulk._prism.adaptive.uncertainty import Errors, share_variance
 from unbulk._stats.rna_share import rna_share
@@ -195,7 +196,8 @@ class SampleModel:
         floor = c.LOG_FLOOR + 1 / samples.reads  # a cancer that hardly divides says nothing this way
         seen, usual = (values[:, self.mitotic].sum(axis=1) + floor for values in (profiles, expected))
         share, rigid_share = fractions[:, basis.malignant], shares.type_shares(rigid.points)[:, basis.malignant]
-        outside = samples.tissue[:, 2], samples.aneuploidy, np.isnan(samples.tissue[:, 2]) & (not basis.is_solid)
+        is_blood = np.isnan(samples.tissue[:, 2]) & (not basis.is_solid)
+        outside = samples.tissue[:, 2], samples.aneuploidy, is_blood, like_normals(profiles, basis.normal_tissue)
         return estimates, expected, Evidence(share, rigid_share, mode.scale, seen / usual, *outside), errors
 
     def _modes(self, observed: Observed) -> tuple[Mode, Mode]:

@@ -44,6 +44,7 @@ class Terms:
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Undo `flatten`."""
         values = _from_format_1(values) if "shares_shift" in values else values
+        values = {"basis_normal_tissue": values["basis_states"][:0], **values}  # not every stored reference has it
         groups = {
             group: kind(**{field.name: values[f"{group}_{field.name}"] for field in fields(kind)})
             for group, kind in _GROUPS.items()
