@@ -147,3 +147,14 @@ def test_crosstalk_has_intervals_after_saving_and_dropping_genes(cohort, fit, tm
     saved = ad.read_h5ad(tmp_path / "fit.h5ad")[:, ["CCL5", "CCR1", "g1"]].copy()
     ub.tl.crosstalk(saved, pairs=pd.DataFrame({"ligand": ["CCL5"], "receptor": ["g1"]}), n_bootstraps=50)
     assert (ub.get.crosstalk(saved).query("source == 'stroma'")["rc_sd"] > 0).all()
+
+
+def test_replicates_leave_the_anchored_fit_and_its_intervals_as_they_were(cohort, fit):
+    once = cohort[0][:40].copy()
+    once.obs["patient"] = once.obs_names
+    thrice = ad.concat([once] * 3, index_unique="_")
+    single, repeated = (fit(bulk, n_bootstraps=300) for bulk in (once, thrice))
+    assert repeated.uns["tumeric"]["params"]["anchored"]
+    np.testing.assert_allclose(ub.get.fractions(repeated)[:40], ub.get.fractions(single), atol=0.02)
+    widths = [(one.varm["tumeric_upper"] - one.varm["tumeric_lower"]).to_numpy() for one in (single, repeated)]
+    assert np.median(widths[1] / widths[0]) == pytest.approx(1, abs=0.07)

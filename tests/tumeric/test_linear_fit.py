@@ -120,7 +120,7 @@ def test_a_patients_repeated_samples_do_not_narrow_the_intervals(mix, fit):
     repeated = type(once)(np.tile(once.X, (4, 1)), once.obs.iloc[np.tile(range(120), 4)].set_axis(map(str, range(480))))
     sd = [
         fit(bulk, model="paper", patient_key=key).varm["tumeric_free_sd"].to_numpy()
-        for bulk, key in ((once, None), (repeated, "patient"), (repeated, None))
+        for bulk, key in ((once, None), (repeated, None), (repeated, False))
     ]
     assert np.median(sd[1] / sd[0]) == pytest.approx(1, abs=0.05)
     assert np.median(sd[2] / sd[0]) == pytest.approx(0.5, abs=0.05)

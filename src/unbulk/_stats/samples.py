@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from unbulk._core.inputs import modality, obs_column
+from unbulk._core.inputs import modality, obs_column, obs_holders
 from unbulk._core.log import logger
 from unbulk._core.obs import obs_table, sample_codes
 from unbulk._io.columns import find_columns, plain_name
@@ -51,7 +51,7 @@ def _sample_types(data: Data, pattern: str, mod: str | None) -> np.ndarray:
 
 
 def find_patients(
-    data: Data, patient_key: str | Literal[False] | None, *, mod: str | None, taken: Collection[str] = ()
+    data: Data, patient_key: str | Literal[False] | None, *, mod: str | None, taken: Collection[str | None] = ()
 ) -> tuple[str | None, np.ndarray]:
     """Return the patients' column, if any, and a code for each sample; one without a patient is its own.
 
@@ -59,17 +59,24 @@ def find_patients(
     """
     names = modality(data, mod).obs_names
     if patient_key is None:
-        obs = obs_table(data, mod)
-        # A column called "case" more often tells cases from controls.
-        found = [
-            name for name in find_columns(obs, "patient") if obs[name].nunique() > 2 * ("case" in str(name).lower())
-        ]
+        found = patient_columns(data, mod)
         if any(name in taken for name in found):
             return None, np.arange(len(names))
         patient_key = next(iter(found), None)
         if patient_key is None and are_barcodes(names):
             return None, pd.factorize(names.str[:12].str.upper())[0]
     return patient_key or None, sample_codes(data, patient_key or None, mod, distinct=True)
+
+
+def patient_columns(data: Data, mod: str | None) -> list[str]:
+    """List the `obs` columns that are named for patients, best first."""
+    columns = {name: obs_column(data, name, mod=mod) for name in find_columns(obs_holders(data, mod), "patient")}
+    # A column called "case" more often tells cases from controls, as does any that is True or False.
+    return [
+        name
+        for name, column in columns.items()
+        if column.nunique() > 2 * ("case" in name.lower() or pd.api.types.is_bool_dtype(column))
+    ]
 
 
 def are_barcodes(names: pd.Index) -> bool:

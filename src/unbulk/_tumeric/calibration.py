@@ -76,14 +76,17 @@ def calibrate(
             return anchored, evened, RnaRatio(1.0, anchors.RATIO_LOG_SD)
     if tumours.from_rna:  # how expression bends with such a purity says more about the model than about the cells
         return tumours, scale, RnaRatio()
-    predictions, purities = [], []
+    predictions, purities, sizes = [], [], []
     for index in groups or [0]:
         rows = excerpt.rows[index]
         values = _measured(excerpt.values[index]) * (scale / evened)[rows, None]
-        if len(rows) >= _FEWEST_FOR_RATIO and values.shape[1] >= _FEWEST_GENES:
+        # A patient's samples of one purity are replicates of a specimen, and add no evidence.
+        size = len(set(zip(tumours.patients[rows], tumours.purity[0, rows], strict=True)))
+        if size >= _FEWEST_FOR_RATIO and values.shape[1] >= _FEWEST_GENES:
             purities.append(expected_purity(tumours.purity[0, rows], tumours.noise[rows]))
-            predictions.append(predict_purity(values, purities[-1]))
-    return tumours, scale, shown_ratio(predictions, purities)
+            predictions.append(predict_purity(values, purities[-1], tumours.patients[rows]))
+            sizes.append(size)
+    return tumours, scale, shown_ratio(predictions, purities, sizes)
 
 
 def _even_nuclear_totals(
@@ -121,7 +124,8 @@ def _anchored(tumours: Tumours, excerpt: _Excerpt, genes: Landmarks, cohorts: li
         own = of_markers[:, kept]
         if kept.sum() < anchors.FEWEST_MARKERS or values.shape[1] < _FEWEST_FOR_ANCHORS:
             continue
-        reliability = anchors.RNA_RELIABILITY if tumours.from_rna else _explained(values, purities[0, picked])
+        patients = tumours.patients[picked]
+        reliability = anchors.RNA_RELIABILITY if tumours.from_rna else _explained(values, purities[0, picked], patients)
         if reliability >= anchors.EXACT_RELIABILITY:
             continue
         if not anchors.follows_markers(own, purities[0, rows]):
@@ -145,9 +149,9 @@ def _anchored(tumours: Tumours, excerpt: _Excerpt, genes: Landmarks, cohorts: li
     return replace(tumours, shares=shares, folds=folds, atlas_unit=float(unit))
 
 
-def _explained(values: np.ndarray, purity: np.ndarray) -> float:
-    """Return the share of the purities' variance that expression predicts, out of sample."""
-    errors = purity - purity.mean() - predict_purity(values, purity)
+def _explained(values: np.ndarray, purity: np.ndarray, patients: np.ndarray) -> float:
+    """Return the share of the purities' variance that expression predicts, in patients that it has not seen."""
+    errors = purity - purity.mean() - predict_purity(values, purity, patients)
     return max(1 - errors.var() / purity.var(), LEAST_RELIABILITY)
 
 

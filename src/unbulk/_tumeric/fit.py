@@ -83,7 +83,8 @@ def fit_genes(
         weights = kernels.reweight(values, weights, x)
     free, mean = kernels.fit_lines(values, weights, x)
     if model.weighs:
-        mean, ratio_sds = posterior_ends(kernels.centred_lines(values, weights, x, free), priors, model.anchored)
+        by_sample = kernels.centred_lines(values, weights, x, free, np.arange(len(x)))
+        mean, ratio_sds = posterior_ends(by_sample, priors, model.anchored)
     elif model.signed:
         mean = free.copy()
 
@@ -101,6 +102,11 @@ def fit_genes(
     elif model.anchored and draws.size:
         cancer_end, stroma_end = cohort.ends[fold]
         shares = ((x.mean() - stroma_end) / (cancer_end - stroma_end)).clip(0.01, 0.99).astype(np.float32)
+        # Patients set the spread but not the means, so that a stored fit can be drawn again under other patients.
+        if (n_patients := cohort.resampling.n_patients) < len(x):
+            by_patient = kernels.centred_lines(values, weights, x, free, cohort.resampling.bags)
+            by_patient[:, -1] *= n_patients / len(x)
+            ratio_sds = posterior_ends(by_patient, priors, model.anchored)[1]
         draws = posterior_draws(draws, shares, mean, ratio_sds)
     elif model.weighs:
         np.maximum(draws, 0, out=draws)

@@ -71,12 +71,17 @@ def fit_lines(values: np.ndarray, weights: np.ndarray, x: np.ndarray) -> tuple[n
 
 
 @kernel
-def centred_lines(values: np.ndarray, weights: np.ndarray, x: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Return for each gene the weighted mean share, the line's height there, its slope, the slope's error, and n."""
-    lines = np.empty((len(values), 5))
+def centred_lines(
+    values: np.ndarray, weights: np.ndarray, x: np.ndarray, free: np.ndarray, bags: np.ndarray
+) -> np.ndarray:
+    """Return for each gene the weighted mean share, the line's height there, its slope, the slope's error, and n.
+
+    The error takes the samples of a bag to err together.
+    """
+    lines, scores = np.empty((len(values), 5)), np.empty(len(x))
     for gene in range(len(values)):
         y, w, stroma, slope = values[gene], weights[gene], free[gene, 1], free[gene, 0] - free[gene, 1]
-        total = moment = spread = squares = n = 0.0
+        total = moment = spread = n = scores[:] = 0.0
         for i in range(len(y)):
             total += w[i]
             moment += w[i] * x[i]
@@ -84,8 +89,8 @@ def centred_lines(values: np.ndarray, weights: np.ndarray, x: np.ndarray, free: 
         share = moment / total
         for i in range(len(y)):
             spread += w[i] * (x[i] - share) ** 2
-            squares += (w[i] * (x[i] - share) * (y[i] - stroma - slope * x[i])) ** 2
-        lines[gene] = share, stroma + slope * share, slope, np.sqrt(squares) / spread, n
+            scores[bags[i]] += w[i] * (x[i] - share) * (y[i] - stroma - slope * x[i])
+        lines[gene] = share, stroma + slope * share, slope, np.sqrt((scores**2).sum()) / spread, n
     return lines
 
 

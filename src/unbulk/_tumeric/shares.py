@@ -61,28 +61,31 @@ def draw_ends(purity: np.ndarray, noise: np.ndarray, ratio: float, ratios: np.nd
     return fitted.mean() + (np.array([[1.0], [0.0]]) - drawn.mean(axis=0)) / slope
 
 
-def predict_purity(values: np.ndarray, purity: np.ndarray) -> np.ndarray:
-    """Predict each centred purity from samples x genes, by a ridge regression on the other samples."""
+def predict_purity(values: np.ndarray, purity: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """Predict each centred purity from samples x genes, by a ridge regression on the other patients' samples."""
     scores = (values - values.mean(axis=0)) / values.std(axis=0)
     eigenvalues, vectors = np.linalg.eigh(scores @ scores.T / values.shape[1] + _INTERCEPT)
     inverses = 1 / (eigenvalues[:, None] + _PENALTIES)
-    errors = vectors @ (inverses * (vectors.T @ (purity - purity.mean()))[:, None]) / (vectors**2 @ inverses)
+    errors = vectors @ (inverses * (vectors.T @ (purity - purity.mean()))[:, None])
+    for rows in (patients == patient for patient in np.unique(patients)):
+        blocks = (vectors[rows] * inverses.T[:, None]) @ vectors[rows].T  # of the inverse kernel, for each penalty
+        errors[rows] = np.linalg.solve(blocks, errors[rows].T[..., None])[..., 0].T
     prediction = purity - errors[:, (errors**2).sum(axis=0).argmin()]
     return prediction - prediction.mean()
 
 
-def shown_ratio(predictions: Sequence[np.ndarray], purities: Sequence[np.ndarray]) -> RnaRatio:
+def shown_ratio(predictions: Sequence[np.ndarray], purities: Sequence[np.ndarray], sizes: Sequence[int]) -> RnaRatio:
     """Find the RNA ratio from the way that expression bends with purity, in one or more groups of samples.
 
     Any weighted sum of genes is a straight line in the RNA share. The ratio is the one that straightens the sum that
-    best follows purity, or 1 if the groups do not clearly show another.
+    best follows purity, or 1 if the groups do not clearly show another. `sizes` counts their specimens.
     """
     log_posterior = -0.5 * (_LOG_RATIOS / _PRIOR_SD) ** 2
-    for score, purity in zip(predictions, purities, strict=True):
+    for score, purity, size in zip(predictions, purities, sizes, strict=True):
         shares = rna_share(purity, np.exp(_LOG_RATIOS)[:, None])
         shares -= shares.mean(axis=1, keepdims=True)
         explained = np.maximum(shares @ score, 0) ** 2 / (np.vecdot(shares, shares) * (score @ score))
-        log_posterior -= (len(purity) - 3) / 2 * np.log(1 - explained + 1e-6)
+        log_posterior -= (size - 3) / 2 * np.log(1 - explained + 1e-6)
     posterior = np.exp(log_posterior - log_posterior.max())
     mean = np.average(_LOG_RATIOS, weights=posterior)
     evidence = log_posterior.max() - log_posterior[len(_LOG_RATIOS) // 2]

@@ -52,7 +52,8 @@ class Tumours:
         purity, n_patients = self.purity[0, rows], len(np.unique(self.patients[rows]))
         if n_patients < FEWEST_SAMPLES:
             counted = "sample" if n_patients == len(rows) else "patient"
-            return f"too few samples: {n_patients} {counted}(s) with a purity, where a fit needs {FEWEST_SAMPLES}"
+            needed = f"{FEWEST_SAMPLES}" + " (`patient_key=False` counts samples)" * (counted == "patient")
+            return f"too few samples: {n_patients} {counted}(s) with a purity, where a fit needs {needed}"
         if np.ptp(purity) < 1e-9:
             return f"purity is constant at {purity[0]:.3g}, so there is no slope to fit"
         if self.purity[:, rows].std(axis=1).min() < LEAST_SPREAD:

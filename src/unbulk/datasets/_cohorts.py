@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def ovarian_cohort() -> AnnData:
     """Download the bulk RNA-seq of 30 patients with high-grade serous ovarian cancer, by response to treatment (1 MB).
 
-    Eleven tumours were sequenced twice, so pass ``patient_key="patient"`` to tests. About a third of the libraries
+    Eleven tumours were sequenced twice, and the tests pair them by ``obs["patient"]``. About a third of the libraries
     hold genomic DNA; :func:`unbulk.tl.prism` flags them in ``obs["prism_status"]``.
 
     Returns

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ def crosstalk(
     pairs: PairSource = None,
     groupby: str | None = None,
     part_key: str | None = None,
-    patient_key: str | None = None,
+    patient_key: str | Literal[False] | None = None,
     covariates: str | Sequence[str] = (),
     min_expression: float = 1.0,
     min_detected: float = 0.25,
@@ -67,7 +67,8 @@ def crosstalk(
         The `obs` column that says which part each row is, if the rows are profiles rather than mixtures.
         Rows of a part called ``"normal"`` give the normal term.
     patient_key
-        The `obs` column of patients, whose samples are resampled together; by default that of the fit.
+        The `obs` column of patients, whose samples are resampled together. By default that of the fit, or else a
+        column such as `patient`, or TCGA barcodes. False takes all samples to be independent.
     covariates
         `obs` columns that :func:`unbulk.get.crosstalk_contrasts` adjusts its tests for. The scores are not adjusted.
     min_expression, min_detected

@@ -32,7 +32,7 @@ def tumeric(
     cna: Calls | None = None,
     purity_sd: str | float | None = None,
     rna_ratio: float | None = None,
-    patient_key: str | None = None,
+    patient_key: str | Literal[False] | None = None,
     n_bootstraps: int = 1000,
     confidence: float = 0.95,
     layer: str | None = None,
@@ -81,8 +81,7 @@ def tumeric(
         The RNA of a cancer cell over that of a stromal cell. By default it is estimated where the cohort clearly shows
         one, and 1 otherwise. Pass 1 if purity is a fraction of RNA already. With this or `purity_sd`, the marker
         genes are not used.
-    patient_key
-        The `obs` column of patients, whose samples are then resampled together.
+    {patient_key: design}
     n_bootstraps
         The number of bootstrap draws; 0 gives no intervals and no tests.
     {confidence}

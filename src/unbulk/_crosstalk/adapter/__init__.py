@@ -45,7 +45,8 @@ def read_fit(request: Request, key: str | None, pairs: PairSource) -> CrosstalkI
     if fit.method == "tumeric" and request.groupby not in (None, fit.params.get("groupby")):
         raise ValueError(f"TUMERIC fits each group apart: run `tl.tumeric` with `groupby={request.groupby!r}` first.")
     groupby = request.groupby or fit.params.get("groupby")
-    request = replace(request, groupby=groupby, patient_key=request.patient_key or fit.params.get("patient_key"))
+    patient_key = fit.params.get("patient_key") if request.patient_key is None else request.patient_key
+    request = replace(request, groupby=groupby, patient_key=patient_key)
     found = resolve_pairs(pairs, fit.adata.var, usable=fit.gene_table("mean")[fit.parts].notna().any(axis=1).to_numpy())
     n_groups = 1 if groupby is None else obs_column(request.data, groupby, mod=request.mod).nunique()
     require_rows(n_groups, len(found.table), len(fit.parts) ** 2)
@@ -80,7 +81,7 @@ def write_scores(
             **params,
             **settings,
             "layer": inputs.layer,
-            "patient_key": request.patient_key,
+            "patient_key": request.patients()[0] or request.patient_key,
             "min_expression": request.min_expression,
             "n_bootstraps": profiles.draws.shape[-1],
         },

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,12 @@ from unbulk._core.blocks import take_columns
 from unbulk._core.decomposition import NORMAL
 from unbulk._core.inputs import modality, obs_groups, preview
 from unbulk._core.log import logger, warn
-from unbulk._core.obs import sample_codes
 from unbulk._core.parts import fitted_input, part_profiles
 from unbulk._crosstalk.table import Profiles
 from unbulk._io.expression import expression
 from unbulk._io.units import LOG_RATIO
 from unbulk._stats.bootstrap import Resampling, mean_and_draws
+from unbulk._stats.samples import find_patients
 from unbulk._stats.signals import gene_reliability
 from unbulk._tumeric.adapter import draw_again
 from unbulk._tumeric.regression import sample_scales
@@ -41,7 +41,7 @@ class Request:
     data: Data
     mod: str | None
     groupby: str | None
-    patient_key: str | None
+    patient_key: str | Literal[False] | None
     min_expression: float
     n_bootstraps: int
     rng: np.random.Generator
@@ -54,9 +54,9 @@ class Request:
         labels = obs_groups(self.data, self.groupby, mod=self.mod)
         return {group: np.flatnonzero(usable & (labels == group).to_numpy()) for group in labels.cat.categories}
 
-    def patients(self) -> np.ndarray:
-        """Give each row its patient's code."""
-        return sample_codes(self.data, self.patient_key, self.mod, distinct=True)
+    def patients(self) -> tuple[str | None, np.ndarray]:
+        """Return the patients' column, if any, and each row's code."""
+        return find_patients(self.data, self.patient_key, mod=self.mod, taken=[self.groupby])
 
     def detected(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the share of these samples in which each gene is above the floor."""
@@ -92,9 +92,9 @@ def from_tumeric(fit: Decomposition, genes: np.ndarray, request: Request) -> Pro
         detected = np.column_stack([request.detected(bulk, members.get(group, np.arange(0))) for group in groups])
     draws, n_patients = np.empty((*means.shape, 0), np.float32), fit.uns["cohorts"]["n_patients"].to_numpy()[kept]
     if request.n_bootstraps:
-        settings: dict[str, Any] = {"patient_key": request.patient_key, "n_bootstraps": request.n_bootstraps}
-        settings["seed"] = request.rng.integers(2**62)
-        refit = draw_again(request.data, fit, genes, settings, mod=request.mod, n_jobs=request.n_jobs)
+        settings = {"n_bootstraps": request.n_bootstraps, "seed": request.rng.integers(2**62)}
+        patients = request.patients()[1]
+        refit = draw_again(request.data, fit, genes, patients, settings, mod=request.mod, n_jobs=request.n_jobs)
         if refit and np.allclose(refit[0][:, kept], means, rtol=1e-4, atol=1e-6, equal_nan=True):
             draws, n_patients = refit[1][:, kept], refit[2][kept]
         else:
@@ -112,7 +112,7 @@ def from_prism(fit: Decomposition, genes: np.ndarray, request: Request) -> Profi
     """Average each type's profiles, weighted by its share, and resample the samples."""
     fractions = fit.fractions.to_numpy()
     usable = ~np.isnan(fractions[:, 0])
-    members, patients = request.members(usable), request.patients()
+    members, patients = request.members(usable), request.patients()[1]
     members = {group: rows for group, rows in members.items() if len(rows)}
     if not members:
         raise ValueError(f"No sample that was fitted under {fit.key!r} is in a group.")
@@ -150,7 +150,7 @@ def from_rows(part_key: str, genes: np.ndarray, request: Request, *, layer: str 
     values, signed = _linear_columns(modality(request.data, request.mod), layer, unit, genes)
     labels = obs_groups(request.data, part_key, mod=request.mod)
     columns, has_normal = normal_last(list(labels.cat.categories))
-    codes, patients = pd.Index(columns).get_indexer(labels), request.patients()
+    codes, patients = pd.Index(columns).get_indexer(labels), request.patients()[1]
     members = request.members((codes >= 0) & ~np.isnan(values).all(axis=1))
     shape = (len(genes), len(members), len(columns))
     means, draws = np.full(shape, np.nan), np.full((*shape, request.n_bootstraps), np.nan, np.float32)

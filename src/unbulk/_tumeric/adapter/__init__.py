@@ -16,7 +16,7 @@ from unbulk._io.expression import Expression, expression, select_matrix
 from unbulk._io.genes import gene_info, gene_lengths, gene_symbols, locate_genes
 from unbulk._io.normals import normal_mask
 from unbulk._io.units import LOG_RATIO, PER_LENGTH, Unit
-from unbulk._stats.samples import normal_samples
+from unbulk._stats.samples import find_patients, normal_samples
 from unbulk._tumeric.adapter.calls import pack_calls, read_calls, unpack_calls
 from unbulk._tumeric.adapter.samples import sort_samples
 from unbulk._tumeric.anchors import epithelial_markers, stromal_markers
@@ -58,7 +58,9 @@ def read_problem(
     quantity = ("tpm" if source.quantity in PER_LENGTH else "cpm") if is_scaled else source.quantity
     params = {**settings, "unit": source.unit, "quantity": quantity, "signed": quantity == LOG_RATIO}
     labelled = normal_samples(data, normal, mod=mod)
-    tumours = sort_samples(data, params, normal_mask(data, normal, mod), labelled, ~np.isnan(scale), mod)
+    column, patients = find_patients(data, params["patient_key"], mod=mod, taken=[params["groupby"]])
+    params["patient_key"] = column or params["patient_key"]  # False is kept, for the tools that follow
+    tumours = sort_samples(data, params, normal_mask(data, normal, mod), labelled, ~np.isnan(scale), patients, mod)
     calls = None if cna is None else read_calls(data, cna, mod=mod)
     is_per_base = params["model"] == "paper" and quantity == "cpm"
     kilobases = _kilobases(adata.var) if is_per_base else np.ones(adata.n_vars)
@@ -105,6 +107,7 @@ def draw_again(
     data: Data,
     fit: Decomposition,
     genes: np.ndarray,
+    patients: np.ndarray,
     settings: Mapping[str, Any],
     *,
     mod: str | None,
@@ -119,7 +122,9 @@ def draw_again(
     holder, layer, unit = fitted_input(fit)
     source = Expression(select_matrix(holder, layer, "bulk")[0], Unit.parse(unit or params["unit"]))
     scale, status = fit.column("obs", "scale").to_numpy(), fit.column("obs", "status").to_numpy()
-    tumours = sort_samples(data, params, status == NORMAL_SAMPLE, status == NORMAL_LABEL, ~np.isnan(scale), mod)
+    tumours = sort_samples(
+        data, params, status == NORMAL_SAMPLE, status == NORMAL_LABEL, ~np.isnan(scale), patients, mod
+    )
     if tumours.groups != fit.groups:
         return None
     if params.get("anchored"):

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from unbulk._core.inputs import modality, obs_column, obs_groups
-from unbulk._core.obs import sample_codes
 from unbulk._io.purity import read_purity
 from unbulk._io.samples import is_tcga_normal
 from unbulk._tumeric.tumours import CONVERGED, FEWEST_NORMALS, NORMAL_BARCODE, NORMAL_LABEL, NORMAL_SAMPLE, Tumours
@@ -25,6 +24,7 @@ def sort_samples(
     normal: np.ndarray,
     labelled: np.ndarray,
     has_reads: np.ndarray,
+    patients: np.ndarray,
     mod: str | None,
 ) -> Tumours:
     """Read the columns that the settings of `tl.tumeric` name.
@@ -52,8 +52,6 @@ def sort_samples(
         noise = _given_sd(data, params["purity_sd"], fitted, mod) ** 2
     elif params["model"] != "paper" and purity.sd is not None and not purity.calibrated:
         noise = np.nan_to_num(purity.sd) ** 2
-
-    patients = sample_codes(data, params["patient_key"], mod, distinct=True)
 
     def is_enough(rows: np.ndarray) -> bool:
         return len(np.unique(patients[rows])) >= FEWEST_NORMALS
