@@ -154,3 +154,16 @@ def test_callers_that_differ_in_level_widen_the_error():
         table = pd.DataFrame(agreeing + offsets, columns=["AbsCNseq", "ASCAT", "PurBayes"]).rename(index=str)
         errors.append(ub.tl.purity(ad.AnnData(obs=table), estimates=list(table), copy=True).obs["purity_sd"].mean())
     assert errors[0] < 0.1 < 0.14 < errors[1]
+
+
+@pytest.mark.parametrize(
+    "labels", [{"sample_type": ["Solid Tissue Normal"] * 2 + ["Primary Tumor"] * 4}, {"normal": np.arange(6) < 2}]
+)
+def test_labelled_normals_get_no_purity(labels):
+    given = [0.6, 0.7, 0.3, 0.5, 0.6, 0.8]
+    data = ad.AnnData(obs=pd.DataFrame({"pathologist": given, **labels}, list("abcdef")))
+    ub.tl.purity(data, estimates="pathologist")
+    np.testing.assert_allclose(data.obs["purity"], [np.nan, np.nan, *given[2:]])
+    assert data.obs["purity_status"].tolist() == ["a normal sample"] * 2 + ["converged"] * 4
+    ub.tl.purity(data, estimates="pathologist", normal=np.zeros(6, bool))
+    np.testing.assert_allclose(data.obs["purity"], given)

@@ -13,6 +13,7 @@ def test_dna_purity(genomes, assert_unchanged):
 
 def test_rna_purity(assert_unchanged):
     bulk = ub.datasets.endometrial_cohort()["rna"].copy()
+    del bulk.obs["normal"]  # so that the model has to tell them
     with pytest.warns(UserWarning, match="14 of 109 samples: looks like normal"):
         ub.tl.purity(bulk)
     assert_unchanged(purity=bulk.obs[["purity", "purity_sd"]], rtol=1e-4)

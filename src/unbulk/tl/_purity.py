@@ -46,7 +46,7 @@ def purity(
 
     From DNA come `abscnseq`, `purbayes`, `ascat` and `joint`, which fits segments and variants together. From
     expression come `rna`, a shipped model of gene ranks, and `estimate`. Nothing is downloaded. A sample that a method
-    cannot fit gets NaN and a reason; so does a sample whose TCGA barcode says that it is a normal.
+    cannot fit gets NaN and a reason; so does a sample that is labelled as normal tissue.
 
     Parameters
     ----------
@@ -64,8 +64,8 @@ def purity(
         The `obs` column of cancer types. Each gets a consensus of its own.
     normal
         A boolean `obs` column or mask of normal tissue, which gets no purity. All other samples then count as tumours.
-        Without it, `rna` gives none to what looks like normal tissue, unless a TCGA barcode or a column such as
-        `sample_type` says that it is a tumour.
+        Without it, a TCGA barcode or a column such as `sample_type` or `normal` says which are which, and of the
+        samples that none calls a tumour, `rna` gives no purity to those that look like normal tissue.
     methods
         Which methods to run; ``[]`` joins `estimates` alone. By default, all that can run.
     consensus

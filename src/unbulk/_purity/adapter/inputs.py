@@ -17,7 +17,6 @@ from unbulk._core.obs import obs_table
 from unbulk._core.results import result_keys
 from unbulk._io.columns import plain_name
 from unbulk._io.expression import select_matrix
-from unbulk._io.normals import normal_mask
 from unbulk._io.purity import as_fractions
 from unbulk._io.samples import is_tcga_normal
 from unbulk._purity.adapter.expression import locate_rna_genes, run_estimate, run_rna
@@ -26,7 +25,7 @@ from unbulk._purity.consensus import Scale
 from unbulk._purity.dna import run_dna
 from unbulk._purity.methods import NOT_GIVEN, OTHER_SD, TYPICAL_SD, Method
 from unbulk._purity.rna import MIN_GENES
-from unbulk._stats.samples import labelled_tumours
+from unbulk._stats.samples import labelled_tumours, normal_samples
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
@@ -83,7 +82,7 @@ def read_inputs(
     has_expression = adata.n_vars and (layer is not None or adata.X is not None)
     matrix = select_matrix(adata, layer, "bulk")[0] if has_expression else None
     genomes = [] if snvs is None and segments is None else read_genomes(adata.obs_names, segments, snvs)
-    is_normal = normal_mask(data, normal, mod) | is_tcga_normal(adata.obs_names)
+    is_normal = normal_samples(data, normal, mod=mod) | is_tcga_normal(adata.obs_names)
     is_tumour = ~is_normal & (labelled_tumours(data, mod=mod) | (normal is not None))
     return PurityInputs(groups, is_normal, is_tumour, genomes, matrix, adata.var, given)
 
