@@ -67,7 +67,7 @@ def _column(*names: str, help: str, multiple: bool = False) -> Any:
 @click.option("--transcript-map", type=_FILE, help="A table of transcripts and their genes.")
 @click.option("--layer", metavar="NAME", help="The layer of COUNTS to read, if it is an h5ad file.")
 @_column("--cell-type", help="For a reference of cells: their types.")
-@_column("--donor", help="For a reference of cells: their donors.")
+@_column("--donor", help="For a reference of cells: their donors, if not in a column such as donor_id.")
 @click.option("--malignant", metavar="TYPE", help="For a reference of cells: the type of the cancer cells.")
 @click.option("--cell-layer", metavar="NAME", help="For a reference of cells: the layer of counts, or raw.")
 @click.option("--profiles/--no-profiles", default=True, help="Keep each type's expression in each sample (default).")

@@ -16,6 +16,7 @@ from unbulk._core.log import logger, warn
 from unbulk._core.text import as_text
 from unbulk._io.expression import UNIT_KEY, from_raw, linear_expression
 from unbulk._io.units import PER_LENGTH
+from unbulk._prism.adapter.donors import find_donors
 from unbulk._prism.adapter.reference import read_reference, reference_rows, write_reference
 from unbulk._prism.cells.sums import mixture_terms, sum_cells, sum_mixtures
 
@@ -42,7 +43,7 @@ def reference(
     cells: Data,
     cell_type_key: str,
     *,
-    patient_key: str | None = None,
+    patient_key: str | Literal[False] | None = None,
     state_key: str | None = None,
     malignant: str | None = None,
     layer: str | None = None,
@@ -65,6 +66,7 @@ def reference(
         missing; see :doc:`/cellxgene`.
     patient_key
         The `obs` column of donors. With several, the fit learns how much each gene varies between people.
+        By default a column such as `patient` or `donor_id`; see :doc:`/cellxgene`. False pools all cells.
     state_key
         The `obs` column of finer states or clusters within the types.
     malignant
@@ -98,7 +100,7 @@ def reference(
     """
     require_choice(unlabelled, ("ignore", "fit"), "unlabelled")
     adata = modality(cells, mod)
-    labels = _labels(cells, cell_type_key, state_key, patient_key, malignant, mod)
+    labels = _labels(cells, cell_type_key, state_key, patient_key, malignant, mod, are_cells=True)
     scale = np.full(len(labels), np.nan) if scale_key is None else _numbers(cells, scale_key, mod, needed=False)
     matrix, var, per_length = _counts(adata, layer, unit)
     codes, rows = reference_rows(labels)
@@ -120,7 +122,7 @@ def reference(
         logger.info("Fitted %d cells without a type as mixtures, and added their parts.", usable.sum())
     elif (codes < 0).any():
         logger.info('Ignored %d cells without a type; `unlabelled="fit"` would use them.', (codes < 0).sum())
-    _report(result, warn_of_one_donor=True)
+    _report(result, warn_of_one_donor=patient_key is not False)
     return result
 
 
@@ -130,7 +132,7 @@ def reference_from_profiles(
     cell_type_key: str,
     *,
     state_key: str | None = None,
-    patient_key: str | None = None,
+    patient_key: str | Literal[False] | None = None,
     n_cells_key: str | None = None,
     malignant: str | None = None,
     layer: str | None = None,
@@ -149,7 +151,7 @@ def reference_from_profiles(
     state_key
         The `obs` column of finer states within the types.
     patient_key
-        The `obs` column of donors.
+        The `obs` column of donors. By default a column such as `patient` or `donor_id`. False pools a state's rows.
     n_cells_key
         The `obs` column of the number of cells summed in each row. Shares of cells need it.
     malignant
@@ -179,7 +181,7 @@ def reference_from_profiles(
     True
     """
     adata = modality(profiles, mod)
-    labels = _labels(profiles, cell_type_key, state_key, patient_key, malignant, mod)
+    labels = _labels(profiles, cell_type_key, state_key, patient_key, malignant, mod, are_cells=False)
     cell_numbers = (
         None if n_cells_key is None else _numbers(profiles, n_cells_key, mod, needed=labels["cell_type"].notna())
     )
@@ -200,12 +202,19 @@ def reference_from_profiles(
     result = _assemble(
         rows, var, (counts * factor, squares * factor, scale * factor, n_profiles), n_cells, malignant, per_length
     )
-    _report(result, warn_of_one_donor=patient_key is not None)
+    _report(result, warn_of_one_donor=bool(patient_key))
     return result
 
 
 def _labels(
-    data: Data, type_key: str, state_key: str | None, patient_key: str | None, malignant: str | None, mod: str | None
+    data: Data,
+    type_key: str,
+    state_key: str | None,
+    patient_key: str | Literal[False] | None,
+    malignant: str | None,
+    mod: str | None,
+    *,
+    are_cells: bool,
 ) -> pd.DataFrame:
     types = obs_groups(data, type_key, mod=mod).array
     names = as_text(types.categories)
@@ -218,15 +227,18 @@ def _labels(
     if malignant is not None:
         require_known(str(malignant), types.categories, "`malignant` type")
 
-    def filled(key: str) -> pd.Categorical:
-        groups = obs_groups(data, key, mod=mod).array
+    def filled(column: pd.Series) -> pd.Categorical:
+        groups = column.array
         return groups.set_categories(groups.categories.union(["unknown"], sort=False)).fillna("unknown")
 
-    states = types if state_key is None else filled(state_key)
-    patients = pd.Categorical.from_codes(np.zeros(len(types), np.int8), ["all"])
-    return pd.DataFrame(
-        {"cell_type": types, "state": states, "patient": patients if patient_key is None else filled(patient_key)}
-    )
+    states = types if state_key is None else filled(obs_groups(data, state_key, mod=mod))
+    labels = pd.DataFrame({"cell_type": types, "state": states})
+    if patient_key is None:
+        donors = find_donors(data, labels, mod, are_cells=are_cells)
+    else:
+        donors = None if patient_key is False else obs_groups(data, patient_key, mod=mod)
+    one = pd.Categorical.from_codes(np.zeros(len(types), np.int8), ["all"])
+    return labels.assign(patient=one if donors is None else filled(donors))
 
 
 def _are_artefacts(labels: pd.Index | pd.Series) -> np.ndarray:

@@ -49,8 +49,7 @@ def test_split_counts_flatter_and_are_marked(cells, validated):
     labelled = cells.copy()
     is_cancer = labelled.obs["cell_type"] == "Cancer"
     labelled.obs["state"] = labelled.obs["patient"].astype(str).where(is_cancer, "only")
-    with pytest.warns(UserWarning, match="one donor"):
-        reference = ub.pp.reference(labelled, "cell_type", state_key="state", malignant="Cancer")
+    reference = ub.pp.reference(labelled, "cell_type", state_key="state", patient_key=False, malignant="Cancer")
     ub.tl.validate_reference(reference, n_mixtures=80)
     types = ub.get.validation(reference)
     assert types.loc["Cancer", ["held_out", "n_held_out"]].tolist() == ["states", 8]
