@@ -112,7 +112,13 @@ def test_references_by_name_and_from_cells(bulk, small, monkeypatch, capsys):
     assert main(["counts.tsv", *options.split()]) == 0
     default, cells = (pd.read_csv(f"{name}/fractions.csv", index_col=0) for name in ("new/default", "cells"))
     pd.testing.assert_frame_equal(default, cells, atol=1e-5)
-    assert main(["counts.tsv", *options.replace("--donor patient", "--overwrite").split()]) == 0
+    unnamed = ["counts.tsv", *options.replace("--donor patient", "--overwrite").split()]
+    assert main(unnamed) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("cells/fractions.csv", index_col=0), cells)
+    pooled = small[1].copy()
+    del pooled.obs["patient"]
+    pooled.write_h5ad("cells.h5ad")
+    assert main(unnamed) == 0
     assert "pass --donor" in capsys.readouterr().err
 
 
