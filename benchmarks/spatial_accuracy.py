@@ -1,4 +1,7 @@
-"""Accuracy on spots: `python benchmarks/spatial_accuracy.py [sections xenium geomx controls organs simulated]`."""
+"""Accuracy on spots: `python benchmarks/spatial_accuracy.py [STEP ...]`.
+
+The steps are `sections`, `thinned`, `xenium`, `geomx`, `controls`, `organs` and `simulated`.
+"""
 
 import sys
 import warnings
@@ -97,6 +100,24 @@ def sections() -> pd.DataFrame:
                 "cancer spots found": inside[own & (cancer == 1)].mean(),
                 "false spots": inside[own & (cancer == 0)].sum(),
             }
+    return pd.DataFrame(rows).T
+
+
+def thinned() -> pd.DataFrame:
+    """Fit the sections again without a random 3% of their reads, to show how much of a result is chance."""
+    spots, reference, rows = read("spatial/breast_her2st_spatial"), breast_states()[1], {}
+    label, counts = spots.obs["pathology"].astype(str), sparse.csr_matrix(spots.X)
+    cancer = label.str.contains("cancer").astype(float).where(label != "undetermined")
+    for seed in range(5):
+        kept = np.random.default_rng(seed).binomial(counts.data.astype(int), 0.97).astype(np.float32)
+        spots.X = sparse.csr_matrix((kept, counts.indices, counts.indptr), counts.shape)
+        share, inside = fitted(spots, reference)[CANCER], in_tumour(spots)
+        means = share.groupby(spots.obs["section"], observed=True).mean()
+        rows[seed] = {
+            "cancer spots found": inside[cancer == 1].mean(),
+            "false spots": inside[cancer == 0].sum(),
+            **means,
+        }
     return pd.DataFrame(rows).T
 
 
@@ -239,6 +260,6 @@ def simulated() -> pd.DataFrame:
 if __name__ == "__main__":
     ub.settings.verbosity = "warning"
     warnings.filterwarnings("ignore", "Samples:")
-    for study in (sections, xenium, geomx, controls, organs, simulated):
+    for study in (sections, thinned, xenium, geomx, controls, organs, simulated):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             print(study().round(3).to_string(), end="\n\n", flush=True)

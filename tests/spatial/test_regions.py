@@ -120,6 +120,6 @@ def test_regions_find_the_pathologists_cancer(shared_data, breast_reference):
     ub.tl.prism(spots, breast_reference, profiles=False)
     ub.tl.regions(spots)
     label, inside = spots.obs["pathology"].astype(str), spots.obs["regions_distance"] < 0
-    assert inside[label == "invasive cancer"].mean() > 0.75
+    assert inside[label == "invasive cancer"].mean() > 0.7  # 0.76 to 0.88 when 3% of the reads are dropped
     assert inside[label == "immune infiltrate"].mean() < 0.2
     assert spots.obs["regions_distance"].abs().min() == pytest.approx(100, abs=15)

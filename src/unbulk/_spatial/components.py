@@ -21,7 +21,7 @@ _OVERDISPERSED = 3e-3  # the share of the reads from which a gene's variance is 
 def principal_components(spots: sparse.csr_matrix, n_components: int) -> np.ndarray:
     """Return the spots' scores on the components of their best expressed genes' Pearson residuals, weakest first."""
     totals = np.asarray(spots.sum(axis=0)).ravel()
-    genes = np.argsort(-totals)[: min(PCA_GENES, np.count_nonzero(totals))]
+    genes = np.argsort(-totals, kind="stable")[: min(PCA_GENES, np.count_nonzero(totals))]
     counts, mean = spots[:, genes].astype(np.float32), (totals[genes] / totals[genes].sum()).astype(np.float32)
     depth, scale = np.asarray(counts.sum(axis=1)), 1 / np.sqrt(mean * (1 + mean / _OVERDISPERSED))
     sample = spread_subset(len(depth), _MOST_SPOTS)

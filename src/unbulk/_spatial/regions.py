@@ -20,9 +20,9 @@ REGIONS = ("core", "edge", "stroma")
 # The default rule, chosen on the eight annotated breast cancer sections of Andersson 2021.
 _N_COMPONENTS, _SPOTS_A_COMPONENT, _LOOK_ALIKES = 10, 10, 12
 _ROUNDS, _STEPS = 2, 9
-_USUAL_THRESHOLD, _PUREST = 0.47, 0.98  # where the slide's shares, at that quantile, reach 1
+_USUAL_THRESHOLD, _PUREST = 0.46, 0.98  # where the slide's shares, at that quantile, reach 1
 # From the slide's mean to its threshold: leak lifts a whole slide, and averaging dilutes small nests.
-_MOST_SDS, _LEAST_REACH = 1.1, 0.05
+_MOST_SDS, _LEAST_REACH = 0.8, 0.05
 _THRESHOLDS = 0.15, 0.8
 
 

@@ -30,7 +30,7 @@ _CLEAREST = 0.7  # of the slide's highest log odds: these pools are taken for tu
 def deepened(counts: np.ndarray) -> np.ndarray:
     """Add to each pool those most like it, until it is deep enough to be judged."""
     roots, totals = np.sqrt(to_shares(counts + 1e-12)), counts.sum(axis=1)
-    top = np.argsort(-counts.sum(axis=0))[:1000]
+    top = np.argsort(-counts.sum(axis=0), kind="stable")[:1000]
     order = np.argsort(cdist(roots[:, top], roots[:, top]), axis=1, kind="stable")
     taken = np.zeros(order.shape, np.float32)
     np.put_along_axis(taken, order, totals[order].cumsum(axis=1) - totals[order] < _JUDGED_COUNTS, axis=1)
