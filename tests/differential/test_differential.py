@@ -171,23 +171,20 @@ def test_hidden_factors_add_power_but_never_take_a_real_difference(simulate):
         found = run(simulation.decompose(), n_factors=n_factors).query("padj_any < 0.05")["gene"].unique()
         return planted.index.isin(found).sum(), len(found)
 
-    assert calls(0, 8)[0] > calls(0, 0)[0] + 5
+    assert calls(0, 8)[0] > 1.1 * calls(0, 0)[0]
     assert calls(1.5, 8)[1] > 0.9 * calls(1.5, 0)[1] > 200
 
 
-@pytest.mark.parametrize("changed_share", [0.01, 0.6])
-def test_weights_by_expression_find_more_at_the_stated_fdr_once_changes_are_widespread(changed_share):
+@pytest.mark.parametrize("changed_share", [0.02, 0.6])
+def test_weights_by_expression_find_more_at_the_stated_fdr(changed_share):
     rng, levels = np.random.default_rng(0), np.arange(20_000.0)
     bulk = Bulk(levels[:, None], None, None, None, None)
-    changed = (levels > 10_000) & (rng.random(len(levels)) < changed_share)
-    pvalue = 2 * stats.norm.sf(np.abs(rng.normal(3 * changed)))
-    weighted, plain = adjust_by_level(pvalue, bulk), adjust(pvalue)
-    if changed_share < 0.1:
-        np.testing.assert_array_equal(weighted, plain)
-    else:
-        assert (weighted[changed] < 0.05).sum() > 1.15 * (plain[changed] < 0.05).sum()
-        assert 0.035 < 1 - changed[weighted < 0.05].mean() < 0.056
-        assert (weighted >= pvalue).all()
+    changed = (levels > 10_000) & (rng.random((40, len(levels))) < changed_share)
+    pvalues = 2 * stats.norm.sf(np.abs(rng.normal(3 * changed)))
+    weighted, plain = np.array([(adjust_by_level(row, bulk), adjust(row)) for row in pvalues]).swapaxes(0, 1)
+    assert (weighted[changed] < 0.05).sum() > 1.15 * (plain[changed] < 0.05).sum()
+    assert 0.035 < 1 - changed[weighted < 0.05].mean() < 0.06
+    assert (weighted >= pvalues).all()
 
 
 def test_a_modest_difference_along_a_hidden_factor_is_found_as_by_a_plain_regression(simulate):

@@ -42,6 +42,20 @@ def test_a_rough_purity_is_refined_and_put_on_the_scale_of_rna(cohort, fit):
     assert leaks[0] < 0.1 < 0.3 < leaks[1]
 
 
+def test_genes_that_follow_the_given_purity_do_not_differ_between_groups_that_differ_in_it(cohort, fit):
+    bulk, rng = cohort[0].copy(), np.random.default_rng(0)
+    unseen = bulk.obs["purity"] - bulk.obs["share"] / (2.5 - 1.5 * bulk.obs["share"])  # as of cells with little RNA
+    bulk.X[:, 200:210] *= np.exp(-2 * bulk.obs[["purity"]].to_numpy())
+    bulk.obs["group"] = np.where(unseen + rng.normal(0, 0.1, 150) > 0, "pure", "mixed")
+    bulk.X[:, 240:250] *= np.where(bulk.obs[["group"]] == "pure", 2, 1)
+    bulk = fit(bulk)
+    del bulk.obs["purity"]
+    ub.tl.differential(bulk, "group", reference="mixed")
+    found = np.isin(GENES, ub.get.differential(bulk).query("padj_any < 0.05")["gene"])
+    assert found[200:210].sum() <= 1
+    assert found[240:250].all()
+
+
 def test_the_atlases_settle_a_gene_that_the_cohort_cannot(cohort, fit):
     bulk, rng = cohort[0].copy(), np.random.default_rng(0)
     bulk.var_names = [*GENES[:200], "KRT19", "B2M", "unknown", "EPCAM", *GENES[204:]]

@@ -77,8 +77,8 @@ def _pattern_ratios(effects: Effects, bulk: Bulk) -> np.ndarray:
     """Return the likelihood ratio of each type's pattern over the higher group's samples, against a typical one."""
     term, patients = bulk.samples.term, bulk.samples.patients.codes
     n_higher = np.where(effects.effect > 0, *(len(np.unique(patients[side * term > 0])) for side in (1, -1)))
-    # Where the types are confused, a share follows another type as well, and its pattern misleads.
-    weight = (1 - bulk.confusion) / (1 / n_higher + 1 / c.MOST_SAMPLES)
+    # Where the types are confused, a share follows another type as well, and more samples do not mend its pattern.
+    weight = 1 / (1 / n_higher + 1 / c.MOST_SAMPLES + bulk.confusion)
     logs = -weight[:, None] / 2 * np.log(effects.unexplained + 0.01)
     typical = (effects.parts + bulk.samples.mean_shares) / 2
     return np.exp(logs - special.logsumexp(logs, axis=1, b=typical, keepdims=True))

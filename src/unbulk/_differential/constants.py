@@ -20,12 +20,13 @@ FACTOR_ERROR = 0.15  # the part of the variance that the factors remove which st
 DRIFT_SD = 0.2  # the prior's, of the bias between the groups in a type's log share
 UNEVEN_DRIFT = 0.15  # the SD of that bias among the type's genes, over its mean
 TUKEY = 4.0  # the biweight's cut-off in SDs: genes beyond it are no controls
-MOST_INFLATION = 1.5  # of the median squared statistic, which genomic control divides out of the adjusted test
+INFLATION_LIMITS = (0.6, 1.5)  # of the median squared statistic, which genomic control divides out of the adjusted test
 NO_CONTROLS = 2.0  # past this inflation most genes have changed, and can no longer serve as controls
 PILOT_FDR = 0.05  # at which the genes are counted that choose between the two tests
 STRAY_GENES = 2  # that the plain test may find alone by chance
 WIDESPREAD = 200  # this many changed genes show how many more there are, and mostly come from the cancer cells
-LEAST_SHARE = 0.1  # of changed and of unchanged genes at any level of expression, so that no gene's weight is extreme
+LEAST_SHARE = 0.1  # of unchanged genes at any level of expression, so that no gene's weight is extreme
+EVEN_DISCOVERIES = 20  # pseudo-counts, spread over the levels of expression, so that a few discoveries set no weights
 
 # Error in the shares, as the sum of the types' SDs: about 0.2 in solid tumours, and 0.6 in blood
 CONFUSED_SHARES = 0.45  # from here on, a shift in composition can pass for a hidden factor

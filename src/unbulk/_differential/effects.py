@@ -124,14 +124,14 @@ def estimate(bulk: Bulk, most_factors: int, *, n_jobs: int | None, residuals: bo
 def adjust_by_level(pvalue: np.ndarray, bulk: Bulk) -> np.ndarray:
     """Apply Benjamini and Hochberg's rule, weighted by how often genes of each level of expression have changed.
 
-    The share of unchanged genes is Storey's. Correlated genes make it err by a fifth, so it needs many discoveries.
+    The weights never fall with the level, or a difference in depth, which moves the low genes, would vouch for itself.
     """
-    unweighted = adjust(pvalue)
-    if (unweighted < c.PILOT_FDR).sum() < c.WIDESPREAD:
-        return unweighted
-    trends = _trend_terms(bulk.ranks)
+    trends, found = _trend_terms(bulk.ranks), adjust(pvalue) < c.PILOT_FDR
+    rates = np.maximum.accumulate(found @ trends / trends.sum(axis=0).clip(1))
     unchanged = (trends @ np.linalg.lstsq(trends, 2.0 * (pvalue > 0.5))[0]).clip(c.LEAST_SHARE, 1)
-    odds = (1 - unchanged + c.LEAST_SHARE) / unchanged
+    if found.sum() < c.WIDESPREAD:  # correlated genes make Storey's share err by a fifth
+        unchanged[:] = 1
+    odds = (trends @ rates + c.EVEN_DISCOVERIES / len(pvalue)) / unchanged
     # The unchanged genes' weights sum to the number of tests, which is what holds the FDR.
     return np.maximum(adjust(pvalue * (unchanged * odds).mean() / odds), pvalue)
 
@@ -280,13 +280,18 @@ def _without_drift(
     columns = np.column_stack([parts, trends])
     solution = control_regression(columns / se[:, None], effect / se, np.full(columns.shape[1], c.DRIFT_SD**-2))
     bias, drift = columns @ solution, solution[: parts.shape[1]]
-    inflation = np.median(((effect - bias) / se) ** 2) / stats.f.median(1, np.median(df))
+    null = stats.f(1, np.median(df))
+    squares = ((effect - bias) / se) ** 2 / null.median()
+    inflation = np.median(squares)
     trust, common = min(c.NO_CONTROLS / max(inflation, 1), 1) ** 2, np.average(bias, weights=se**-2)
     shares, widening = bulk.samples.mean_shares, 1.0
     drift = trust * (drift - shares @ drift)
     if controlled:  # a small type has too few genes to show its drift, which its share's error then stands for
         drift = np.hypot(drift, np.minimum(bulk.share_sd, bulk.samples.shifts) / shares)
-        widening = np.clip(inflation, 1, c.MOST_INFLATION) + bulk.missed_shift
+        # The factors' errors are generous. They shrink at levels whose statistics are too small, by two SDs of chance.
+        sizes, (least, most) = trends.sum(axis=0).clip(1), c.INFLATION_LIMITS
+        local = null.median() / null.ppf(((squares < 1) @ trends / sizes - sizes**-0.5).clip(0.1))
+        widening = (trends @ local).clip(least, np.clip(inflation, 1, most)) + bulk.missed_shift
     return effect - common - trust * (bias - common), np.sqrt(
         widening * (se**2 + parts**2 @ (c.UNEVEN_DRIFT * drift) ** 2)
     )

@@ -28,6 +28,7 @@ class Samples:
     sizes: np.ndarray
     weights: np.ndarray  # one over each sample's relative SD
     correlation: float = 0.0  # between the residuals of one patient
+    n_purities: int = 0  # the last covariates that measure the composition again
 
     @classmethod
     def of(cls, shares: np.ndarray, term: np.ndarray, covariates: np.ndarray, patients: Patients) -> Samples:
@@ -40,8 +41,10 @@ class Samples:
 
     @property
     def shifts(self) -> np.ndarray:
-        """The size of each share's difference between the groups."""
-        return np.abs(self.shares @ self.term) / (self.term @ self.term)
+        """The size of each share's difference between the groups, beyond chance, whose effects are in the residuals."""
+        squares = self.term @ self.term
+        shifts = self.shares @ self.term / squares
+        return np.sqrt((shifts**2 - (self.shares - np.outer(shifts, self.term)).var(axis=1) / squares).clip(0))
 
     @cached_property
     def mean_shares(self) -> np.ndarray:
@@ -132,9 +135,12 @@ class Regression:
         self.df = np.maximum(self.n_seen - n_fitted, 0.5)
         self.variance = np.vecdot(self.whitened, self.whitened) / self.df + _TINY
 
-        self._design_fit = self.effect[:, None] * samples.term + (to_residual @ slopes)[:, 0] @ samples.covariates
-        fit = (solution[:, :-1] @ samples.shares) * slope + self._design_fit
+        self._coefficients = (to_residual @ slopes)[:, 0]
+        fit = (solution[:, :-1] @ samples.shares) * slope + self._design_fit(len(samples.covariates))
         self.residuals: np.ndarray = (target - fit) * self.seen
+
+    def _design_fit(self, n: int) -> np.ndarray:
+        return self.effect[:, None] * self.samples.term + self._coefficients[:, :n] @ self.samples.covariates[:n]
 
     def _winsorise(self) -> None:
         """Make Huber's pseudo-observations, whose least squares give the robust estimate and its variance."""
@@ -197,6 +203,7 @@ class Regression:
         variances = np.repeat(self.variance[:, None], parts.shape[1], axis=1)
         # A change that is lost in the noise has no pattern.
         clear = self.effect**2 > 2 * self.unscaled * self.variance
+        design = self._design_fit(len(self.samples.covariates) - self.samples.n_purities)  # purity is in the pattern
         for side in (1, -1):
             rows, higher = np.flatnonzero(clear & (side * self.effect > 0)), side * self.samples.term > 0
             cells, shares = np.ix_(rows, higher), relative[:, higher]
@@ -204,7 +211,7 @@ class Regression:
             weights = (seen / seen.sum(axis=1, keepdims=True, dtype=np.float32))[:, None]
             gain = -np.expm1(-np.abs(self.effect[rows, None, None]))
             expected = gain * shares + (1 - gain) * (parts[rows] @ shares)[:, None]
-            observed = (self._scaled[cells] * np.exp(-self._design_fit[cells].clip(-20, 20)))[:, None]
+            observed = (self._scaled[cells] * np.exp(-design[cells].clip(-20, 20)))[:, None]
             errors = _relative_logs(observed, weights) - _relative_logs(expected, weights)
             variances[rows] = np.vecdot(errors**2, weights) - np.vecdot(errors, weights) ** 2
         return variances

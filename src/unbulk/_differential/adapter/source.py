@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,6 +32,7 @@ class Source:
     values: np.ndarray  # samples x covered genes, linear
     shares: pd.DataFrame
     share_sd: np.ndarray  # samples x parts
+    purity: np.ndarray | None = None  # as given, where the shares have moved away from it
 
     @classmethod
     def of(cls, signals: Signals, fit: Decomposition, n_jobs: int | None) -> Source:
@@ -49,14 +50,21 @@ class Source:
         shares = fit.fractions
         shares[~np.isfinite(values).any(axis=1)] = np.nan
         sd = fit.sample_table("fraction_sd").to_numpy() if fit.has("obsm", "fraction_sd") else np.zeros(shares.shape)
-        return cls(fit, values, shares, np.nan_to_num(sd))
+        # DNA also counts the cells with little RNA, which anchored shares hardly see.
+        purity = np.asarray(fit.column("obsm", "given_purity"))[:, 0] if fit.has("obsm", "given_purity") else None
+        return cls(fit, values, shares, np.nan_to_num(sd), purity)
 
     def bulk(
         self, rows: np.ndarray, term: np.ndarray, patients: np.ndarray, covariates: np.ndarray | None = None
     ) -> Bulk:
         """Set up one comparison of these samples."""
         covariates = np.empty((len(rows), 0)) if covariates is None else covariates
-        samples = Samples.of(self.shares.to_numpy()[rows], term, covariates, Patients(pd.factorize(patients)[0]))
+        shares, codes = self.shares.to_numpy()[rows], Patients(pd.factorize(patients)[0])
+        if self.purity is not None and _adds_to(self.purity[rows], np.column_stack([term, covariates]), shares):
+            samples = Samples.of(shares, term, np.column_stack([covariates, self.purity[rows]]), codes)
+            samples = replace(samples, n_purities=1)
+        else:
+            samples = Samples.of(shares, term, covariates, codes)
         malignant = None if self.fit.malignant is None else self.fit.parts.index(self.fit.malignant)
         values = np.ascontiguousarray(self.values[rows].T, np.float32)
         return Bulk(values, linear_profiles(self.fit), samples, self.share_sd[rows].mean(axis=0), malignant)
@@ -72,3 +80,10 @@ def read_source(
 ) -> Source:
     """Load the bulk that was decomposed, or else `layer`."""
     return Source.of(find_signals(data, fit.key, layer=layer, mod=mod), fit, n_jobs)
+
+
+def _adds_to(purity: np.ndarray, design: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether there are samples to spare, and neither purity nor a share is tested or adjusted for already."""
+    both, design = np.column_stack([purity, shares]), design - design.mean(axis=0)
+    rest = both - design @ np.linalg.pinv(design) @ both
+    return len(design) >= 2 * design.shape[1] + 8 and bool((rest.var(axis=0) > 0.01 * both.var(axis=0)).all())

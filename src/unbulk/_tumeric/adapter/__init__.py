@@ -82,6 +82,7 @@ def write_fit(adata: AnnData, key: str, problem: Problem, fit: Fit) -> None:
     obsm = {}
     if fit.tumours.shares is not None:
         obsm["fold_shares"], var["fold"] = fit.tumours.shares.T.copy(), fit.tumours.folds.astype(np.int8)
+        obsm["given_purity"] = fit.tumours.purity[:1].T.copy()
     write_decomposition(
         adata,
         key,
