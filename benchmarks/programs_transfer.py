@@ -5,6 +5,7 @@ summed, whole or in quarters, decomposed as bulk, and scored by `tl.project`.
 """
 
 import warnings
+from itertools import combinations
 
 import anndata as ad
 import numpy as np
@@ -18,7 +19,6 @@ import unbulk as ub
 from unbulk._core.indicator import indicator
 
 CANCER = "Cancer Epithelial"
-N_SPLITS = 5
 
 
 def tiles(spots: ad.AnnData, side: int) -> pd.Series:
@@ -50,26 +50,25 @@ def recovery(truth: pd.DataFrame, found: pd.DataFrame, purity: pd.Series) -> pd.
 
 
 def held_out(spots: ad.AnnData, sums: dict[str, tuple[pd.Series, ad.AnnData]]) -> pd.DataFrame:
-    """Try each half of the sections on the other."""
+    """Try every half of the sections on the other. The 70 results share eight patients."""
     sections, results = spots.obs["section"].cat.categories, []
-    for seed in range(N_SPLITS):
-        half = spots.obs["section"].isin(np.random.default_rng(seed).permutation(sections)[::2]).to_numpy()
-        for learned in (half, ~half):
-            source, held = spots[learned].copy(), spots[~learned].copy()
-            ub.tl.programs(source)
-            ub.tl.niches(source)
-            ub.tl.project(held, source)
-            truths = {
-                "niches": pd.get_dummies(held.obs["niches"], dtype=float),
-                "programs": ub.get.programs(held).to_df(),
-            }
-            for size, (pieces, bulk) in sums.items():
-                pieces = pieces[~learned].astype(str)
-                bulk = ub.tl.project(bulk[pieces.unique()].copy(), source, copy=True)
-                found = {"niches": ub.get.niches(bulk), "programs": ub.get.programs(bulk).to_df()}
-                for kind, truth in truths.items():
-                    table = recovery(truth.groupby(pieces).mean(), found[kind], ub.get.fractions(bulk)[CANCER])
-                    results.append(table.assign(kind=kind, size=size))
+    for half in combinations(sections, len(sections) // 2):
+        learned = spots.obs["section"].isin(half).to_numpy()
+        source, held = spots[learned].copy(), spots[~learned].copy()
+        ub.tl.programs(source)
+        ub.tl.niches(source)
+        ub.tl.project(held, source)
+        truths = {
+            "niches": pd.get_dummies(held.obs["niches"], dtype=float),
+            "programs": ub.get.programs(held).to_df(),
+        }
+        for size, (pieces, bulk) in sums.items():
+            pieces = pieces[~learned].astype(str)
+            bulk = ub.tl.project(bulk[pieces.unique()].copy(), source, copy=True)
+            found = {"niches": ub.get.niches(bulk), "programs": ub.get.programs(bulk).to_df()}
+            for kind, truth in truths.items():
+                table = recovery(truth.groupby(pieces).mean(), found[kind], ub.get.fractions(bulk)[CANCER])
+                results.append(table.assign(kind=kind, size=size))
     table = pd.concat(results).assign(**{"r >= 0.8": lambda table: table["r"] >= 0.8}).groupby(["kind", "size"])
     return table.median().assign(**{"r >= 0.8": table["r >= 0.8"].mean(), "n": table.size()})
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import unbulk as ub
+from unbulk._programs.niches import cluster
 
 PLANTED = ["first", "second"]
 
@@ -37,6 +38,14 @@ def test_ecotypes_are_counted_and_are_steadier_than_cuts_of_a_continuum(n, tissu
     ub.tl.niches(bulk)
     assert adjusted_rand_score(truth, bulk.obs["niches"]) > 0.95
     assert ub.get.niches(bulk, summary=True)["stability"].min() > ub.get.niches(cohort, summary=True)["stability"].min()
+
+
+def test_a_cloud_without_clusters_is_not_cut_into_many():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        centres, _, weakest = cluster(rng.normal(size=(80, 8)), np.arange(80), None, rng)
+        assert max(weakest[k] for k in range(3, 11)) < 0.6
+        assert len(centres) == 3
 
 
 @pytest.mark.parametrize("name", ["cohort", "spots"])

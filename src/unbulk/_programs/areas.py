@@ -39,8 +39,11 @@ def fit_areas(members: np.ndarray, types: np.ndarray, counts: np.ndarray) -> dic
     areas, types, mean = _as_shares(members), _as_shares(types), _as_shares(counts).mean(axis=0) + 1e-9
     errors, logs = np.sqrt(c.SHARE_ERROR**2 + c.RELATIVE_ERROR**2 * types.var(axis=0)), _log_folds(counts, mean)
     by_types = Ridge(len(areas)).fit(types / errors, areas)  # as if each share were measured with this error
-    by_genes = Ridge(c.GENE_RIDGE * len(areas) * logs.var(axis=0).mean() + 1e-9).fit(logs, areas)
-    slopes = {"type_slopes": (by_types.coef_ / errors).T, "gene_slopes": by_genes.coef_.T}
+    # Genes that are seldom read, or do not follow the niches, would mostly tell the few patients apart.
+    follows = (logs - logs.mean(axis=0)).T @ np.linalg.svd(areas - areas.mean(axis=0), full_matrices=False)[0][:, :-1]
+    worth = np.linalg.norm(follows, axis=1) / (logs.std(axis=0) + 1e-9) / (1 + c.FAINT_GENE / (len(mean) * mean)) ** 2
+    by_genes = Ridge(c.GENE_RIDGE * len(areas) * (logs * worth).var(axis=0).mean() + 1e-9).fit(logs * worth, areas)
+    slopes = {"type_slopes": (by_types.coef_ / errors).T, "gene_slopes": (by_genes.coef_ * worth).T}
     return {"intercepts": by_types.intercept_, "gene_mean": mean, **slopes}
 
 

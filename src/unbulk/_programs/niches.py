@@ -49,7 +49,9 @@ def cluster(
         fits = {k: _k_means(points, k, splits, seed) for k in ([n] if n else range(2, most + 1))}
     weakest = {k: float(stability.min()) for k, (_, stability) in fits.items()}
     # Two clusters are stable along any gradient, so they compete only where a gap lies between them.
-    rivals = {k: value for k, value in weakest.items() if k > 2 or value >= c.CLEAR_JACCARD} or weakest
+    # Among numbers that all leave some niche unstable, the largest would only add patients' own niches.
+    needs = {2: c.CLEAR_JACCARD, 3: 0.0}
+    rivals = {k: value for k, value in weakest.items() if value >= needs.get(k, c.LEAST_JACCARD)} or weakest
     enough = min(max(rivals.values()) - c.JACCARD_TOLERANCE, c.SOUND_JACCARD)
     chosen = max(k for k, value in rivals.items() if value >= enough)
     return *fits[chosen], weakest

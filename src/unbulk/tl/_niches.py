@@ -43,7 +43,7 @@ def niches(
     data
         A cohort or spots, after :func:`unbulk.tl.prism` or :func:`unbulk.tl.tumeric`.
     n
-        The number of niches. By default the most stable, up to 10.
+        The number of niches. By default the most stable, up to 10; over 3 only if each has a stability of 0.6.
     programs
         The keys of the results of :func:`unbulk.tl.programs` to use. True takes all of this decomposition's.
     {key: fit}

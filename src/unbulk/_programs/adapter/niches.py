@@ -196,7 +196,8 @@ def _learn_areas(rows: Rows, taken: np.ndarray, members: np.ndarray, rng: np.ran
     bulk, reads = find_signals(rows.data, rows.fit.key, mod=rows.mod).bulk.matrix, np.zeros(rows.fit.adata.n_obs)
     layer, symbols = Layer(bulk, np.ones(len(reads)), False, rows.n_jobs), gene_symbols(rows.fit.adata.var)
     reads[taken] = layer.times(np.ones((len(symbols), 1)))[taken, 0]
-    tiles = pool_spots(reads, rows.libraries, rows.coordinates, reads.sum() / min(c.MOST_TILES, len(taken)))
+    # Tiles are of equal area: by reads, sparse stroma would be drawn too seldom, or dropped.
+    tiles = pool_spots(np.sign(reads), rows.libraries, rows.coordinates, max(1, len(taken) / c.MOST_TILES))
     in_tile = indicator(tiles[taken], tiles.max() + 1)
     totals = layer.pooled(np.minimum(tiles, 0)).toarray()[0] * ~(rows.is_nuisance | symbols.duplicated(keep=False))
     genes = np.sort(np.argsort(-totals, kind="stable")[: min(c.N_GENES, np.count_nonzero(totals))])
