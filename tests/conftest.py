@@ -1,3 +1,4 @@
+import gc
 import runpy
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import unbulk as ub
 from unbulk._core.decomposition import write_decomposition
@@ -18,6 +20,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--update-snapshots", action="store_true", help="save the numbers in tests/snapshots anew")
+
+
+def pytest_collection_finish():
+    # The two workers already fill two cores, and the collector need not walk through the imported libraries again.
+    threadpool_limits(1)
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

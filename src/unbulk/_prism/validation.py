@@ -107,7 +107,10 @@ def _detection(truth: np.ndarray, estimate: np.ndarray) -> tuple[float, float]:
     present = np.flatnonzero(truth)
     if min(len(present), len(truth) - len(present)) < _LEAST_MIXTURES:
         return np.nan, np.nan
-    blank, present = np.quantile(estimate[truth == 0], _BLANK_QUANTILE), present[np.argsort(truth[present])]
+    blank, present = (
+        np.quantile(estimate[truth == 0], _BLANK_QUANTILE),
+        present[np.argsort(truth[present], kind="stable")],
+    )
     power = isotonic_regression((estimate[present] > blank).astype(np.float64)).x
     return blank, truth[present][power >= _POWER].min(initial=np.inf)
 

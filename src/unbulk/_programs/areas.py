@@ -30,7 +30,7 @@ def draw_discs(slides: np.ndarray, centres: np.ndarray, fewest: float, rng: np.r
     for index, disc in enumerate(discs):
         rows = pieces[index % len(pieces)]
         size = round(np.exp(rng.uniform(*np.log([np.clip(fewest, 1, len(rows)), len(rows)]))))
-        disc[rows[np.argsort(((centres[rows] - centres[rng.choice(rows)]) ** 2).sum(axis=1))[:size]]] = 1
+        disc[rows[np.argsort(((centres[rows] - centres[rng.choice(rows)]) ** 2).sum(axis=1), kind="stable")[:size]]] = 1
     return discs
 
 
