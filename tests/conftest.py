@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -75,9 +76,10 @@ def round_trip(request, tmp_path):
     """Save an AnnData and read it back, in each format."""
 
     def save_and_read(adata):
-        path = tmp_path / f"saved.{request.param}"
-        getattr(adata, f"write_{request.param}")(path)
-        return getattr(ad, f"read_{request.param}")(path)
+        # A zarr store's hundreds of small files are slow to write; test_workflow.py saves one on disk.
+        store = zarr.storage.MemoryStore() if request.param == "zarr" else tmp_path / "saved.h5ad"
+        getattr(adata, f"write_{request.param}")(store)
+        return getattr(ad, f"read_{request.param}")(store)
 
     return save_and_read
 
